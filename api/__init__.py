@@ -1,0 +1,1 @@
+"""The Python API: train, load and price."""

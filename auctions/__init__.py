@@ -1,0 +1,1 @@
+"""The auction log: its schema, reading and writing, the auction rules and a simulator."""

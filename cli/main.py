@@ -1,0 +1,37 @@
+"""The `floorcast` command."""
+
+import importlib
+import pkgutil
+import signal
+import sys
+
+import typer
+
+from floorcast.cli import commands
+from floorcast.errors import FloorcastError
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Floor prices for first- and second-price ad auctions.",
+        epilog="Example: floorcast demo",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(lambda: None)
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    # Unwinding on SIGTERM, as on Ctrl-C, removes whatever was half written.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        build_app()()
+    except FloorcastError as error:
+        sys.exit(f"floorcast: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"floorcast: {place}{error.strerror or error}")

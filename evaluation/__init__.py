@@ -1,0 +1,1 @@
+"""Metrics, uplift and reports."""

@@ -1,0 +1,1 @@
+"""From an impression's fields to hashes and embedding indices."""

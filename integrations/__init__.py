@@ -1,0 +1,1 @@
+"""OpenRTB, Prebid and Google Ad Manager."""

@@ -1,0 +1,1 @@
+"""From fields to a floor: the model folder, the embedded engine, curves and the policy."""

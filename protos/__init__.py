@@ -1,0 +1,1 @@
+"""The wire contract, and the Python stubs generated from it."""

@@ -1,0 +1,7 @@
+"""The gateway."""
+
+from floorcast.settings.section import Section
+
+
+class Serve(Section):
+    pass

@@ -1,0 +1,1 @@
+"""Models, losses, the training loop and export. The only home of TensorFlow code."""
