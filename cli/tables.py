@@ -1,0 +1,39 @@
+"""Results in the terminal."""
+
+import re
+import sys
+from collections.abc import Iterable
+
+import rich.box
+import rich.console
+import rich.table
+
+from floorcast.evaluation.table import Table
+
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+# A pipe has no edge to wrap at.
+PIPE_WIDTH = 400
+
+
+def print_results(verdict: str, tables: Iterable[Table], findings: Iterable[str] = ()) -> None:
+    """Print the verdict, the findings under it, and the tables. Text is never read as markup."""
+    width = None if sys.stdout.isatty() else PIPE_WIDTH
+    console = rich.console.Console(markup=False, emoji=False, highlight=False, width=width)
+    console.print(_plain(verdict), style="bold")
+    for finding in findings:
+        console.print(f"- {_plain(finding)}")
+    for table in tables:
+        grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for position, column in enumerate(table.columns):
+            is_text = position < table.text_columns
+            grid.add_column(_plain(column), justify="left" if is_text else "right", overflow="fold")
+        for row in table.rows:
+            grid.add_row(*map(_plain, row))
+        console.print(f"\n{_plain(table.title)}", style="bold")
+        console.print(grid)
+        if table.note:
+            console.print(_plain(table.note), style="dim")
+
+
+def _plain(text: str) -> str:
+    return CONTROL_CHARACTERS.sub(" ", text)
