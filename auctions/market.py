@@ -69,7 +69,7 @@ class Market:
         self._page_worth = rng.normal(0, 0.15, PAGES)
         self._placement_worth = rng.normal(0, 0.4, PLACEMENTS)
         self._peak_hour = rng.uniform(0, 24)
-        self.usual_floors = np.round(np.exp(self._placement_worth) * 0.3, 1).clip(0.1)
+        self.usual_floors = np.round(np.exp(self._placement_worth) * 0.8, 1).clip(0.1)
 
         def named(name: str, profiles: dict[str, Codes]) -> pl.Series:
             return pl.Series(NAMES[name]).gather(profiles[name])

@@ -31,7 +31,7 @@ class FloorHabit:
         floors = usual if self.static_floor is None else np.full(rows, self.static_floor)
         from_header = (traffic.best_header_bid > 0) & (rng.random(rows) < self.header_share)
         floors = np.where(from_header, traffic.best_header_bid, floors)
-        random_floors = np.round(usual * np.exp(rng.normal(1.0, 1.1, rows)), 2)
+        random_floors = np.round(usual * np.exp(rng.normal(0.4, 1.1, rows)), 2)
         return np.where(rng.random(rows) < self.random_share, random_floors, floors)
 
 
