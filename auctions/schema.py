@@ -30,6 +30,12 @@ SCHEMA: dict[str, pl.DataType] = {
     "demand": pl.String(),
 }
 
+# JSON Lines logs may carry this under the key `format_version`.
+FORMAT_VERSION = 1
+
+# Text that starts like this is written to CSV after an apostrophe, lest a spreadsheet run it.
+FORMULA = r"'*\s*[=+\-@]"
+
 
 def best_header_bid(log: pl.DataFrame) -> pl.Series:
     """The highest of each row's header bids, or 0."""

@@ -1,0 +1,181 @@
+"""Gives a file's cells the types of the schema, and says what is wrong with the bad ones."""
+
+import re
+from pathlib import Path
+
+import polars as pl
+
+from floorcast.auctions.columns import FAULT, LINE
+from floorcast.auctions.prices import GROUPED, UNIT, has_decimal_commas, read_prices
+from floorcast.auctions.schema import FEATURE_COLUMNS, FORMULA, PRICE_COLUMNS, SCHEMA
+from floorcast.auctions.skipped import place
+from floorcast.auctions.timestamps import AmbiguousDateError, TimeReader
+from floorcast.errors import FloorcastError
+from floorcast.settings import Settings
+
+HIGHEST_PRICE = 1e9
+NOTHING = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "\\n", "(null)"]
+FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
+FLAGS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
+AUCTIONS = {"first": "first", "1": "first", "second": "second", "2": "second"}
+ID_COLUMNS = ("user_id", "publisher_id", "placement_id", "request_id", "impression_id")
+
+
+def blame(table: pl.DataFrame, name: str, wrong: pl.Series, cause: str) -> pl.DataFrame:
+    """Give the `wrong` rows a fault in this column, unless they have one already."""
+    if not wrong.any():
+        return table
+    value = pl.col(name)
+    if isinstance(table[name].dtype, pl.List):
+        value = value.cast(pl.List(pl.String)).list.join("|")
+    shown = value.cast(pl.String).str.head(60).str.replace_all(r"\p{Cc}", "?")
+    fault = f", column {name}: " + ("'" + shown + "'").fill_null("an empty cell") + f" {cause}"
+    return table.with_columns(pl.coalesce(FAULT, pl.when(wrong).then(fault)).alias(FAULT))
+
+
+def read_text(cells: pl.Series) -> pl.Series:
+    """Trimmed text, or null. An id that became a number on its way here is spelled as before."""
+    text = cells.cast(pl.String).str.strip_chars()
+    if (text == "").any():
+        text = text.set(text == "", None)
+    if text.str.starts_with("'").any():
+        text = text.str.replace(f"^'({FORMULA})", "${1}")
+    # Data frames turn a column of whole numbers with gaps into 7.0, 8.0 and so on.
+    if text.str.ends_with(".0").all() and text.str.contains(r"^-?\d+\.0$").all():
+        text = text.str.strip_suffix(".0")
+    return text
+
+
+def is_filled(cells: pl.Series) -> pl.Series:
+    """False for an empty cell, however the tool that wrote it spells one."""
+    word = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+    return ~word.is_in(NOTHING).fill_null(True)
+
+
+class CellReader:
+    """Reads the chunks of one file, and remembers how that file spells dates and decimals."""
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self._path, self._currency = path, settings.currency
+        self._times = TimeReader(settings.logs.time_zone, settings.logs.day_first)
+        self._decimal_comma = settings.logs.decimal_comma
+
+    def read(self, table: pl.DataFrame, lenient: tuple[str, ...] = ()) -> pl.DataFrame:
+        """Bad cells become null, and give their row a fault unless their column is `lenient`."""
+        names = [name for name in table.columns if name in SCHEMA]
+        for name in sorted(names, key=lambda name: name != "currency"):
+            dtype = table[name].dtype
+            if dtype.is_nested() and not (name == "header_bids" and dtype == pl.List):
+                raise FloorcastError(
+                    f"{self._path}: column {name} holds {dtype}, not single values"
+                )
+            values, wrong, cause = self._read_column(table, name)
+            if wrong is not None and name not in lenient:
+                table = blame(table, name, wrong, cause)
+            table = table.with_columns(values.alias(name))
+        return table
+
+    def _read_column(
+        self, table: pl.DataFrame, name: str
+    ) -> tuple[pl.Series, pl.Series | None, str]:
+        cells = table[name]
+        if name == "header_bids":
+            return self._read_bids(table)
+        if name in FEATURE_COLUMNS or name in ID_COLUMNS or name == "model_version":
+            text = read_text(cells)
+            if name not in ID_COLUMNS or not text.str.contains("E+", literal=True).any():
+                return text, None, ""
+            rounded = text.str.contains(r"^\d(\.\d+)?E\+\d\d$")
+            return text, rounded, "is an id that a spreadsheet has rounded; export it as text"
+        if name == "timestamp":
+            values, cause = self._read_times(table), "is not a time such as 2026-01-05T14:30:00Z"
+        elif SCHEMA[name] == pl.Float64:
+            values, cause = self._read_numbers(table, cells, self._currencies(table))
+            if name == "floor_probability":
+                values, cause = values.set(values > 1, None), "is not a number from 0 to 1"
+        else:
+            values, cause = _read_label(name, cells)
+        if values.null_count() == cells.null_count():
+            return values, None, cause
+        return values, values.is_null() & is_filled(cells), cause
+
+    def _read_times(self, table: pl.DataFrame) -> pl.Series:
+        try:
+            return self._times.read(table["timestamp"])
+        except AmbiguousDateError as error:
+            row = table.row(error.args[0], named=True)
+            raise FloorcastError(
+                f"{place(self._path, row[LINE])}, column timestamp: {row['timestamp']!r} may have "
+                "the day or the month first; set day_first to true or false under [logs]"
+            ) from None
+
+    def _currencies(self, table: pl.DataFrame) -> pl.Series:
+        own = (
+            pl.col("currency")
+            if "currency" in table
+            else pl.repeat(None, pl.len(), dtype=pl.String)
+        )
+        return table.select(own.fill_null(self._currency)).to_series()
+
+    def _read_numbers(
+        self, table: pl.DataFrame, cells: pl.Series, currencies: pl.Series
+    ) -> tuple[pl.Series, str]:
+        cause = "is not a price of zero or more"
+        if cells.dtype != pl.Float64:
+            # By way of text, so that a 32-bit 0.1 stays 0.1.
+            cells = cells.cast(pl.String)
+        numbers = cells.cast(pl.Float64, strict=False)
+        if numbers.null_count() > cells.null_count():
+            if self._decimal_comma is None:
+                others = (table[n] for n in PRICE_COLUMNS if table.schema.get(n) == pl.String)
+                self._decimal_comma = has_decimal_commas(pl.concat([cells, *others]))
+            numbers = read_prices(cells, currencies, self._decimal_comma)
+            unread = cells.filter(numbers.is_null() & is_filled(cells))
+            if unread.len() and re.search(GROUPED, unread[0]):
+                cause = "is ambiguous; set decimal_comma to true or false under [logs]"
+            elif unread.len() and re.search(UNIT, unread[0]) and re.search(r"\d", unread[0]):
+                cause = "is not a price in the row's currency; name that in a currency column"
+        return numbers.set(~numbers.is_between(0, HIGHEST_PRICE), None), cause
+
+    def _read_bids(self, table: pl.DataFrame) -> tuple[pl.Series, pl.Series, str]:
+        lists = table["header_bids"]
+        if lists.dtype != pl.List:
+            text = lists.cast(pl.String)
+            if text.str.starts_with("[").any():
+                listed = text.str.strip_chars("[]").str.replace_all(",", "|")
+                text = listed.str.replace_all("[\"' ]", "").zip_with(
+                    text.str.starts_with("["), text
+                )
+            lists = text.str.split("|")
+        flat = pl.DataFrame({"cell": lists, "currency": self._currencies(table)}).with_row_index()
+        flat = flat.drop_nulls("cell").explode("cell").drop_nulls("cell")
+        if flat["cell"].dtype.is_nested():
+            raise FloorcastError(f"{self._path}: column header_bids must hold lists of prices")
+        prices, cause = self._read_numbers(table, flat["cell"], flat["currency"])
+        flat = flat.with_columns(price=prices)
+        unread = flat.filter(prices.is_null())
+        wrong = unread.filter(is_filled(unread["cell"]))["index"]
+        rows = table.select(index=pl.int_range(pl.len(), dtype=pl.UInt32))
+        grouped = flat.drop_nulls("price").set_sorted("index").group_by("index").agg("price")
+        bids = rows.join(grouped, on="index", how="left", maintain_order="left")["price"]
+        return bids, rows["index"].is_in(wrong.implode()), f"{cause}, or several joined by |"
+
+
+def _read_label(name: str, cells: pl.Series) -> tuple[pl.Series, str]:
+    """A column with few distinct values, each of which is worked out once."""
+    cells = cells.cast(pl.String)
+    spellings = cells.drop_nulls().unique()
+    words, cause = read_text(spellings).set(~is_filled(spellings), None).str.to_lowercase(), ""
+    if name == "sold":
+        words, cause = words.replace_strict(FLAGS, default=None), "is not true or false"
+    elif name == "auction":
+        words = words.str.replace_all(r"auction|price|[ _-]", "")
+        words, cause = words.replace_strict(AUCTIONS, default=None), "is not first or second"
+    elif name == "currency":
+        words = words.str.to_uppercase().str.extract("^[A-Z]{3}$", 0)
+        cause = "is not a currency code such as USD"
+    elif name == "demand":
+        words, cause = words.str.extract("^(exchange|header)$"), "is not exchange or header"
+    if spellings.is_empty():
+        return cells.cast(pl.Null).cast(SCHEMA[name]), cause
+    return cells.replace_strict(spellings, words, default=None, return_dtype=SCHEMA[name]), cause

@@ -1,0 +1,55 @@
+"""Reads the wanted columns of a file in any format, in chunks, before their cells are checked."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from floorcast.auctions.columns import FAULT, LINE, Wanted
+from floorcast.auctions.delimited import read_delimited
+from floorcast.auctions.files import format_of
+from floorcast.auctions.json_lines import read_json_lines
+from floorcast.auctions.skipped import EXAMPLES, Skipped
+from floorcast.errors import FloorcastError
+
+CHUNK_ROWS = 250_000
+# Row groups are often this large, and part of one costs nearly as much to read as all of it.
+PARQUET_ROWS = 1_000_000
+
+
+def read_table(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:
+    """Chunks with the LINE and FAULT columns. A file with only a header gives an empty one."""
+    readers = {"parquet": _read_parquet, "jsonl": read_json_lines, "csv": read_delimited}
+    kind = format_of(path) or "csv"
+    try:
+        for table in readers[kind](path, wanted):
+            yield from table.iter_slices(CHUNK_ROWS) if table.height else [table]
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise FloorcastError(f"{path}: cannot be read as {kind}: {cause}") from None
+
+
+def drop_broken(path: Path, table: pl.DataFrame, skipped: Skipped) -> pl.DataFrame:
+    """The rows with no fault. The others are counted."""
+    skipped.rows_read += table.height
+    if table[FAULT].null_count() == table.height:
+        return table
+    broken = table.select(LINE, FAULT).drop_nulls()
+    skipped.count += max(0, broken.height - EXAMPLES)
+    for line, fault in broken.head(EXAMPLES).iter_rows():
+        skipped.add_broken(path, line, fault)
+    return table.filter(pl.col(FAULT).is_null())
+
+
+def _read_parquet(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:
+    if not path.stat().st_size:
+        return
+    scan = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
+    positions = wanted.locate(path, scan.collect_schema().names())
+    rows = scan.select(pl.len()).collect().item()
+    scan = scan.select(pl.nth(at).alias(name) for name, at in positions.items())
+    for start in range(0, max(rows, 1), PARQUET_ROWS):
+        table = scan.slice(start, PARQUET_ROWS).collect()
+        yield table.with_columns(
+            pl.lit(None, pl.String).alias(FAULT), (pl.int_range(pl.len()) + start + 1).alias(LINE)
+        )
