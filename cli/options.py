@@ -1,7 +1,7 @@
 """Arguments that several commands share. Commands import all else inside their function."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -25,6 +25,10 @@ ModelsOption = Annotated[Path, typer.Option("--models", metavar="DIR", help="The
 RiskOption = Annotated[
     float | None,
     typer.Option("--risk", callback=_check_risk, help="The highest failure rate to accept."),
+]
+ObjectiveOption = Annotated[
+    Literal["risk", "revenue"] | None,
+    typer.Option("--objective", help="By default risk if there is a --risk, and else revenue."),
 ]
 SeedOption = Annotated[
     int, typer.Option("--seed", min=0, max=2**31 - 1, help="The same seed gives the same result.")

@@ -1,7 +1,10 @@
 """The gateway."""
 
+from pydantic import PositiveInt
+
 from floorcast.settings.section import Section
 
 
 class Serve(Section):
-    pass
+    max_impressions: PositiveInt = 1000
+    max_field_bytes: PositiveInt = 16_384

@@ -1,7 +1,17 @@
 """Training and hyperparameters."""
 
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, PositiveInt
+
 from floorcast.settings.section import Section
 
 
 class Train(Section):
-    pass
+    min_count: PositiveInt = 5
+    max_values: PositiveInt = 200_000
+    # Where the hashed rows wait between passes. The system's temporary folder by default.
+    scratch_dir: Path | None = None
+    # Hyperparameters by model name. Each model checks its own.
+    models: dict[str, dict[str, Any]] = Field(default_factory=dict)

@@ -1,0 +1,158 @@
+"""From the text of a field to its hash. Training and serving both come through here."""
+
+import numpy as np
+
+from floorcast.features.fields import FIELDS, POSITION, Spelling
+from floorcast.features.synonyms import synonyms
+
+from libc.math cimport NAN, floor, fmax, fmin, fmod, isnan, log2
+from libc.stdint cimport int32_t, uint32_t
+from libc.string cimport memchr, memcpy
+
+from floorcast.features._murmur cimport murmur3
+from floorcast.features._vocabulary cimport HashIndex
+
+cnp.import_array()
+
+cdef enum:
+    MAX_FIELDS = 64
+    LOWER_CASE_BUFFER = 2048
+    # Header bids from 2^-10 to 2^20, in steps of a quarter of a doubling.
+    BUCKETS_PER_DOUBLING = 4
+    LOWEST_BUCKET = -40
+    BUCKETS = 120
+
+cdef Py_ssize_t FIELD_COUNT = len(FIELDS)
+cdef int HOUR = POSITION["hour"], HEADER_BID = POSITION["header_bid"]
+cdef uint32_t SEED[MAX_FIELDS]
+cdef bint IGNORES_CASE[MAX_FIELDS]
+cdef bint IS_URL[MAX_FIELDS]
+cdef bint HAS_SYNONYMS[MAX_FIELDS]
+cdef uint64_t ABSENT[MAX_FIELDS]
+cdef uint64_t HOUR_HASH[24]
+cdef uint64_t BUCKET_HASH[BUCKETS]
+cdef HashIndex SYNONYMS
+cdef cnp.ndarray CANONICAL
+
+
+cdef inline bint is_space(char letter) noexcept nogil:
+    return letter == 32 or 9 <= letter <= 13 or 28 <= letter <= 31
+
+
+cdef uint64_t hash_spelling(int field, const char* text, Py_ssize_t size) except? 0:
+    cdef char lowered[LOWER_CASE_BUFFER]
+    cdef const char* cut
+    cdef char seen = 0
+    cdef Py_ssize_t index
+    if IS_URL[field]:
+        for index in range(2):
+            cut = <const char*>memchr(text, c"?" if index else c"#", size)
+            if cut != NULL:
+                size = cut - text
+    while size and is_space(text[size - 1]):
+        size -= 1
+    while size and is_space(text[0]):
+        text += 1
+        size -= 1
+
+    if size <= LOWER_CASE_BUFFER:
+        for index in range(size):
+            seen |= text[index]
+            lowered[index] = text[index] + 32 * (c"A" <= text[index] <= c"Z")
+        if not seen & 0x80:
+            return murmur3(<const char*>lowered if IGNORES_CASE[field] else text, size, SEED[field])
+
+    cdef str value = text[:size].decode().strip()
+    cdef bytes encoded = (value.casefold() if IGNORES_CASE[field] else value).encode()
+    return murmur3(encoded, len(encoded), SEED[field])
+
+
+cdef uint64_t hash_text(int field, const char* text, Py_ssize_t size) except? 0:
+    cdef uint64_t hashed = hash_spelling(field, text, size)
+    cdef int32_t synonym = SYNONYMS.find(hashed) if HAS_SYNONYMS[field] else -1
+    return hashed if synonym < 0 else (<uint64_t*>cnp.PyArray_DATA(CANONICAL))[synonym]
+
+
+cdef uint64_t hash_of_absent(int field) noexcept:
+    return ABSENT[field]
+
+
+def hash_value(str column, str value):
+    """The hash of one value of a column. An absent value is the empty text."""
+    cdef bytes encoded = value.encode()
+    return hash_text(POSITION[column], encoded, len(encoded))
+
+
+cdef class Impressions:
+    """A batch of impressions: a hash for each field, and the numbers of the `Numbers` struct."""
+
+    def __cinit__(self, Py_ssize_t count):
+        cdef cnp.npy_intp[2] shape = [count, FIELD_COUNT]
+        cdef Py_ssize_t row
+        self.count, self.fields = count, FIELD_COUNT
+        self.hashes = cnp.PyArray_EMPTY(2, shape, cnp.NPY_UINT64, 0)
+        shape[1] = sizeof(Numbers) // sizeof(double)
+        self.numbers = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, 0)
+        for row in range(count):
+            memcpy(self.hashes_of(row), ABSENT, FIELD_COUNT * sizeof(uint64_t))
+            self.numbers_of(row)[0] = Numbers(NAN, 0, NAN, NAN, NAN)
+
+    def __len__(self):
+        return self.count
+
+    def hash_column(self, str column, bytes joined, sizes):
+        """Hash one column, given as its values end to end and the size of each in bytes."""
+        cdef cnp.ndarray checked = np.ascontiguousarray(sizes, dtype=np.uint32)
+        if len(checked) != self.count or checked.sum() != len(joined):
+            raise ValueError("the sizes do not match the batch and the text")
+        cdef const uint32_t* size = <uint32_t*>cnp.PyArray_DATA(checked)
+        cdef const char* text = joined
+        cdef int field = POSITION[column]
+        cdef Py_ssize_t row
+        for row in range(self.count):
+            self.hashes_of(row)[field] = hash_text(field, text, size[row])
+            text += size[row]
+
+    cpdef void hash_numbers(self, double rate, double now) noexcept:
+        """Hash the hour and the header bid. `now` stands in for an absent timestamp.
+
+        `rate` converts the header bid into the model's currency.
+        """
+        cdef Py_ssize_t row
+        cdef Numbers* numbers
+        cdef double timestamp, bucket
+        for row in range(self.count):
+            numbers = self.numbers_of(row)
+            timestamp = now if isnan(numbers.timestamp) else numbers.timestamp
+            if not isnan(timestamp):
+                bucket = fmod(floor(timestamp / 3600), 24)
+                self.hashes_of(row)[HOUR] = HOUR_HASH[(<int>bucket + 24) % 24]
+            if numbers.header_bid > 0:
+                bucket = floor(BUCKETS_PER_DOUBLING * log2(numbers.header_bid * rate))
+                bucket = fmin(fmax(bucket - LOWEST_BUCKET, 0), BUCKETS - 1)
+                self.hashes_of(row)[HEADER_BID] = BUCKET_HASH[<int>bucket]
+
+
+cdef fill_tables():
+    global SYNONYMS, CANONICAL
+    cdef int position, step
+    assert FIELD_COUNT <= MAX_FIELDS
+    for position, field in enumerate(FIELDS):
+        SEED[position] = field.seed
+        IGNORES_CASE[position] = field.spelling != Spelling.ID
+        IS_URL[position] = field.spelling == Spelling.URL
+        ABSENT[position] = hash_value(field.column, "")
+    for step in range(24):
+        HOUR_HASH[step] = hash_value("hour", str(step))
+    for step in range(BUCKETS):
+        BUCKET_HASH[step] = hash_value("header_bid", str(step + LOWEST_BUCKET))
+
+    canonical = {}
+    for column, names in synonyms().items():
+        canonical |= {hash_value(column, a): hash_value(column, b) for a, b in names.items()}
+        HAS_SYNONYMS[<int>POSITION[column]] = True
+    SYNONYMS = HashIndex(list(canonical))
+    CANONICAL = np.array(list(canonical.values()), dtype=np.uint64)
+
+
+fill_tables()

@@ -1,0 +1,192 @@
+"""All that is derived from a model's curves: failure rates, quantiles, revenue and drift.
+
+Bids are whole ticks, and curves are straight between the prices of the grid. Prices that go in and
+come out are in the caller's currency.
+"""
+
+from floorcast.auctions.kind import Auction
+from floorcast.errors import ModelError
+from floorcast.pricing.manifest import Curve
+
+from libc.math cimport NAN, ceil, exp, floor as round_down
+
+# Keeps a price such as 0.07, which is a hair above 7 ticks in binary, on its own tick.
+cdef double TICK_TOLERANCE = 1e-6
+cdef double NORMAL_QUARTILE_RANGE = 1.349
+
+
+cdef inline double clamp(double value, double low, double high) noexcept nogil:
+    return (value if value < high else high) if value > low else low
+
+
+cdef class Grid:
+    def __init__(self, manifest):
+        cdef int k
+        self.size = len(manifest.ticks)
+        if not 2 <= self.size == len(manifest.smooth_log_prices) <= MAX_PRICES:
+            raise ModelError(f"a model needs from 2 to {MAX_PRICES} prices in its grid")
+        curves = manifest.curves
+        self.width = len(curves) * self.size
+        self.second_row = curves.index(Curve.SECOND) if Curve.SECOND in curves else 0
+        self.revenue_row = curves.index(Curve.REVENUE) if Curve.REVENUE in curves else 0
+        self.second_price = manifest.auction is Auction.SECOND
+        self.knows_revenue = self.second_row or not self.second_price
+        self.ticks_per_unit = manifest.ticks_per_unit
+        for k in range(self.size):
+            self.ticks[k], self.smooth[k] = manifest.ticks[k], manifest.smooth_log_prices[k]
+
+    cdef void read(self, const float* row, double rate, double shift, Landscape* out) noexcept:
+        """Take one row of a model's output, with its log prices moved up by `shift`.
+
+        In first price `second` is the top bid's curve, so that one revenue formula serves both.
+        """
+        cdef const float* second = row + self.second_row * self.size
+        cdef double top_so_far = 0, second_so_far = 0, area = 0, scale = 1
+        cdef int k
+        out.rate = rate
+        for k in range(self.size):
+            # Rounding in float32 must not make a curve fall or the two cross.
+            out.top[k] = top_so_far = clamp(row[k], top_so_far, 1)
+            out.second[k] = second_so_far = clamp(second[k], max(second_so_far, top_so_far), 1)
+        if shift != 0:
+            self.slide(out.top, shift)
+            self.slide(out.second, shift)
+
+        if self.revenue_row:
+            for k in range(self.size):
+                out.earnings[k] = row[self.revenue_row * self.size + k] * self.ticks_per_unit
+            if shift != 0:
+                self.slide(out.earnings, shift)
+                scale = exp(shift)
+                for k in range(self.size):
+                    out.earnings[k] *= scale
+            return
+        # r (1 - F1(r)) + the sum of 1 - F2 over the ticks above r, in ticks.
+        for k in range(self.size - 1, -1, -1):
+            out.earnings[k] = self.ticks[k] * (1 - out.top[k]) + area - (1 - out.second[k]) / 2
+            if k:
+                area += (self.ticks[k] - self.ticks[k - 1]) * (
+                    1 - (out.second[k] + out.second[k - 1]) / 2
+                )
+
+    cdef void slide(self, double* curve, double shift) noexcept:
+        """Move a curve along the smooth log prices, so that round prices keep their pile-ups."""
+        cdef double moved[MAX_PRICES]
+        cdef double source, share
+        cdef int k, below = 0
+        for k in range(1, self.size - 1):
+            source = self.smooth[k] - shift
+            while below < self.size - 2 and self.smooth[below + 1] <= source:
+                below += 1
+            share = (source - self.smooth[below]) / (self.smooth[below + 1] - self.smooth[below])
+            moved[k] = curve[below] + clamp(share, 0, 1) * (curve[below + 1] - curve[below])
+        for k in range(1, self.size - 1):
+            curve[k] = moved[k]
+
+    cdef double tick_of(self, const Landscape* landscape, double price) noexcept:
+        """The lowest bid that meets a price."""
+        return ceil(price * landscape.rate * self.ticks_per_unit - TICK_TOLERANCE)
+
+    cdef double price_of(self, const Landscape* landscape, double tick) noexcept:
+        if landscape.rate == 1:
+            return tick / self.ticks_per_unit
+        return round_down(tick / self.ticks_per_unit / landscape.rate * 1e6) / 1e6
+
+    cdef int bin_of(self, double tick) noexcept:
+        cdef int low = 0, high = self.size - 1, middle
+        while high - low > 1:
+            middle = (low + high) // 2
+            if self.ticks[middle] <= tick:
+                low = middle
+            else:
+                high = middle
+        return low
+
+    cdef double at(self, const double* curve, double tick) noexcept:
+        cdef int k = self.bin_of(tick)
+        cdef double share = (tick - self.ticks[k]) / (self.ticks[k + 1] - self.ticks[k])
+        return curve[k] + clamp(share, 0, 1) * (curve[k + 1] - curve[k])
+
+    cdef double area_above(self, const double* curve, double start, double stop) noexcept:
+        """The sum of 1 - curve over the ticks in (start, stop]."""
+        cdef double area = 0, first = self.at(curve, start), left = first, right, edge
+        cdef int k = self.bin_of(start)
+        while start < stop and k < self.size - 1:
+            k += 1
+            edge = min(self.ticks[k], stop)
+            right = curve[k] if edge < stop else self.at(curve, stop)
+            area += max(edge - start, 0.0) * (1 - (left + right) / 2)
+            start, left = edge, right
+        return area - (left - first) / 2
+
+    cdef double failure_rate(self, const Landscape* landscape, double floor) noexcept:
+        return self.at(landscape.top, self.tick_of(landscape, floor))
+
+    cdef double highest_within(self, const Landscape* landscape, double risk) noexcept:
+        """The highest floor whose failure rate is within the risk, or -1 if even 0 is not."""
+        cdef const double* top = &landscape.top[0]
+        cdef int k = 0
+        if top[0] > risk:
+            return -1
+        while k < self.size - 1 and top[k + 1] <= risk:
+            k += 1
+        cdef double tick = self.ticks[k]
+        if k < self.size - 1:
+            tick += round_down((risk - top[k]) / (top[k + 1] - top[k]) * (self.ticks[k + 1] - tick))
+        return self.price_of(landscape, tick)
+
+    cdef double revenue(
+        self, const Landscape* landscape, double floor, double header_bid, double soft_floor
+    ) noexcept:
+        """Expected revenue at a floor, the header bid included. NaN if the model cannot tell."""
+        if not self.knows_revenue:
+            return NAN
+        cdef double tick = self.tick_of(landscape, floor), failure = self.at(landscape.top, tick)
+        cdef double per_tick = 1 / (landscape.rate * self.ticks_per_unit), earned, reserve
+        cdef int above
+        if self.revenue_row:
+            return self.at(landscape.earnings, tick) * per_tick + header_bid * failure
+        # Up to the soft floor the winner pays its own bid. From the next price of the grid on,
+        # `earnings` already holds the sum.
+        reserve = self.tick_of(landscape, soft_floor) if soft_floor > floor else tick
+        above = self.bin_of(reserve) + 1
+        earned = (
+            tick * (1 - failure)
+            + self.area_above(landscape.top, tick, reserve)
+            + self.area_above(landscape.second, reserve, self.ticks[above])
+            + landscape.earnings[above]
+            - self.ticks[above] * (1 - landscape.top[above])
+        )
+        return max(earned, 0.0) * per_tick + header_bid * failure
+
+    cdef double best_floor(
+        self, const Landscape* landscape, double low, double high, double header_bid, double soft
+    ) noexcept:
+        """The floor that earns most, among `low`, `high` and the grid's prices between them."""
+        cdef double per_tick = 1 / (landscape.rate * self.ticks_per_unit), price, earned
+        cdef double best = low, most = self.revenue(landscape, low, header_bid, soft)
+        cdef int k, best_k = -1
+        for k in range(self.size):
+            price = self.ticks[k] * per_tick
+            if price >= high:
+                break
+            if price > low:
+                earned = landscape.earnings[k] * per_tick + header_bid * landscape.top[k]
+                if price < soft:
+                    earned = self.revenue(landscape, price, header_bid, soft)
+                if earned > most:
+                    best_k, most = k, earned
+        if self.revenue(landscape, high, header_bid, soft) > most:
+            return high
+        return low if best_k < 0 else clamp(self.price_of(landscape, self.ticks[best_k]), low, high)
+
+    cdef double log_spread(self, const Landscape* landscape) noexcept:
+        """The standard deviation of the log top bid, judged by its quartiles."""
+        cdef double no_bid = landscape.top[0]
+        cdef int k, lower = 0, upper = 0
+        for k in range(self.size - 1):
+            if landscape.top[k] <= no_bid + 0.25 * (1 - no_bid):
+                lower = k
+            if landscape.top[k] <= no_bid + 0.75 * (1 - no_bid):
+                upper = k + 1
+        return clamp((self.smooth[upper] - self.smooth[lower]) / NORMAL_QUARTILE_RANGE, 0.3, 1.5)

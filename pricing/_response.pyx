@@ -1,0 +1,77 @@
+"""Serialises a GetFloorsResponse without making a Python object for each floor."""
+
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport isnan
+from libc.string cimport memcpy, memmove
+
+from floorcast.features._request cimport Span
+
+# More than the bytes of a Floor's numbers, arm, tags and sizes.
+cdef enum:
+    FLOOR_BYTES = 128
+    SIZE_BYTES = 5
+
+
+cdef inline char* put_size(char* out, size_t size) noexcept:
+    while size >= 0x80:
+        out[0] = <char>(size | 0x80)
+        out += 1
+        size >>= 7
+    out[0] = <char>size
+    return out + 1
+
+
+cdef inline char* put_bytes(char* out, int field, Span content) noexcept:
+    out[0] = field << 3 | 2
+    out = put_size(out + 1, content.size)
+    if content.size:
+        memmove(out, content.data, content.size)
+    return out + content.size
+
+
+cdef inline char* put_number(char* out, int field, double number) noexcept:
+    if isnan(number):
+        return out
+    out[0] = field << 3 | 1
+    memcpy(out + 1, &number, 8)
+    return out + 9
+
+
+cdef inline char* put_floor(char* out, Span impression_id, const Answer* answer, bytes arm) noexcept:
+    out = put_bytes(out, 1, impression_id)
+    out = put_number(out, 2, answer.floor)
+    out = put_number(out, 3, answer.failure_rate)
+    out = put_number(out, 4, answer.expected_revenue)
+    out[0] = 5 << 3
+    out = put_size(out + 1, <size_t>answer.reason)
+    out = put_bytes(out, 6, Span(arm, len(arm)))
+    out = put_number(out, 7, answer.floor_probability)
+    out = put_number(out, 8, answer.soft_floor)
+    out = put_number(out, 9, answer.shadow_floor)
+    return put_number(out, 10, answer.failure_rate_at_probe)
+
+
+cdef bytes write_response(Request request, const Answer* answers, tuple arm_names, bytes ending):
+    """`ending` is the serialised model version and currency."""
+    cdef Py_ssize_t row, count = request.impressions.count
+    # Every id that is echoed came from the request, so the request's size covers them all.
+    cdef char* start = <char*>PyMem_Malloc(
+        len(request.message) + (count + 1) * FLOOR_BYTES + len(ending)
+    )
+    if start == NULL:
+        raise MemoryError
+    cdef char* out = put_bytes(start, 1, request.id)
+    cdef char* floor
+    cdef char* end
+    for row in range(count):
+        # A floor's size goes before it, so write it further on and then move it back.
+        floor = out + 1 + SIZE_BYTES
+        end = put_floor(
+            floor, request.impression_ids[row], answers + row, arm_names[<int>answers[row].arm]
+        )
+        out = put_bytes(out, 2, Span(floor, end - floor))
+    memcpy(out, <const char*>ending, len(ending))
+    try:
+        return start[:out - start + len(ending)]
+    finally:
+        PyMem_Free(start)

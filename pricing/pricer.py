@@ -1,0 +1,58 @@
+"""Prices requests of either auction."""
+
+from collections.abc import Collection, Mapping
+
+from floorcast.auctions.kind import Auction
+from floorcast.features._hasher import Impressions
+from floorcast.features._request import read_request
+from floorcast.online._drift import Drift
+from floorcast.pricing._desk import Desk
+from floorcast.pricing._tally import Tally
+from floorcast.pricing.engine import TimeRemaining
+from floorcast.pricing.evidence import Outcomes, facts_from_price
+from floorcast.pricing.store import Model
+from floorcast.settings import Settings
+
+
+class Pricer:
+    """Holds one set of models and settings for its whole life, so no answer can mix two."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        models: Mapping[Auction, Model | None],
+        paused: Collection[Auction] = (),
+        drifts: Mapping[Auction, Drift] | None = None,
+        tallies: Mapping[Auction, Tally] | None = None,
+    ) -> None:
+        self.settings = settings
+        self.desks = {
+            auction: Desk(
+                auction,
+                settings,
+                models.get(auction),
+                paused=auction in paused,
+                drift=(drifts or {}).get(auction),
+                tally=(tallies or {}).get(auction),
+            )
+            for auction in Auction
+        }
+        self._by_wire_number = {auction.wire_number: desk for auction, desk in self.desks.items()}
+        self._max_impressions = settings.serve.max_impressions
+        self._max_field_bytes = settings.serve.max_field_bytes
+
+    def answer(self, message: bytes, time_remaining: TimeRemaining | None = None) -> bytes:
+        """From a serialised GetFloorsRequest to its response.
+
+        Raises RequestError for a bad request, and ModelError if the model cannot do what it asks.
+        """
+        request = read_request(message, self._max_impressions, self._max_field_bytes)
+        return self._by_wire_number[request.auction].answer(request, time_remaining)
+
+    def learn(
+        self, auction: Auction, impressions: Impressions, outcomes: Outcomes, currency: str = ""
+    ) -> None:
+        """Correct the auction's curves for drift. Callers that share a Drift must take turns."""
+        facts, prices = facts_from_price(auction, outcomes)
+        floors = outcomes.floor.tolist()
+        self.desks[auction].learn(impressions, currency, floors, facts.tolist(), prices.tolist())

@@ -1,0 +1,143 @@
+"""The models folder, laid out for TF Serving: `<first_price or second_price>/<version>/`."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from floorcast.auctions.kind import Auction
+from floorcast.errors import ModelError
+from floorcast.features._vocabulary import Vocabulary
+from floorcast.pricing.engine import EmbeddedEngine, Engine
+from floorcast.pricing.manifest import (
+    FORMAT_VERSION,
+    LITERT_FILE,
+    MANIFEST_FILE,
+    VOCABULARY_FILE,
+    Manifest,
+)
+from floorcast.settings import Settings
+from floorcast.storage.atomic import flush_to_disk
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    manifest: Manifest
+    vocabulary: Vocabulary
+    engine: Engine
+
+    @property
+    def version(self) -> str:
+        return self.folder.name
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells models apart even where a version number has been used again."""
+        return self.manifest.checksums[LITERT_FILE][:16]
+
+
+def versions(models: Path, auction: Auction) -> list[int]:
+    """The version numbers of an auction's models, newest first."""
+    names = (path.name for path in (models / auction.model_name).glob("[1-9]*"))
+    return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
+
+
+def version_folder(models: Path, auction: Auction, version: int) -> Path:
+    return models / auction.model_name / str(version)
+
+
+def wanted_versions(models: Path, auction: Auction, settings: Settings) -> list[int]:
+    """The versions to serve, best first: the pinned one, or else all from the newest."""
+    pinned = settings.pin.get(auction.value)
+    return [pinned] if pinned else versions(models, auction)
+
+
+def load_latest(
+    models: Path,
+    auction: Auction,
+    settings: Settings,
+    on_skip: Callable[[ModelError], None] = lambda error: None,
+) -> Model | None:
+    """The pinned or newest whole version, or None if there is no version at all.
+
+    Raises ModelError if there are versions but none loads.
+    """
+    faults = []
+    for version in wanted_versions(models, auction, settings):
+        try:
+            model = load_model(version_folder(models, auction, version), auction)
+        except ModelError as error:
+            faults.append(error)
+        else:
+            for fault in faults:
+                on_skip(fault)
+            return model
+    if faults:
+        raise faults[0]
+    return None
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        document = json.loads((folder / MANIFEST_FILE).read_bytes())
+        if document["format_version"] > FORMAT_VERSION:
+            raise ModelError(f"{folder}: written by a newer floorcast; upgrade to read it")
+        return Manifest.model_validate(document)
+    except OSError as error:
+        raise ModelError(f"{folder}: cannot read {MANIFEST_FILE}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError):
+        raise ModelError(f"{folder}: {MANIFEST_FILE} is damaged") from None
+
+
+def load_model(folder: Path, auction: Auction) -> Model:
+    """Check every file of a version, load it and warm it up. Raises ModelError."""
+    manifest = read_manifest(folder)
+    if manifest.auction is not auction:
+        raise ModelError(f"{folder}: this is a model of {manifest.auction}-price auctions")
+    try:
+        for name, expected in manifest.checksums.items():
+            if checksum(folder / name) != expected:
+                raise ModelError(f"{folder}: {name} is damaged or only partly copied")
+        vocabulary = Vocabulary(manifest.columns, np.load(folder / VOCABULARY_FILE))
+        engine = EmbeddedEngine((folder / LITERT_FILE).read_bytes())
+        curves = engine.curves(np.zeros((1, len(manifest.columns)), np.int32))
+    except OSError as error:
+        raise ModelError(f"{folder}: cannot read {error.filename}: {error.strerror}") from None
+    except (ValueError, LookupError, RuntimeError) as error:
+        raise ModelError(f"{folder}: cannot be loaded: {error}") from None
+    shape = (1, len(manifest.curves), len(manifest.ticks))
+    if curves.shape != shape or not np.isfinite(curves).all():
+        raise ModelError(f"{folder}: its curves are not what its manifest describes")
+    return Model(folder, manifest, vocabulary, engine)
+
+
+def seal(draft: Path, manifest: Manifest) -> None:
+    """Finish a draft version by writing its manifest, with the checksums of its files."""
+    files = sorted(path for path in draft.rglob("*") if path.is_file())
+    checksums = {path.relative_to(draft).as_posix(): checksum(path) for path in files}
+    sealed = manifest.model_copy(update={"checksums": checksums})
+    (draft / MANIFEST_FILE).write_text(sealed.model_dump_json(indent=1))
+    for path in (*files, draft / MANIFEST_FILE):
+        flush_to_disk(path)
+
+
+def publish(draft: Path, models: Path, auction: Auction) -> Path:
+    """Rename a sealed draft, on the same file system, to the next version number."""
+    (models / auction.model_name).mkdir(parents=True, exist_ok=True)
+    while True:
+        newest = max(versions(models, auction), default=0)
+        target = version_folder(models, auction, newest + 1)
+        try:
+            return draft.rename(target)
+        except OSError:
+            if not target.exists():  # else another training run took this number
+                raise
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

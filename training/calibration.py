@@ -1,0 +1,61 @@
+"""Makes promised failure rates match the real ones on rows that the model has not seen."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import tensorflow as tf
+from scipy.optimize import minimize
+from scipy.special import expit, logit
+
+from floorcast.pricing.evidence import Floats
+from floorcast.training.dataset import Dataset
+from floorcast.training.interpolation import interpolate
+from floorcast.training.network import Network
+
+MAX_ROWS = 100_000
+# The standard deviation of a prior that centres on changing nothing.
+PRIOR_SPREAD = 0.05
+EDGE = 1e-6
+
+
+class Calibration(NamedTuple):
+    """p -> sigmoid(slope * logit(p) + intercept). It rises, so it keeps curves in order."""
+
+    slope: float = 1.0
+    intercept: float = 0.0
+
+    def __call__(self, probabilities: tf.Tensor) -> tf.Tensor:
+        if self == Calibration():
+            return probabilities
+        below, above = probabilities + 1e-12, tf.nn.relu(1 - probabilities) + 1e-12
+        return tf.sigmoid(self.slope * tf.math.log(below / above) + self.intercept)
+
+
+def calibrate(
+    network: Network, data: Dataset, rows: pl.DataFrame, slope: float | None = None
+) -> Calibration:
+    """Fit to whether each row sold, which wins alone cannot show. A given slope is kept."""
+    if not network.calibrated or data.wins_only:
+        return Calibration()
+    rows = rows.gather_every(-(-rows.height // MAX_ROWS))
+    curves = np.concatenate(
+        [network.predict(network.embed(data.ids(part)))[:, 0] for part in rows.iter_slices(2048)]
+    )
+    place = network.grid.place(network.grid.tick_up(rows["floor"].to_numpy()))
+    promised = interpolate(curves, place[:, None]).numpy()[:, 0]
+    return fit_calibration(promised.astype(np.float64), ~rows["sold"].to_numpy(), slope)
+
+
+def fit_calibration(
+    promised: Floats, failed: np.ndarray, slope: float | None = None
+) -> Calibration:
+    inputs = np.column_stack([logit(promised.clip(EDGE, 1 - EDGE)), np.ones(len(promised))])
+
+    def loss(fitted: Floats) -> tuple[float, Floats]:
+        odds, pull = inputs @ fitted, (fitted - Calibration()) / PRIOR_SPREAD
+        value = np.logaddexp(0, odds).sum() - odds[failed].sum() + pull @ pull / 2
+        return value, inputs.T @ (expit(odds) - failed) + pull / PRIOR_SPREAD
+
+    found = minimize(loss, Calibration(), jac=True, bounds=[(slope or 0.3, slope or 3), (-3, 3)]).x
+    return Calibration(*map(float, found))

@@ -1,0 +1,75 @@
+"""Writes a trained network as a SavedModel, with all that either engine needs to serve it."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
+
+from floorcast.auctions.kind import Auction
+from floorcast.errors.quiet import silenced
+from floorcast.pricing.manifest import (
+    INPUT_NAME,
+    LITERT_FILE,
+    OUTPUT_NAME,
+    VOCABULARY_FILE,
+    WARMUP_FILE,
+    Manifest,
+)
+from floorcast.pricing.store import seal
+from floorcast.training.dataset import Dataset
+from floorcast.training.loop import Fit
+
+WARMUP_BATCHES = (1, 8, 32, 128)
+
+
+def export(fit: Fit, name: str, data: Dataset, currency: str, draft: Path) -> None:
+    """Fill the folder `draft` with a whole, sealed version."""
+    network = fit.network
+    saved = tf.Module()
+    saved.weights = list(network.variables)
+
+    signature = [tf.TensorSpec([None, network.columns], tf.int32, INPUT_NAME)]
+
+    @tf.function(input_signature=signature, autograph=False)
+    def serve(ids: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {OUTPUT_NAME: fit.calibration(network.predict(network.embed(ids)))}
+
+    with silenced():
+        tf.saved_model.save(saved, str(draft), signatures=serve)
+        flatbuffer = tf.lite.TFLiteConverter.from_saved_model(str(draft)).convert()
+    (draft / LITERT_FILE).parent.mkdir()
+    (draft / LITERT_FILE).write_bytes(flatbuffer)
+    np.save(draft / VOCABULARY_FILE, data.vocabulary.keys)
+    _write_warmup(draft / WARMUP_FILE, network.auction, data)
+    manifest = Manifest(
+        model=name,
+        auction=network.auction,
+        currency=currency,
+        demand=data.demand,
+        columns=data.vocabulary.columns,
+        curves=network.curves,
+        supports_revenue=network.supports_revenue,
+        ticks=network.grid.ticks.tolist(),
+        ticks_per_unit=network.grid.ticks_per_unit,
+        smooth_log_prices=network.grid.smooth_log_prices.tolist(),
+        supported_range=network.supported_range,
+        media_types=data.media_types,
+        trained_at=datetime.now(UTC),
+        rows=data.rows,
+        latest_row=data.latest_row,
+        validation_loss=fit.validation_loss,
+        hyperparameters=network.options.model_dump(),
+    )
+    seal(draft, manifest)
+
+
+def _write_warmup(path: Path, auction: Auction, data: Dataset) -> None:
+    with tf.io.TFRecordWriter(str(path)) as records:
+        for size in WARMUP_BATCHES:
+            request = predict_pb2.PredictRequest()
+            request.model_spec.name = auction.model_name
+            request.inputs[INPUT_NAME].CopyFrom(tf.make_tensor_proto(data.ids(data.sample[:size])))
+            record = prediction_log_pb2.PredictionLog(predict_log={"request": request})
+            records.write(record.SerializeToString())

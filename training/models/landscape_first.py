@@ -1,0 +1,126 @@
+"""The default model in first price: a distribution of the top bid over the bins of the grid."""
+
+from typing import Literal, Self
+
+import numpy as np
+import polars as pl
+import tensorflow as tf
+
+from floorcast.auctions.kind import Auction
+from floorcast.pricing.manifest import Curve
+from floorcast.pricing.table import outcomes_of
+from floorcast.training.dataset import Dataset
+from floorcast.training.models import response
+from floorcast.training.network import (
+    Hyperparameters,
+    Labels,
+    Network,
+    Perceptron,
+    Tensors,
+    flattened,
+    summed_shift,
+    variable,
+)
+
+LEAST_LIKELIHOOD = 1e-7
+
+
+class FirstPriceOptions(Hyperparameters):
+    # Whether bidders raise their bids to meet a floor. "auto" tests the log for it.
+    response: Literal["auto", "on", "off"] = "auto"
+
+
+class FirstPriceLandscape(Network):
+    """A heavy-tailed bump in log price, plus a learned logit for each bin, plus "no bid".
+
+    Where bidders respond to floors, this is the bid that they would make with no floor.
+    """
+
+    Options = FirstPriceOptions
+    supports_revenue = True
+
+    def __init__(
+        self, data: Dataset, auction: Auction, options: FirstPriceOptions, rng: np.random.Generator
+    ) -> None:
+        super().__init__(data, auction, options, rng)
+        self._truncated = data.wins_only
+        self._responds = options.response == "on"
+        smooth = self.grid.smooth_log_prices
+        self._centres = tf.constant(
+            (smooth[1:] + smooth[:-1]) / 2 - self.median_log_bid, tf.float32
+        )
+        # Sums the chance of no bid and of each bin into the chance of a bid below each price.
+        self._cumulate = tf.constant(np.triu(np.ones((len(smooth), len(smooth)))), tf.float32)
+        start = np.r_[np.log(np.diff(smooth)), 0.0, 0.0, -3.5]
+        inputs = self.columns * (options.embedding_width + 1)
+        self.layers = Perceptron(inputs, options.hidden_layers, start, rng)
+        self.calibrated = not self._responds
+        if self._responds:
+            self.curves = (Curve.TOP, Curve.REVENUE)
+            self.supported_range = self.floors_tried
+            self.style_logits = variable(np.log(response.STARTING_SHARES) / response.LOGIT_SCALE)
+
+    def labels(self, rows: pl.DataFrame) -> Labels:
+        outcomes, grid = outcomes_of(rows), self.grid
+        if self._responds:
+            return response.labels(grid, outcomes)
+        return {
+            "sold": outcomes.sold,
+            "bin": grid.bin_of(grid.tick_down(np.nan_to_num(outcomes.price)))[:, None],
+            "floor": grid.place(grid.tick_up(outcomes.floor))[:, None],
+        }
+
+    def loss(self, embedded: tf.Tensor, labels: Tensors) -> tf.Tensor:
+        """Sold: the mass of the price's bin. Unsold: F1(floor)."""
+        masses = self._masses(embedded)
+        if self._responds:
+            by_style = response.likelihoods(masses, masses @ self._cumulate, labels)
+            likelihood = tf.reduce_sum(by_style * self._style_shares(), axis=1)
+            return -tf.reduce_mean(tf.math.log(likelihood + LEAST_LIKELIHOOD))
+        # Masks in place of look-ups: XLA fuses them, and their gradients, into single passes.
+        bins = np.arange(-1, len(self.grid) - 1, dtype=np.float32)
+        below_floor = tf.clip_by_value(labels["floor"] - bins, 0, 1)
+        at_price = tf.cast(tf.cast(labels["bin"], tf.float32) == bins, tf.float32)
+        seen = tf.where(labels["sold"][:, None], at_price, below_floor)
+        loss = -tf.math.log(tf.reduce_sum(masses * seen, axis=1) + LEAST_LIKELIHOOD)
+        if self._truncated:
+            sells = tf.reduce_sum(masses * (1 - below_floor), axis=1) + LEAST_LIKELIHOOD
+            loss += tf.where(labels["floor"][:, 0] > 0, tf.math.log(sells), 0.0)
+        return tf.reduce_mean(loss)
+
+    def predict(self, embedded: tf.Tensor) -> tf.Tensor:
+        to_curves = self._cumulate
+        if self._responds:
+            with tf.init_scope():
+                to_curves = response.curve_matrix(self.grid, self._style_shares().numpy())
+        return tf.reshape(
+            self._masses(embedded) @ to_curves, [-1, len(self.curves), len(self.grid)]
+        )
+
+    def successor(self, data: Dataset, rng: np.random.Generator) -> Self | None:
+        """A network of responding bidders, if prices follow floors more than chance explains."""
+        if self.options.response != "auto" or data.wins_only:
+            return None
+        by_style = []
+        for rows in data.sample.iter_slices(8192):
+            masses = self._masses(self.embed(data.ids(rows)))
+            labels = response.labels(self.grid, outcomes_of(rows))
+            by_style.append(response.likelihoods(masses, masses @ self._cumulate, labels))
+        if not response.is_evident(np.concatenate(by_style) + LEAST_LIKELIHOOD):
+            return None
+        return type(self)(
+            data, self.auction, self.options.model_copy(update={"response": "on"}), rng
+        )
+
+    def _masses(self, embedded: tf.Tensor) -> tf.Tensor:
+        """[rows, 1 + bins]: the chance of no bid, and of a top bid in each bin."""
+        logits, centre, precision, no_bid = tf.split(
+            self.layers(flattened(embedded)), [len(self.grid) - 1, 1, 1, 1], axis=1
+        )
+        distance = (self._centres - centre - summed_shift(embedded)) * 8 * tf.sigmoid(precision - 1)
+        no_bid = tf.sigmoid(no_bid)
+        bids = tf.nn.softmax(logits - tf.sqrt(1 + tf.square(distance)))
+        return tf.concat([no_bid, (1 - no_bid) * bids], axis=1)
+
+    def _style_shares(self) -> tf.Tensor:
+        return tf.nn.softmax(response.LOGIT_SCALE * self.style_logits)
