@@ -133,7 +133,7 @@ class CellReader:
             unread = cells.filter(numbers.is_null() & is_filled(cells))
             if unread.len() and re.search(GROUPED, unread[0]):
                 cause = "is ambiguous; set decimal_comma to true or false under [logs]"
-            elif unread.len() and re.search(UNIT, unread[0]) and re.search(r"\d", unread[0]):
+            elif unread.len() and re.fullmatch(rf"[\d., ]*({UNIT})[\d., ]*", unread[0].strip("$")):
                 cause = "is not a price in the row's currency; name that in a currency column"
         return numbers.set(~numbers.is_between(0, HIGHEST_PRICE), None), cause
 

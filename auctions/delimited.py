@@ -88,7 +88,8 @@ def _split_quickly(header: Header, line: int, lines: int, block: bytes) -> pl.Da
         return None
     table = table.with_columns(pl.int_range(line, line + lines).alias(LINE))
     # A row with nothing in the wanted columns is still a row if it has something in the others.
-    blank = pl.all_horizontal(pl.col(*header.positions).fill_null("").is_in(["", " "]))
+    first, *rest = (pl.col(name).fill_null("") for name in header.positions)
+    blank = pl.all_horizontal(first.str.strip_chars() == "", *(cell == "" for cell in rest))
     if suspects := table.filter(blank)[LINE].to_list():
         texts, padding = block.split(b"\n"), f'{header.separator}" \t\r'.encode()
         empty = [number for number in suspects if not texts[number - line].strip(padding)]

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -43,12 +44,12 @@ def read_json_lines(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:
 def _find_keys(path: Path, wanted: Wanted) -> list[str] | None:
     """The keys on any line, so that every chunk has the same columns. None if there is no line."""
     keys: dict[str, Any] | None = None
-    for line, lines, block in read_blocks(path):
+    for line, _, block in read_blocks(path):
         if keys is None:
             sample = list(itertools.islice(filter(bytes.strip, io.BytesIO(block)), SAMPLE_LINES))
             objects = [found for found in map(parse_object, sample) if found is not None]
             if not objects:
-                if not sample or (lines == 1 and sample[0][:1] == b"{" and block[-1:] != b"\n"):
+                if not sample or re.fullmatch(rb"\{[^\r\n]*", block):
                     continue
                 raise FloorcastError(f"{path}, line {line}{NOT_AN_OBJECT} in UTF-8")
             keys = dict.fromkeys(itertools.chain(*objects))

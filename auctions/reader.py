@@ -175,7 +175,7 @@ def _check_outcomes(path: Path, table: pl.DataFrame, needs: Needs) -> pl.DataFra
             f"price{other}. If yours have other names, give them under [logs.columns]"
         )
     floor, sold, price = (table[name] for name in OUTCOME)
-    table = blame(table, "floor", floor.is_null(), "is not a floor; write 0 if there was none")
+    table = blame(table, "floor", floor.is_null(), "is not a floor; 0 means none")
     table = blame(table, "sold", sold.is_null(), "is not true or false")
     table = blame(table, "price", sold & price.is_null(), "is not a price, and the row is sold")
     table = blame(table, "price", ~sold & (price > 0), "is a price, but the row is unsold")
