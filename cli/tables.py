@@ -23,16 +23,27 @@ def print_results(verdict: str, tables: Iterable[Table], findings: Iterable[str]
     for finding in findings:
         console.print(f"- {_plain(finding)}")
     for table in tables:
-        grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for position, column in enumerate(table.columns):
-            is_text = position < table.text_columns
-            grid.add_column(_plain(column), justify="left" if is_text else "right", overflow="fold")
-        for row in table.rows:
-            grid.add_row(*map(_plain, row))
+        grid = _grid(table, tight=False)
+        if console.measure(grid).maximum >= console.width:
+            grid = _grid(table, tight=True)
         console.print(f"\n{_plain(table.title)}", style="bold")
         console.print(grid)
         if table.note:
             console.print(_plain(table.note), style="dim")
+
+
+def _grid(table: Table, tight: bool) -> rich.table.Table:
+    padding = 0 if tight else (0, 1)
+    grid = rich.table.Table(
+        box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=padding
+    )
+    for position, column in enumerate(table.columns):
+        heading = _plain(column).replace(" ", "\n" if tight else " ")
+        is_text = position < table.text_columns
+        grid.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+    for row in table.rows:
+        grid.add_row(*map(_plain, row))
+    return grid
 
 
 def _plain(text: str) -> str:

@@ -5,15 +5,15 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import jinja2
-import matplotlib.style
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from floorcast.evaluation.table import Table
 from floorcast.storage.atomic import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Tone = Literal["good", "bad", "neutral"]
 
@@ -42,7 +42,7 @@ class Chart:
     """`draw` plots on the axes that it is given. Whatever it labels gets a legend."""
 
     title: str
-    draw: Callable[[Axes], object]
+    draw: Callable[["Axes"], object]
     note: str = ""
     height_inches: float = 3.6
 
@@ -72,6 +72,10 @@ def write_page(
 
 
 def _svg(chart: Chart) -> str:
+    # Loading it takes a while, and most runs ask for no report.
+    import matplotlib.style
+    from matplotlib.figure import Figure
+
     drawing = io.StringIO()
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         # The browser draws the text, with fonts of its own.
