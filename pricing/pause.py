@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from floorcast.auctions.kind import Auction
+from floorcast.errors import FloorcastError
 from floorcast.storage.atomic import replacing
 
 FORMAT_VERSION = 1
@@ -25,6 +26,13 @@ class Brake:
 def paused_auctions(models_dir: Path) -> frozenset[Auction]:
     """The auctions whose model must not set floors. This never raises."""
     return frozenset(auction for auction in Auction if read_brake(models_dir, auction).paused)
+
+
+def read_brakes(models_dir: Path) -> dict[Auction, Brake]:
+    """For commands, where a mistyped folder must not pass for one with no pause."""
+    if not models_dir.is_dir():
+        raise FloorcastError(f"{models_dir}: no such models folder")
+    return {auction: read_brake(models_dir, auction) for auction in Auction}
 
 
 def read_brake(models_dir: Path, auction: Auction) -> Brake:

@@ -1,0 +1,52 @@
+"""How often and how soon the brake trips, beside stopping at the first 95% interval below zero."""
+
+import argparse
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+
+from benchmarks.experiments import assign, ledger_of, lose, traffic
+from floorcast.auctions.market import FIRST_DAY
+from floorcast.evaluation.brake import clearest_loss
+from floorcast.evaluation.contrast import contrast
+from floorcast.evaluation.intervals import relative_change
+from floorcast.settings.uplift import Uplift
+
+
+def brake_trips(ledger: pl.DataFrame) -> bool:
+    loss = clearest_loss(ledger, Uplift().false_alarm_rate)
+    return loss is not None and loss.margin >= 0
+
+
+def interval_is_below_zero(ledger: pl.DataFrame) -> bool:
+    return (relative_change(contrast(ledger, ["model"]), "revenue").high or 0) < 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--days", type=int, default=3)
+    parser.add_argument("--rows-a-day", type=int, default=50_000)
+    parser.add_argument("--every", type=int, default=1, help="hours between checks")
+    parser.add_argument("--control", type=float, default=0.05)
+    parser.add_argument("--loss", type=float, default=0, help="0 makes every alarm false")
+    options = parser.parse_args()
+
+    rules = {"brake": brake_trips, "repeated interval": interval_is_below_zero}
+    alarms: dict[str, list[int]] = {name: [] for name in rules}
+    for seed in range(options.runs):
+        log = traffic(seed, options.days * options.rows_a_day, options.days)
+        ledger = ledger_of(lose(assign(log, seed, options.control), options.loss))
+        for name, trips in rules.items():
+            for hour in range(options.every, 24 * options.days + 1, options.every):
+                if trips(ledger.filter(pl.col("period") < FIRST_DAY + timedelta(hours=hour))):
+                    alarms[name].append(hour)
+                    break
+    for name, hours in alarms.items():
+        delay = f", after a median of {np.median(hours):.0f} hours" if hours else ""
+        print(f"{name:20}tripped in {len(hours)} of {options.runs} runs{delay}")
+
+
+if __name__ == "__main__":
+    main()
