@@ -11,7 +11,7 @@ from floorcast.settings.logs import Logs
 from floorcast.settings.policy import Adaptation, Experiment, Policy
 from floorcast.settings.retrain import Retrain
 from floorcast.settings.section import AuctionName, Currency, Positive, Section
-from floorcast.settings.serve import Serve
+from floorcast.settings.serve import Client, Serve
 from floorcast.settings.train import Train
 from floorcast.settings.uplift import Uplift
 
@@ -26,6 +26,7 @@ class Settings(Section):
     experiment: Experiment = Field(default_factory=Experiment)
     adaptation: Adaptation = Field(default_factory=Adaptation)
     serve: Serve = Field(default_factory=Serve)
+    client: Client = Field(default_factory=Client)
     uplift: Uplift = Field(default_factory=Uplift)
     retrain: Retrain = Field(default_factory=Retrain)
     gam: Gam = Field(default_factory=Gam)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from floorcast.auctions.kind import Auction
+from floorcast.client.channel import open_channel
 from floorcast.errors import FloorcastError
 from floorcast.features.messages import add_impressions
 from floorcast.pricing._desk import ANSWER_COLUMNS
@@ -25,7 +26,7 @@ Answer = Callable[[bytes], bytes]
 
 @contextmanager
 def gateway_at(address: str, settings: Settings) -> Iterator[Answer]:
-    with grpc.insecure_channel(address) as channel:
+    with open_channel(address, settings.client) as channel:
         call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(
             "/floorcast.v1.FloorService/GetFloors", None, None
         )

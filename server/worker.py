@@ -1,0 +1,121 @@
+"""A worker process: one gRPC server on the gateway's port. It ends when its supervisor does."""
+
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+from typing import NoReturn
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection_pb2_grpc
+
+from floorcast.errors import FloorcastError
+from floorcast.server.counts import Counts
+from floorcast.server.live import Live
+from floorcast.server.messages import Launch, Report
+from floorcast.server.service import SERVICE, FloorService
+from floorcast.server.standard import Health, Reflection
+from floorcast.server.threads import Threads
+from floorcast.server.tls import server_credentials
+from floorcast.settings.serve import Serve
+
+# For calls other than streams. Each holds a thread from its first byte to its answer.
+CALL_THREADS = 1024
+# How long a floor may wait for the GIL while outcomes or a new model are being read.
+SWITCH_SECONDS = 0.0005
+ORPHAN_SECONDS = 1
+
+
+class Gateway:
+    def __init__(self, launch: Launch) -> None:
+        serve = launch.settings.serve
+        credentials = serve.tls and server_credentials(serve.tls)
+        self.counts = Counts()
+        self.live = Live(launch, self.counts)
+        threads = Threads(CALL_THREADS + 2 * serve.max_streams)
+        self._service = FloorService(self.live, self.counts, launch.state_dir, threads)
+        self._health = Health()
+        self._health.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
+        self._server = grpc.server(threads, options=_options(serve))  # type: ignore[arg-type]
+        self._server.add_registered_method_handlers(SERVICE, self._service.handlers())
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(
+            Reflection(SERVICE, self._service.streams), self._server
+        )
+        try:
+            if credentials:
+                self._server.add_secure_port(launch.address, credentials)
+            else:
+                self._server.add_insecure_port(launch.address)
+        except RuntimeError:
+            raise FloorcastError(f"cannot listen on {launch.address}") from None
+        self._server.start()
+
+    def report(self) -> Report:
+        gauges = self.live.gauges() | {("open_streams",): len(self._service.streams)}
+        return Report(self.counts.totals(), gauges, self.live.pricer.settings)
+
+    def drain(self, delay: float, timeout: float) -> None:
+        """Tell balancers to look elsewhere, serve on while they do, then finish what has begun."""
+        self._health.enter_graceful_shutdown()
+        time.sleep(delay)
+        stopped = self._server.stop(timeout)
+        self._service.streams.close()
+        self._health.end_watches()
+        stopped.wait(timeout)
+
+
+def _options(serve: Serve) -> list[tuple[str, int]]:
+    return [
+        ("grpc.so_reuseport", 1),
+        ("grpc.enable_channelz", 0),
+        ("grpc.max_receive_message_length", serve.max_message_bytes),
+        ("grpc.max_connection_age_ms", round(1000 * serve.max_connection_age_seconds)),
+        # Pings find the streams of callers that have vanished. Callers may ping too.
+        ("grpc.keepalive_time_ms", 60_000),
+        ("grpc.keepalive_permit_without_calls", 1),
+        ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    ]
+
+
+def _keep_reporting(gateway: Gateway, pipe: Connection, stops: SimpleQueue[int]) -> NoReturn:
+    try:
+        with suppress(EOFError, OSError):
+            while True:
+                pipe.send(gateway.report())
+                if pipe.poll(1):
+                    pipe.recv()
+        stops.put(signal.SIGINT)
+        time.sleep(ORPHAN_SECONDS)
+    finally:
+        os._exit(1)
+
+
+def main(pipe: Connection) -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        gateway = Gateway(pipe.recv())
+    except FloorcastError as error:
+        pipe.send(error)
+        os._exit(1)
+    stops: SimpleQueue[int] = SimpleQueue()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda number, _: stops.put(number))
+    sys.setswitchinterval(SWITCH_SECONDS)
+    gc.freeze()  # A full collection would otherwise walk every imported module, for tens of ms.
+    threading.Thread(target=gateway.live.keep_current, daemon=True).start()
+    threading.Thread(target=_keep_reporting, args=(gateway, pipe, stops), daemon=True).start()
+    patient = stops.get() == signal.SIGTERM
+    serve = gateway.live.pricer.settings.serve
+    gateway.drain(serve.drain_delay_seconds if patient else 0, serve.drain_timeout_seconds)
+    os._exit(0)  # Threads may still be waiting on callers.
+
+
+if __name__ == "__main__":
+    main(Connection(int(sys.argv[1])))
