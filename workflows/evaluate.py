@@ -1,0 +1,44 @@
+"""Scores a trained model on a later log."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import polars as pl
+
+from floorcast.auctions.kind import Auction
+from floorcast.errors import FloorcastError, ModelError
+from floorcast.evaluation.model_report import report_on
+from floorcast.evaluation.page import write_page
+from floorcast.evaluation.results import Evaluation
+from floorcast.evaluation.scorecard import Scorecard
+from floorcast.pricing.store import Model, load_latest
+from floorcast.settings import Settings
+
+
+def model_to_evaluate(
+    models: Path, auction: Auction, settings: Settings, on_skip: Callable[[ModelError], None]
+) -> Model:
+    """The version that a gateway on this folder would serve."""
+    model = load_latest(models, auction, settings, on_skip)
+    if model is None:
+        raise FloorcastError(f"{models}: there is no {auction}-price model here; train one first")
+    return model
+
+
+def evaluate(
+    model: Model,
+    log: pl.DataFrame | Iterable[pl.DataFrame],
+    settings: Settings,
+    on_rows: Callable[[int], None] = lambda rows: None,
+) -> Evaluation:
+    """Score a model on a log, or on its chunks, with prices in the currency of the settings."""
+    scorecard, rows = Scorecard(model, settings), 0
+    for chunk in [log] if isinstance(log, pl.DataFrame) else log:
+        scorecard.add(chunk)
+        on_rows(rows := rows + chunk.height)
+    return scorecard.result()
+
+
+def write_report(evaluation: Evaluation, path: Path) -> None:
+    """Write the results as one self-contained HTML file."""
+    write_page(path, *report_on(evaluation))
