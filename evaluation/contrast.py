@@ -15,6 +15,8 @@ from floorcast.evaluation.ledger import CONTROL, TOTALS
 
 # A change of shares must be this many standard errors, and this large a part of the smaller share.
 CHANGE_SCORE, CHANGE_SIZE = 5, 0.1
+# With fewer units expected in an arm, the score is far from normal.
+FEWEST_EXPECTED = 5
 
 
 @dataclass(frozen=True)
@@ -72,5 +74,7 @@ def _clearest_change(hits: NDArray[np.float64], units: NDArray[np.float64]) -> i
     after = units.sum() - before
     change = np.abs(hits_before / before - (hits.sum() - hits_before) / after)
     score = change / np.sqrt(share * (1 - share) * (1 / before + 1 / after))
-    score[change < CHANGE_SIZE * min(share, 1 - share)] = 0
+    smaller = min(share, 1 - share)
+    score[change < CHANGE_SIZE * smaller] = 0
+    score[np.minimum(before, after) * smaller < FEWEST_EXPECTED] = 0
     return int(score.argmax()) + 1 if score.max() > CHANGE_SCORE else None
