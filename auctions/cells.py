@@ -64,49 +64,52 @@ class CellReader:
         """Bad cells become null, and give their row a fault unless their column is `lenient`."""
         names = [name for name in table.columns if name in SCHEMA]
         for name in sorted(names, key=lambda name: name != "currency"):
-            dtype = table[name].dtype
-            if dtype.is_nested() and not (name == "header_bids" and dtype == pl.List):
-                raise FloorcastError(
-                    f"{self._path}: column {name} holds {dtype}, not single values"
-                )
-            values, wrong, cause = self._read_column(table, name)
-            if wrong is not None and name not in lenient:
-                table = blame(table, name, wrong, cause)
-            table = table.with_columns(values.alias(name))
+            read = self.read_column(table, name, like=name)
+            table = read.with_columns(table[FAULT]) if name in lenient else read
         return table
 
-    def _read_column(
-        self, table: pl.DataFrame, name: str
+    def read_column(self, table: pl.DataFrame, name: str, like: str) -> pl.DataFrame:
+        """Read one column as if it were the schema's column `like`."""
+        dtype = table[name].dtype
+        if dtype.is_nested() and not (like == "header_bids" and dtype == pl.List):
+            raise FloorcastError(f"{self._path}: column {name} holds {dtype}, not single values")
+        values, wrong, cause = self._read_values(table, table[name], like)
+        if wrong is not None:
+            table = blame(table, name, wrong, cause)
+        return table.with_columns(values.alias(name))
+
+    def _read_values(
+        self, table: pl.DataFrame, cells: pl.Series, like: str
     ) -> tuple[pl.Series, pl.Series | None, str]:
-        cells = table[name]
-        if name == "header_bids":
-            return self._read_bids(table)
-        if name in FEATURE_COLUMNS or name in ID_COLUMNS or name == "model_version":
+        if like == "header_bids":
+            return self._read_bids(table, cells)
+        if like in FEATURE_COLUMNS or like in ID_COLUMNS or like == "model_version":
             text = read_text(cells)
-            if name not in ID_COLUMNS or not text.str.contains("E+", literal=True).any():
+            if like not in ID_COLUMNS or not text.str.contains("E+", literal=True).any():
                 return text, None, ""
             rounded = text.str.contains(r"^\d(\.\d+)?E\+\d\d$")
             return text, rounded, "is an id that a spreadsheet has rounded; export it as text"
-        if name == "timestamp":
-            values, cause = self._read_times(table), "is not a time such as 2026-01-05T14:30:00Z"
-        elif SCHEMA[name] == pl.Float64:
+        if like == "timestamp":
+            values = self._read_times(table, cells)
+            cause = "is not a time such as 2026-01-05T14:30:00Z"
+        elif SCHEMA[like] == pl.Float64:
             values, cause = self._read_numbers(table, cells, self._currencies(table))
-            if name == "floor_probability":
+            if like == "floor_probability":
                 values, cause = values.set(values > 1, None), "is not a number from 0 to 1"
         else:
-            values, cause = _read_label(name, cells)
+            values, cause = _read_label(like, cells)
         if values.null_count() == cells.null_count():
             return values, None, cause
         return values, values.is_null() & is_filled(cells), cause
 
-    def _read_times(self, table: pl.DataFrame) -> pl.Series:
+    def _read_times(self, table: pl.DataFrame, cells: pl.Series) -> pl.Series:
         try:
-            return self._times.read(table["timestamp"])
+            return self._times.read(cells)
         except AmbiguousDateError as error:
-            row = table.row(error.args[0], named=True)
+            row = error.args[0]
             raise FloorcastError(
-                f"{place(self._path, row[LINE])}, column timestamp: {row['timestamp']!r} may have "
-                "the day or the month first; set day_first to true or false under [logs]"
+                f"{place(self._path, table[LINE][row])}, column {cells.name}: {cells[row]!r} may "
+                "have the day or the month first; set day_first to true or false under [logs]"
             ) from None
 
     def _currencies(self, table: pl.DataFrame) -> pl.Series:
@@ -125,7 +128,7 @@ class CellReader:
             # By way of text, so that a 32-bit 0.1 stays 0.1.
             cells = cells.cast(pl.String)
         numbers = cells.cast(pl.Float64, strict=False)
-        if numbers.null_count() > cells.null_count():
+        if numbers.null_count() > cells.null_count() and (numbers.is_null() & (cells != "")).any():
             if self._decimal_comma is None:
                 others = (table[n] for n in PRICE_COLUMNS if table.schema.get(n) == pl.String)
                 self._decimal_comma = has_decimal_commas(pl.concat([cells, *others]))
@@ -137,8 +140,7 @@ class CellReader:
                 cause = "is not a price in the row's currency; name that in a currency column"
         return numbers.set(~numbers.is_between(0, HIGHEST_PRICE), None), cause
 
-    def _read_bids(self, table: pl.DataFrame) -> tuple[pl.Series, pl.Series, str]:
-        lists = table["header_bids"]
+    def _read_bids(self, table: pl.DataFrame, lists: pl.Series) -> tuple[pl.Series, pl.Series, str]:
         if lists.dtype != pl.List:
             text = lists.cast(pl.String)
             if text.str.starts_with("[").any():

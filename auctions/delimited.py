@@ -54,7 +54,7 @@ def _find_header(path: Path, block: bytes, wanted: Wanted) -> tuple[Header, int,
             except csv.Error:
                 continue
             readings.append((number + 1, separator, cells))
-    if not readings:
+    if not readings or b"\0" in lines[0]:
         raise FloorcastError(f"{path}: not UTF-8 CSV with lines that end in LF or CRLF")
     taken, separator, cells = max(readings, key=lambda reading: wanted.count_in(reading[2]))
     header = Header(separator, cells, wanted.locate(path, cells))
@@ -66,6 +66,9 @@ def _split_quickly(header: Header, line: int, lines: int, block: bytes) -> pl.Da
     # One more column than the header has catches the rows that are too long.
     width = len(header.cells)
     numbered = header.separator.join(map(str, range(width + 1))).encode()
+    opens = (f'{header.separator}"'.encode(), b'\n"')
+    # Where no cell starts with a quote, one in a URL is only a character.
+    quoted = b'"' in block and (block[:1] == b'"' or any(start in block for start in opens))
     if b'"' in block and f'{header.separator} "'.encode() in block:
         return None
     try:
@@ -73,6 +76,7 @@ def _split_quickly(header: Header, line: int, lines: int, block: bytes) -> pl.Da
             pl.scan_csv(
                 numbered + b"\n" + block,
                 separator=header.separator,
+                quote_char='"' if quoted else None,
                 infer_schema=False,
                 truncate_ragged_lines=True,
             )

@@ -4,7 +4,9 @@ import codecs
 import glob
 import gzip
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +43,14 @@ def find_files(paths: Sequence[Path]) -> list[Path]:
     return list(found.values())
 
 
+def find_inputs(paths: Sequence[Path], out: Path) -> list[Path]:
+    """The files from which `out` is to be made. It must not be one of them."""
+    files = find_files(paths)
+    if out.exists() and any(map(out.samefile, files)):
+        raise FloorcastError(f"{out}: --out is among the files that are being read")
+    return files
+
+
 def _matches(pattern: Path) -> list[Path]:
     # Path.glob takes no absolute pattern, and would match hidden files.
     return sorted(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
@@ -63,6 +73,16 @@ def read_blocks(path: Path, *, quoted: bool = False) -> Iterator[tuple[int, int,
 
     With `quoted`, a block does not end inside a pair of double quotes.
     """
+    blocks = _read_blocks(path, quoted)
+    # The next block is read and unzipped while the caller works on this one.
+    with closing(blocks), ThreadPoolExecutor(1) as ahead:
+        coming = ahead.submit(next, blocks, None)
+        while block := coming.result():
+            coming = ahead.submit(next, blocks, None)
+            yield block
+
+
+def _read_blocks(path: Path, quoted: bool) -> Generator[tuple[int, int, bytes], None, None]:
     with path.open("rb") as raw:
         stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
         line = 1

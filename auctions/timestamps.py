@@ -3,7 +3,8 @@
 import polars as pl
 
 UTC_TIME = pl.Datetime("us", "UTC")
-ISO = "%Y-%m-%dT%H:%M:%S%.f%#z"
+# These are read as they stand. Every other spelling is tidied first, which is slower.
+USUAL = [f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T -" for zone in ("%#z", "")]
 # Unix times between these years are told from compact dates, and their unit by their size.
 EARLIEST, LATEST = 631_152_000, 4_102_444_800  # 1990 and 2100
 SPREADSHEET_EPOCH_DAYS = 25_569
@@ -35,13 +36,16 @@ class TimeReader:
 
     def __init__(self, time_zone: str, day_first: bool | None = None) -> None:
         self._zone, self._day_first = time_zone, day_first
-        self._format = ISO
+        self._format = USUAL[0]
 
     def read(self, cells: pl.Series) -> pl.Series:
         """Times in UTC, and null where a cell is not one."""
         if cells.dtype in (pl.Datetime, pl.Date):
             return self._in_utc(cells if cells.dtype == pl.Datetime else cells.cast(pl.Datetime))
         text = cells.cast(pl.String)
+        sample = text.head(100)
+        if not self._parse(sample, self._format).count():
+            self._format = max(USUAL, key=lambda spelling: self._parse(sample, spelling).count())
         times = self._parse(text, self._format)
         if times.null_count() > text.null_count():
             times = times.fill_null(self._from_number(text))
@@ -87,15 +91,7 @@ class TimeReader:
             sample = unread.gather_every(unread.len() // 1000 + 1)
             if self._parse(tidy.gather(sample), spelling).count():
                 times = times.scatter(unread, self._parse(tidy.gather(unread), spelling))
-                self._remember(text.gather(sample), spelling)
         return times
-
-    def _remember(self, sample: pl.Series, spelling: str) -> None:
-        """Later chunks try this spelling first, if it reads the cells as they stand."""
-        for untidied in (spelling, spelling.replace(" ", "T", 1), spelling.replace(" ", "-", 1)):
-            if spelling.startswith("%Y-") and not self._parse(sample, untidied).has_nulls():
-                self._format = untidied
-                return
 
     def _order_day_and_month(self, text: pl.Series, rows: pl.Series) -> pl.Series:
         first, second = (text.str.extract(SLASHED, n).cast(pl.Int8, strict=False) for n in (1, 2))

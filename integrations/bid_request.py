@@ -137,13 +137,13 @@ def read_placement(imp: Json) -> Json:
     for media_type in MEDIA_TYPES:
         if type(medium := imp.get(media_type)) is dict:
             shapes = (medium, *parts(medium, "format"))
-            size = largest_size([(_pixels(s.get("w")), _pixels(s.get("h"))) for s in shapes])
+            size = largest_size([(pixels(s.get("w")), pixels(s.get("h"))) for s in shapes])
             position = POSITIONS.get(text(medium.get("pos")), "")
             return placement | {"media_type": media_type, "size": size, "position": position}
     return placement
 
 
-def _pixels(value: object) -> int:
+def pixels(value: object) -> int:
     if type(value) is int:
         return max(value, 0)
     digits = text(value).removesuffix(".0")

@@ -31,5 +31,13 @@ class OpenRtb(Section):
     fields: dict[Literal["channel", "section", "trending"], str] = Field(default_factory=dict)
 
 
+PrebidField = Literal["placement", "domain", "mediaType", "size", "deviceType", "country"]
+
+
 class Prebid(Section):
-    pass
+    # What `placement_id` is on the page.
+    placement: Literal["adUnitCode", "gptSlot"] = "adUnitCode"
+    # The fields that rules may use. These three need nothing of the page.
+    fields: tuple[PrebidField, ...] = Field(
+        default=("placement", "domain", "mediaType"), min_length=1
+    )

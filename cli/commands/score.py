@@ -1,5 +1,6 @@
 """`floorcast score`."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,9 @@ def register(app: typer.Typer) -> None:
 
 
 def score(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The impressions to price.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A log, or OpenRTB bid requests, to price.")
+    ],
     auction: AuctionOption,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .csv.gz, .parquet or .jsonl.")],
     models: Annotated[Path | None, typer.Option(metavar="DIR", help="The models folder.")] = None,
@@ -29,35 +32,53 @@ def score(
     ] = None,
     risk: RiskOption = None,
     objective: ObjectiveOption = None,
+    write_back: Annotated[
+        bool,
+        typer.Option("--write-back", help="Write OpenRTB requests back with their floors set."),
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
     """Write each row of a file with its floor, failure rate, expected revenue and reason."""
     if (models is None) == (server is None):
         raise FloorcastError("give either --models DIR or --server HOST:PORT")
 
+    from floorcast.auctions.files import find_files
+    from floorcast.integrations.request_files import holds_bid_requests
     from floorcast.pricing.table import price_table
     from floorcast.settings import load_settings
     from floorcast.workflows import score as scoring
 
     settings = load_settings(config)
+    openrtb = holds_bid_requests(find_files([file])[0])
+    if write_back and not openrtb:
+        raise FloorcastError(f"{file}: --write-back needs OpenRTB bid requests")
     with ExitStack() as stack:
+        answer: Callable[[bytes], bytes]
         if models is not None:
             pricer = scoring.local_pricer(
                 models, settings, auction, lambda fault: typer.echo(f"Skipped {fault}", err=True)
             )
-            price = partial(price_table, pricer)
+            answer, price = pricer.answer, partial(price_table, pricer)
         else:
             from floorcast.workflows.remote import gateway_at, price_remotely
 
-            price = partial(price_remotely, stack.enter_context(gateway_at(str(server), settings)))
+            answer = stack.enter_context(gateway_at(str(server), settings))
+            price = partial(price_remotely, answer)
         show = stack.enter_context(progress_bar())
-        reasons = scoring.score(
-            file,
-            out,
-            lambda rows: price(rows, auction, risk, objective),
-            settings,
-            lambda rows: show("Scoring", rows, None),
-        )
+
+        def on_rows(rows: int) -> None:
+            show("Scoring", rows, None)
+
+        if openrtb:
+            from floorcast.workflows.score_openrtb import score_openrtb
+
+            reasons = score_openrtb(
+                file, out, answer, settings, auction, risk, objective, write_back, on_rows
+            )
+        else:
+            reasons = scoring.score(
+                file, out, lambda rows: price(rows, auction, risk, objective), settings, on_rows
+            )
     counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
     typer.echo(f"Wrote {reasons.total():,} floors to {out}" + (f" ({counts})" if counts else ""))
     if advice := scoring.fallback_advice(reasons):

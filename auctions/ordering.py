@@ -1,0 +1,46 @@
+"""Puts more rows than fit in memory in time order."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import polars as pl
+
+RUN_ROWS = 400_000
+ROW_GROUP = 20_000
+# Rows of one instant are shuffled, or they would come in the order of their files.
+TIE = "_tie"
+
+
+def in_time_order(chunks: Iterable[pl.DataFrame], folder: Path) -> Iterator[pl.DataFrame]:
+    """Reads every chunk before it yields one. Sorted runs wait in `folder`, which is new.
+
+    The chunks have the same columns, and a timestamp in every row.
+    """
+    folder.mkdir()
+    runs, marks = [], []
+    for number, run in enumerate(_in_runs(chunks)):
+        run = run.with_columns(pl.int_range(pl.len()).hash(number).alias(TIE))
+        run = run.sort("timestamp", TIE)
+        path = (folder / f"{number}.parquet").resolve()
+        run.write_parquet(path, compression="lz4", row_group_size=ROW_GROUP)
+        runs.append((path, run["timestamp"][0], run["timestamp"][-1]))
+        marks += run["timestamp"].gather_every(RUN_ROWS // 100 + 1).to_list()
+    # A mark stands for a hundredth of a run, so about a run lies between each cut and the next.
+    cuts = sorted(set(sorted(marks)[::100]))
+    for start, end in zip(cuts, [*cuts[1:], None], strict=False):
+        paths = [path for path, first, last in runs if last >= start and (not end or first < end)]
+        rows = pl.scan_parquet(paths, glob=False).filter(pl.col("timestamp") >= start)
+        rows = rows.filter(pl.col("timestamp") < end) if end else rows
+        yield rows.collect().sort("timestamp", TIE).drop(TIE)
+
+
+def _in_runs(chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    waiting: list[pl.DataFrame] = []
+    for chunk in chunks:
+        if chunk.height:
+            waiting.append(chunk)
+        if sum(map(len, waiting)) >= RUN_ROWS:
+            yield pl.concat(waiting)
+            waiting = []
+    if waiting:
+        yield pl.concat(waiting)

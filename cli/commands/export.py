@@ -1,0 +1,41 @@
+"""`floorcast export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from floorcast.cli.options import AuctionOption, ConfigOption, LogsArgument, RiskOption
+from floorcast.cli.progress import progress_bar
+
+
+def register(app: typer.Typer) -> None:
+    example = (
+        "Example: floorcast export prebid log.parquet --auction first --models saved_models "
+        "--risk 0.2 --out floors.json"
+    )
+    group = typer.Typer(no_args_is_help=True)
+    group.command(epilog=example)(prebid)
+    about = "Write floors in an ad platform's own format."
+    app.add_typer(group, name="export", help=about, epilog=example)
+
+
+def prebid(
+    logs: LogsArgument,
+    auction: AuctionOption,
+    out: Annotated[Path, typer.Option(metavar="FILE.json", help="The floors file.")],
+    models: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The models folder. Without it, the floors only explore."),
+    ] = None,
+    risk: RiskOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Condense a model and recent traffic into a Prebid floors file."""
+    from floorcast.integrations.prebid_export import export_prebid
+    from floorcast.settings import load_settings
+
+    with progress_bar() as show:
+        show("Choosing rules", 0, None)
+        exported = export_prebid(logs, load_settings(config), auction, models, risk, out)
+    typer.echo("\n".join(exported.lines()))
