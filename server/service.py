@@ -16,6 +16,7 @@ from floorcast.server.admission import LARGE_CALL_BYTES, Answer, ExpiredError, G
 from floorcast.server.counts import LATENCY_BOUNDS, Counts
 from floorcast.server.live import Live
 from floorcast.server.log import log_bug
+from floorcast.server.openrtb import OpenRtbDesk
 from floorcast.server.outcome_log import StorageError
 from floorcast.server.outcomes import OutcomeDesk
 from floorcast.server.streams import Streams
@@ -45,6 +46,7 @@ class FloorService:
             TF_SERVING_TURNS if serve.tf_serving else 1,
             lambda: live.pricer.settings.serve.max_backlog_ms,
         )
+        self._openrtb = OpenRtbDesk(live)
         self._outcomes = OutcomeDesk(live, counts, state_dir)
         self.streams = Streams(serve.max_streams, threads, lambda: counts.add("streams_refused"))
 
@@ -61,6 +63,7 @@ class FloorService:
 
         calls: list[tuple[str, Answer, Gate | None]] = [
             ("GetFloors", floors, self._gate),
+            ("GetOpenRtbFloors", self._openrtb.answer, self._gate),
             ("ReportOutcomes", self._outcomes.take, None),
         ]
         return {

@@ -15,7 +15,7 @@ Seconds = Annotated[float, Field(ge=0, le=2_000_000)]
 # A running gateway keeps the values that it started with.
 FIXED_AT_START = (
     "host", "port", "metrics_port", "workers", "tls", "tf_serving", "tf_serving_timeout_ms",
-    "max_message_bytes", "max_streams", "max_connection_age_seconds",
+    "max_message_bytes", "max_streams", "max_connection_age_seconds", "preload_openrtb",
 )  # fmt: skip
 
 
@@ -33,6 +33,7 @@ class Serve(Section):
     workers: int | None = Field(default=None, ge=1, le=256)
     tls: ServerTls | None = None
     log_dir: Path | None = None
+    preload_openrtb: bool = False
     tf_serving: str | None = Field(default=None, min_length=1)
     tf_serving_timeout_ms: Positive = 20
     max_message_bytes: Bytes = 4 * 2**20

@@ -1,0 +1,65 @@
+import math
+import os
+import signal
+
+import grpc
+import pytest
+
+from floorcast.client import FloorClient
+from floorcast.protos import floors_pb2 as pb
+from tests.gateway import PATIENCE, Gateway, eventually, floors_request
+
+REQUEST = floors_request(
+    impressions=[
+        {"id": "own", "current_floor": 0},
+        {"id": "default"},
+        {"id": "minimum", "current_floor": 0.2, "min_floor": 0.4},
+        {"id": "header", "current_floor": 0.2, "header_bids": [{"price": 0.9}, {"price": 0.3}]},
+    ]
+)
+
+
+def prices(answer):
+    return {floor.impression_id: floor.floor for floor in answer.floors}
+
+
+def test_a_stuck_or_dead_gateway_gives_the_same_fallback_floors(tmp_path, caplog):
+    with (
+        Gateway(tmp_path, tmp_path, "policy.default_floor = 0.1") as gateway,
+        FloorClient(gateway.address, timeout=0.05, default_floor=0.1) as client,
+    ):
+        assert client.wait_until_ready(PATIENCE)
+        live = client.get_floors(REQUEST, timeout=PATIENCE)
+        assert live.error is None
+        assert prices(live) == {"own": 0, "default": 0.1, "minimum": 0.4, "header": 0.9}
+
+        worker = gateway.events("no_model")[0]["pid"]
+        os.kill(worker, signal.SIGSTOP)
+        try:
+            stuck = [client.get_floors(REQUEST) for _ in range(3)][-1]
+        finally:
+            os.kill(worker, signal.SIGCONT)
+        assert stuck.error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+        assert prices(stuck) == prices(live) and len(caplog.records) == 1
+        assert not any(floor.arm or floor.reason for floor in stuck.floors)
+
+        gateway.stop()
+        dead = client.get_floors(REQUEST, timeout=PATIENCE)
+        assert dead.error.code() == grpc.StatusCode.UNAVAILABLE and prices(dead) == prices(live)
+        assert not client.wait_until_ready(0.05)
+        with pytest.raises(grpc.RpcError):
+            client.report_outcomes(pb.ReportOutcomesRequest(auction=1))
+
+        with Gateway(tmp_path, tmp_path, options=["--port", gateway.address.rpartition(":")[2]]):
+            eventually(lambda: client.get_floors(REQUEST).error is None)
+
+
+def test_a_refused_request_still_gets_a_usable_floor(tmp_path):
+    request = floors_request(impressions=[{"current_floor": math.nan, "min_floor": math.inf}])
+    with (
+        Gateway(tmp_path, tmp_path) as gateway,
+        FloorClient(gateway.address, timeout=PATIENCE, default_floor=0.1) as client,
+    ):
+        answer = client.get_floors(request)
+    assert answer.error.code() == grpc.StatusCode.INVALID_ARGUMENT
+    assert answer.floors[0].floor == 0.1

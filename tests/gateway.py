@@ -1,0 +1,126 @@
+"""Runs `floorcast serve` as a process of its own, and calls it over real sockets."""
+
+import threading
+import time
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+
+import grpc
+from prometheus_client.parser import text_string_to_metric_families
+
+from floorcast.protos.floors_pb2 import GetFloorsRequest
+from floorcast.protos.floors_pb2_grpc import FloorServiceStub
+from floorcast.server.local import LocalGateway
+
+PATIENCE = 60
+
+
+class Gateway(LocalGateway):
+    """On a free port, with its settings file and its state in `folder`. Use it in a `with`."""
+
+    def __init__(self, models, folder, settings=None, workers=1, options=()):
+        folder.mkdir(exist_ok=True)
+        self.config = folder / "floorcast.toml"
+        if settings is not None or not self.config.exists():
+            self.config.write_text(settings or "")
+        options = ["--config", self.config, "--workers", workers, *options]
+        super().__init__(models, folder / "state", options)
+        self._channels = []
+        self.stub = self.connect()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for channel in self._channels:
+            channel.close()
+        self.stop()
+        assert "Traceback" not in "".join(self.log), "".join(self.log)
+        assert not self.events("internal_error")
+
+    def channel(self):
+        """A connection of its own, which the kernel gives to any one worker."""
+        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_reconnect_backoff_ms", 200)]
+        self._channels.append(grpc.insecure_channel(self.address, options))
+        return self._channels[-1]
+
+    def connect(self):
+        return FloorServiceStub(self.channel())
+
+    def get(self, path):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with opener.open(self.metrics_url + path, timeout=PATIENCE) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, ""
+
+    def metric(self, name, **labels):
+        """The sum of the samples of `floorcast_<name>` that have these labels."""
+        return sum(
+            sample.value
+            for family in text_string_to_metric_families(self.get("/metrics")[1])
+            for sample in family.samples
+            if sample.name == f"floorcast_{name}" and labels.items() <= sample.labels.items()
+        )
+
+
+def eventually(check):
+    """The first true value of `check()`."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := check()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return value
+
+
+def refusal(call, request, **options):
+    """The status code and the message of a call that must fail."""
+    try:
+        call(request, **options)
+    except grpc.RpcError as error:
+        return error.code(), error.details()
+    raise AssertionError("the call succeeded")
+
+
+def floors_request(count=1, kind=GetFloorsRequest, **fields):
+    """A first-price request whose answer depends only on the model and the settings."""
+    impressions = [
+        {
+            "id": str(number),
+            "user": {"id": f"user-{number}", "country": "us", "device": "mobile", "os": "ios"},
+            "page": {"url": f"https://news.example/tech/{number}", "domain": "news.example"},
+            "placement": {"id": f"/1234/slot-{number % 20}", "size": "300x250"},
+            "context": {"timestamp": {"seconds": 1_700_000_000}},
+            "current_floor": 0.25,
+        }
+        for number in range(count)
+    ]
+    usual = {"auction": "AUCTION_FIRST_PRICE", "risk": 0.3, "dry_run": True}
+    return kind(**usual | {"impressions": impressions} | fields)
+
+
+@contextmanager
+def load(gateway, request, callers=3):
+    """Call without pause on several connections. Yields the lists of responses and of errors."""
+    responses, errors, done = [], [], threading.Event()
+
+    def call(stub):
+        while not done.is_set():
+            try:
+                responses.append(stub.GetFloors(request, timeout=PATIENCE))
+            except grpc.RpcError as error:
+                errors.append(error)
+                time.sleep(0.01)
+
+    threads = [threading.Thread(target=call, args=(gateway.connect(),)) for _ in range(callers)]
+    for thread in threads:
+        thread.start()
+    try:
+        eventually(lambda: len(responses) > 10 * callers)
+        yield responses, errors
+    finally:
+        done.set()
+        for thread in threads:
+            thread.join()

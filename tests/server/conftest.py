@@ -1,0 +1,41 @@
+import shutil
+
+import pytest
+
+from floorcast.auctions.kind import Auction
+from floorcast.auctions.market import Market
+from floorcast.auctions.simulator import simulate_chunks
+from floorcast.settings import Settings
+from tests.gateway import Gateway
+
+
+@pytest.fixture(scope="session")
+def market():
+    return Market(3)
+
+
+@pytest.fixture(scope="session")
+def trained(market, tmp_path_factory):
+    """Two first-price versions, with vocabularies of their own. The second saw doubled prices."""
+    from floorcast.training.train import train
+
+    folder = tmp_path_factory.mktemp("trained")
+    for rows, level in ((30_000, 1), (3_000, 2)):
+        log = simulate_chunks(market, Auction.FIRST, rows, price_level=level)
+        train(log, Auction.FIRST, folder, Settings())
+    return folder / "first_price"
+
+
+@pytest.fixture
+def models(trained, tmp_path):
+    """A folder with version 1, which the test may change."""
+    shutil.copytree(trained / "1", tmp_path / "models/first_price/1")
+    return tmp_path / "models"
+
+
+@pytest.fixture(scope="session")
+def gateway(trained, tmp_path_factory):
+    """Two workers with version 1, for tests that change nothing."""
+    settings = "pin.first = 1\nrates.EUR = 1.25\n[serve]\nmax_message_bytes = 1000000"
+    with Gateway(trained.parent, tmp_path_factory.mktemp("gateway"), settings, 2) as gateway:
+        yield gateway
