@@ -1,6 +1,6 @@
 """First-price revenue on the next simulated day, for each way that bidders respond to floors.
 
-    python -m benchmarks.first_price
+python -m benchmarks.first_price
 """
 
 import argparse

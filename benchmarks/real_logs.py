@@ -1,6 +1,6 @@
 """Pinball loss and failure rate of first-price floors on a later file with true top bids.
 
-    python -m benchmarks.real_logs TRAIN.csv TEST.csv
+python -m benchmarks.real_logs TRAIN.csv TEST.csv
 """
 
 import argparse

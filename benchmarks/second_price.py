@@ -1,6 +1,6 @@
 """Second-price revenue on the next simulated day, as a gain over no floor.
 
-    python -m benchmarks.second_price [--awkward-logs]
+python -m benchmarks.second_price [--awkward-logs]
 """
 
 import argparse

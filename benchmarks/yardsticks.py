@@ -34,7 +34,9 @@ class Day:
 
     def earned(self, floors: Floats | float) -> Floats:
         log = self.outcomes(floors)
-        return revenue(log["sold"].to_numpy(), log["price"].to_numpy(), self.traffic.best_header_bid)
+        return revenue(
+            log["sold"].to_numpy(), log["price"].to_numpy(), self.traffic.best_header_bid
+        )
 
     def failure_rate(self, floors: Floats) -> float:
         return 1 - self.outcomes(floors)["sold"].to_numpy().mean()
@@ -42,7 +44,9 @@ class Day:
     def best_fixed(self, groups: Codes, candidates: Floats = CANDIDATES[:161]) -> float:
         """Revenue of the best floor for each group, in hindsight. A header bid raises it."""
         header_bid = self.traffic.best_header_bid
-        totals = [np.bincount(groups, self.earned(np.maximum(each, header_bid))) for each in candidates]
+        totals = [
+            np.bincount(groups, self.earned(np.maximum(each, header_bid))) for each in candidates
+        ]
         return float(np.max(totals, axis=0).sum())
 
     def best_per_impression(self, draws: int = 300) -> float:
@@ -57,6 +61,8 @@ class Day:
             tops[rows, above_top] += 1
             seconds[rows, above_second] += 1
             second_sums[rows, above_second] += ranked[:, -2]
-        fails, second_below, lost = (each.cumsum(1)[:, :-1] for each in (tops, seconds, second_sums))
+        fails, second_below, lost = (
+            each.cumsum(1)[:, :-1] for each in (tops, seconds, second_sums)
+        )
         best = (CANDIDATES * (second_below - fails) - lost + header_bid * fails).argmax(axis=1)
         return float(self.earned(np.maximum(CANDIDATES[best], header_bid[:, 0])).sum())

@@ -34,7 +34,7 @@ def export(fit: Fit, name: str, data: Dataset, currency: str, draft: Path) -> No
 
     @tf.function(input_signature=signature, autograph=False)
     def serve(ids: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {OUTPUT_NAME: fit.calibration(network.predict(network.embed(ids)))}
+        return {OUTPUT_NAME: fit.curves(ids)}
 
     with silenced():
         tf.saved_model.save(saved, str(draft), signatures=serve)

@@ -8,6 +8,7 @@ import polars as pl
 import tensorflow as tf
 
 from floorcast.errors import ModelError
+from floorcast.pricing.manifest import Curve
 from floorcast.training.calibration import Calibration, calibrate
 from floorcast.training.dataset import Dataset
 from floorcast.training.network import Network
@@ -30,6 +31,13 @@ class Fit:
     validation_loss: float
     epochs: int
     rows_seen: int
+
+    def curves(self, ids: tf.Tensor) -> tf.Tensor:
+        curves = self.network.predict(self.network.embed(ids))
+        if Curve.REVENUE not in self.network.curves:
+            return self.calibration(curves)
+        top, revenue = tf.split(curves, 2, axis=1)
+        return tf.concat([self.calibration(top), revenue], axis=1)
 
 
 def fit(network: Network, data: Dataset, rng: np.random.Generator, progress: Progress) -> Fit:

@@ -39,7 +39,7 @@ class Hyperparameters(Section):
     learning_rate: Positive = 0.003
     embedding_learning_rate: Positive = 0.1
     # The precision of a Gaussian prior on each embedding, and on its last entry, the price shift.
-    embedding_l2: NonNegativeFloat = 30.0
+    embedding_l2: NonNegativeFloat = 100.0
     shift_l2: NonNegativeFloat = 10.0
     # The share of values that training replaces by their field's rare token.
     field_dropout: Share = 0.05
@@ -86,6 +86,10 @@ class Network(tf.Module):
     def successor(self, data: Dataset, rng: np.random.Generator) -> Self | None:
         """After training: an untrained network that suits the log better, if there is one."""
         return None
+
+    def is_convincing(self) -> bool:
+        """After a successor's training: whether to keep it."""
+        return True
 
     def embed(self, ids: tf.Tensor) -> tf.Tensor:
         return tf.gather(self.table, ids)

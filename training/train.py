@@ -86,7 +86,10 @@ def fit_recipe(
     rng = np.random.default_rng(seed)
     fitted = fit(recipe.network(data, auction, recipe.options, rng), data, rng, progress)
     successor = fitted.network.successor(data, rng)
-    return fitted if successor is None else fit(successor, data, rng, progress)
+    if successor is None:
+        return fitted
+    refitted = fit(successor, data, rng, progress)
+    return refitted if successor.is_convincing() else fitted
 
 
 def _counted(log: Iterable[pl.DataFrame], progress: Progress) -> Iterable[pl.DataFrame]:

@@ -10,6 +10,7 @@ from floorcast.auctions.kind import Auction
 from floorcast.pricing.manifest import Curve
 from floorcast.pricing.table import outcomes_of
 from floorcast.training.dataset import Dataset
+from floorcast.training.interpolation import interpolate
 from floorcast.training.models import response
 from floorcast.training.network import (
     Hyperparameters,
@@ -18,9 +19,11 @@ from floorcast.training.network import (
     Perceptron,
     Tensors,
     flattened,
+    seen_bids,
     summed_shift,
     variable,
 )
+from floorcast.training.price_grid import choose_grid
 
 LEAST_LIKELIHOOD = 1e-7
 
@@ -38,6 +41,7 @@ class FirstPriceLandscape(Network):
 
     Options = FirstPriceOptions
     supports_revenue = True
+    calibrated = True
 
     def __init__(
         self, data: Dataset, auction: Auction, options: FirstPriceOptions, rng: np.random.Generator
@@ -45,6 +49,11 @@ class FirstPriceLandscape(Network):
         super().__init__(data, auction, options, rng)
         self._truncated = data.wins_only
         self._responds = options.response == "on"
+        if self._responds:
+            rows = response.evened_out(data.sample)
+            self.grid = choose_grid(
+                seen_bids(auction, rows), rows["floor"].to_numpy(), options.prices
+            )
         smooth = self.grid.smooth_log_prices
         self._centres = tf.constant(
             (smooth[1:] + smooth[:-1]) / 2 - self.median_log_bid, tf.float32
@@ -54,7 +63,6 @@ class FirstPriceLandscape(Network):
         start = np.r_[np.log(np.diff(smooth)), 0.0, 0.0, -3.5]
         inputs = self.columns * (options.embedding_width + 1)
         self.layers = Perceptron(inputs, options.hidden_layers, start, rng)
-        self.calibrated = not self._responds
         if self._responds:
             self.curves = (Curve.TOP, Curve.REVENUE)
             self.supported_range = self.floors_tried
@@ -98,19 +106,23 @@ class FirstPriceLandscape(Network):
         )
 
     def successor(self, data: Dataset, rng: np.random.Generator) -> Self | None:
-        """A network of responding bidders, if prices follow floors more than chance explains."""
+        """A network of responding bidders, if bids seem to follow the floors."""
         if self.options.response != "auto" or data.wins_only:
             return None
-        by_style = []
+        ranks = []
         for rows in data.sample.iter_slices(8192):
-            masses = self._masses(self.embed(data.ids(rows)))
-            labels = response.labels(self.grid, outcomes_of(rows))
-            by_style.append(response.likelihoods(masses, masses @ self._cumulate, labels))
-        if not response.is_evident(np.concatenate(by_style) + LEAST_LIKELIHOOD):
+            sold, tick = rows["sold"].to_numpy(), self.grid.tick_down(rows["price"].fill_null(0))
+            floor = self.grid.tick_up(rows["floor"])
+            places = self.grid.place(np.where(sold, [tick, tick + 1], floor).T)
+            below = interpolate(self.predict(self.embed(data.ids(rows)))[:, 0], places).numpy()
+            ranks.append(below * np.column_stack([sold, np.ones(len(sold))]))
+        if not response.is_suspected(data.sample, *np.concatenate(ranks).T):
             return None
-        return type(self)(
-            data, self.auction, self.options.model_copy(update={"response": "on"}), rng
-        )
+        options = self.options.model_copy(update={"response": "on"})
+        return type(self)(data, self.auction, options, rng)
+
+    def is_convincing(self) -> bool:
+        return not self._responds or 1 - float(self._style_shares()[0]) >= response.LEAST_SHARE
 
     def _masses(self, embedded: tf.Tensor) -> tf.Tensor:
         """[rows, 1 + bins]: the chance of no bid, and of a top bid in each bin."""

@@ -12,6 +12,7 @@ There is one fixed style, and each of the others comes once for each reach.
 """
 
 import numpy as np
+import polars as pl
 import tensorflow as tf
 from numpy.typing import NDArray
 
@@ -26,8 +27,8 @@ OVERSHOOT = 0.1
 STARTING_SHARES = np.r_[0.5, np.full(3 * len(REACHES), 0.5 / (3 * len(REACHES)))]
 # Lets the shares, which have few steps to settle in, move faster than the other weights.
 LOGIT_SCALE = 5.0
-# The evidence needed: standard errors of gain in likelihood, and the gain for each row.
-LEAST_Z_SCORE, LEAST_GAIN = 5.0, 0.001
+# A response is looked for at this many standard errors, and believed at this share of top bidders.
+LEAST_Z_SCORE, LEAST_SHARE = 4.0, 0.25
 
 
 def labels(grid: PriceGrid, outcomes: Outcomes) -> Labels:
@@ -65,19 +66,21 @@ def likelihoods(masses: tf.Tensor, below: tf.Tensor, labels: Tensors) -> tf.Tens
     return tf.where(labels["sold"], tf.concat(sold, axis=1), tf.concat(unsold, axis=1))
 
 
-def is_evident(by_style: NDArray[np.float32]) -> bool:
-    """Whether some mix of styles explains the rows clearly better than fixed bids do.
+def is_suspected(rows: pl.DataFrame, low: Floats, high: Floats) -> bool:
+    """Whether bids ran higher than predicted where floors did, among like impressions.
 
-    The mix is fitted on half of the rows and judged on the others.
+    A model of fixed bids puts each row's top bid between the ranks `low` and `high`.
     """
-    ratios = by_style.astype(np.float64) / by_style[:, :1]
-    fitting, judging = ratios[::2], ratios[1::2]
-    shares = STARTING_SHARES
-    for _ in range(60):
-        shares = shares * (fitting.T @ (1 / (fitting @ shares))) / len(fitting)
-    gains = np.log(judging @ shares)
-    error = gains.std() / np.sqrt(len(gains))
-    return bool(gains.mean() > max(LEAST_Z_SCORE * error, LEAST_GAIN))
+    floor = pl.col("floor").rank() / pl.len()
+    lift = rows.select((floor - floor.mean()).over("#placement_id", "#header_bid")).to_series()
+    products = lift.to_numpy() * (low + high - 1)
+    return bool(products.sum() > LEAST_Z_SCORE * np.sqrt(products @ products))
+
+
+def evened_out(rows: pl.DataFrame) -> pl.DataFrame:
+    """Rows in which no floor is common. Responses to a usual floor look like pile-ups of bids."""
+    most = max(rows.height // 1000, 50)
+    return rows.filter(pl.int_range(pl.len()).over("floor") < most)
 
 
 def curve_matrix(grid: PriceGrid, shares: Floats) -> NDArray[np.float32]:
