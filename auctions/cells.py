@@ -41,7 +41,7 @@ def read_text(cells: pl.Series) -> pl.Series:
     if text.str.starts_with("'").any():
         text = text.str.replace(f"^'({FORMULA})", "${1}")
     # Data frames turn a column of whole numbers with gaps into 7.0, 8.0 and so on.
-    if text.str.ends_with(".0").all() and text.str.contains(r"^-?\d+\.0$").all():
+    if text.head(100).str.ends_with(".0").all() and text.str.contains(r"^-?\d+\.0$").all():
         text = text.str.strip_suffix(".0")
     return text
 

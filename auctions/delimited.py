@@ -29,17 +29,18 @@ def read_delimited(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:
     header = None
     for line, lines, block in read_blocks(path, quoted=True):
         if header is None:
-            if not block.strip():
+            if not block or block.isspace():
                 continue
             header, taken, offset = _find_header(path, block, wanted)
             line, lines, block = line + taken, lines - taken, block[offset:]
         table = _split_quickly(header, line, lines, block)
         if table is None:
             table = _split_carefully(header, line, block)
-        repeats_header = pl.all_horizontal(
-            pl.col(name).eq_missing(header.cells[at]) for name, at in header.positions.items()
-        )
-        yield table.filter(~repeats_header)
+        named = [(name, header.cells[at]) for name, at in header.positions.items()]
+        if (table[named[0][0]] == named[0][1]).any():
+            # Files that were joined end to end repeat their header.
+            table = table.filter(~pl.all_horizontal(pl.col(n).eq_missing(c) for n, c in named))
+        yield table
 
 
 def _find_header(path: Path, block: bytes, wanted: Wanted) -> tuple[Header, int, int]:
@@ -85,6 +86,7 @@ def _split_quickly(header: Header, line: int, lines: int, block: bytes) -> pl.Da
                 pl.when(pl.col(str(width)) != "").then(pl.lit(TOO_MANY_CELLS)).alias(FAULT),
             )
             .collect()
+            .rechunk()
         )
     except pl.exceptions.PolarsError:
         return None
@@ -92,11 +94,14 @@ def _split_quickly(header: Header, line: int, lines: int, block: bytes) -> pl.Da
         return None
     table = table.with_columns(pl.int_range(line, line + lines).alias(LINE))
     # A row with nothing in the wanted columns is still a row if it has something in the others.
-    first, *rest = (pl.col(name).fill_null("") for name in header.positions)
-    blank = pl.all_horizontal(first.str.strip_chars() == "", *(cell == "" for cell in rest))
-    if suspects := table.filter(blank)[LINE].to_list():
+    suspects = table
+    for name in header.positions:
+        suspects = suspects.filter(suspects[name].str.strip_chars().fill_null("") == "")
+        if suspects.is_empty():
+            break
+    else:
         texts, padding = block.split(b"\n"), f'{header.separator}" \t\r'.encode()
-        empty = [number for number in suspects if not texts[number - line].strip(padding)]
+        empty = [number for number in suspects[LINE] if not texts[number - line].strip(padding)]
         table = table.filter(~pl.col(LINE).is_in(empty))
     return table
 

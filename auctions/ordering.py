@@ -5,10 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-RUN_ROWS = 400_000
-ROW_GROUP = 20_000
-# Rows of one instant are shuffled, or they would come in the order of their files.
-TIE = "_tie"
+RUN_ROWS = 250_000
+ROW_GROUP = 10_000
 
 
 def in_time_order(chunks: Iterable[pl.DataFrame], folder: Path) -> Iterator[pl.DataFrame]:
@@ -19,8 +17,7 @@ def in_time_order(chunks: Iterable[pl.DataFrame], folder: Path) -> Iterator[pl.D
     folder.mkdir()
     runs, marks = [], []
     for number, run in enumerate(_in_runs(chunks)):
-        run = run.with_columns(pl.int_range(pl.len()).hash(number).alias(TIE))
-        run = run.sort("timestamp", TIE)
+        run = run.sort("timestamp", maintain_order=True)
         path = (folder / f"{number}.parquet").resolve()
         run.write_parquet(path, compression="lz4", row_group_size=ROW_GROUP)
         runs.append((path, run["timestamp"][0], run["timestamp"][-1]))
@@ -31,7 +28,8 @@ def in_time_order(chunks: Iterable[pl.DataFrame], folder: Path) -> Iterator[pl.D
         paths = [path for path, first, last in runs if last >= start and (not end or first < end)]
         rows = pl.scan_parquet(paths, glob=False).filter(pl.col("timestamp") >= start)
         rows = rows.filter(pl.col("timestamp") < end) if end else rows
-        yield rows.collect().sort("timestamp", TIE).drop(TIE)
+        # Rows of one instant are shuffled, or they would come in the order of their files.
+        yield rows.collect().sort("timestamp", pl.int_range(pl.len()).hash())
 
 
 def _in_runs(chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

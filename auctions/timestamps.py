@@ -4,7 +4,7 @@ import polars as pl
 
 UTC_TIME = pl.Datetime("us", "UTC")
 # These are read as they stand. Every other spelling is tidied first, which is slower.
-USUAL = [f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T -" for zone in ("%#z", "")]
+USUAL = ["%+", *(f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T -" for zone in ("%#z", ""))]
 # Unix times between these years are told from compact dates, and their unit by their size.
 EARLIEST, LATEST = 631_152_000, 4_102_444_800  # 1990 and 2100
 SPREADSHEET_EPOCH_DAYS = 25_569

@@ -1,18 +1,23 @@
 """Writes tables in the formats that the reader reads."""
 
 import gzip
+import itertools
 import re
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from queue import SimpleQueue
+from threading import Semaphore
 from typing import BinaryIO, cast
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from floorcast.auctions.files import format_of
 from floorcast.auctions.schema import FORMULA
 from floorcast.errors import FloorcastError
-from floorcast.storage.atomic import draft_in, replacing
+from floorcast.storage.atomic import replacing
 
 # The quickest level, since logs are large and the slower ones save little.
 GZIP_LEVEL = 1
@@ -26,6 +31,8 @@ def write_table(chunks: Iterable[pl.DataFrame], path: Path) -> int:
     kind = format_of(path)
     if kind is None or path.name.lower().endswith((".parquet.gz", ".pq.gz")):
         raise FloorcastError(f"{path}: the name must end in .csv, .csv.gz, .parquet or .jsonl")
+    if path.is_dir():
+        raise FloorcastError(f"{path}: is a folder; name a file")
     if kind == "parquet":
         return _write_parquet(_aligned(chunks, path), path)
     separator = "\t" if ".tsv" in path.name.lower()[-7:] else ","
@@ -43,8 +50,6 @@ def write_table(chunks: Iterable[pl.DataFrame], path: Path) -> int:
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
     """A stream, gzipped if the name says so, that replaces `path` if the block succeeds."""
-    if path.is_dir():
-        raise FloorcastError(f"{path}: is a folder; name a file")
     with replacing(path) as draft, draft.open("wb") as raw:
         if path.suffix.lower() != ".gz":
             yield raw
@@ -79,15 +84,28 @@ def _as_cells(chunk: pl.DataFrame) -> pl.DataFrame:
     return chunk.select(columns)
 
 
-def _write_parquet(chunks: Iterable[pl.DataFrame], path: Path) -> int:
-    # Polars cannot append to Parquet, so the chunks wait on disk and are then streamed into one.
-    with replacing(path) as draft, draft_in(path.parent) as waiting:
-        waiting.mkdir()
-        parts, rows = [], 0
-        for number, chunk in enumerate(chunks):
-            parts.append((waiting / f"{number}.parquet").resolve())
-            chunk.write_parquet(parts[-1], compression="lz4", statistics=False)
-            rows += chunk.height
-        table = pl.scan_parquet(parts, glob=False) if parts else pl.LazyFrame()
-        table.sink_parquet(draft)
+def _write_parquet(chunks: Iterator[pl.DataFrame], path: Path) -> int:
+    # Polars cannot append to Parquet, and pulls a stream itself. It does so in another thread, so
+    # that this one still hears signals.
+    first, rows = next(chunks, pl.DataFrame()), 0
+    waiting, room = SimpleQueue[pl.DataFrame | None](), Semaphore()
+
+    def pull(*_: object) -> Iterator[pl.DataFrame]:
+        while (chunk := waiting.get()) is not None:
+            room.release()
+            yield chunk
+
+    with replacing(path) as draft, ThreadPoolExecutor(1) as thread:
+        sink = thread.submit(register_io_source(pull, schema=first.schema).sink_parquet, draft)
+        sink.add_done_callback(lambda _: room.release())
+        try:
+            for chunk in itertools.chain([first], chunks):
+                room.acquire()
+                if sink.done():
+                    break
+                waiting.put(chunk)
+                rows += chunk.height
+        finally:
+            waiting.put(None)
+        sink.result()
     return rows

@@ -88,5 +88,7 @@ def canonical(column: str, value: str) -> str:
 
 
 def without_accents(name: str) -> str:
+    if name.isascii():
+        return name
     letters = unicodedata.normalize("NFKD", name)
     return "".join(letter for letter in letters if not unicodedata.combining(letter))

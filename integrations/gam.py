@@ -130,8 +130,10 @@ class _Import:
     def _read_cells(self, kind: Kind, table: pl.DataFrame, cells: CellReader) -> pl.DataFrame:
         time = "TimeUsec2" if "TimeUsec2" in table else "Time"
         absent = {name: pl.lit(None, pl.String) for name in COLUMNS if name not in table}
-        table = table.with_columns(pl.col(pl.String).exclude(FAULT).str.strip_chars(), **absent)
-        table = table.with_columns(pl.col(COLUMNS).cast(pl.String))
+        table = table.with_columns(**absent).with_columns(pl.col(COLUMNS).cast(pl.String))
+        table = table.with_columns(
+            pl.col("OrderId", "AdUnitId", "CustomTargeting").str.strip_chars()
+        )
         if kind is Kind.UNFILLED:
             table = cells.read_column(table, FILLED, like="sold")
             table = blame(table, FILLED, table[FILLED].is_null(), "is not true or false")

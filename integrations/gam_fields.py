@@ -21,21 +21,11 @@ ABSENT = ["", "0", "null", "Null", "NULL"]
 
 
 def targeted(key: str | None) -> pl.Expr:
-    """The first value of a targeting key. Ad Manager writes keys in lower case."""
+    """The first value of a targeting key, in whatever letter case."""
     if key is None:
         return pl.lit(None, pl.String)
-    return pl.coalesce(
-        _before(_after(pl.col(TARGETING), f";{spelling}="), ";")
-        for spelling in dict.fromkeys([key.lower(), key])
-    )
-
-
-def _before(text: pl.Expr, mark: str) -> pl.Expr:
-    return text.str.splitn(mark, 2).struct[0]
-
-
-def _after(text: pl.Expr, mark: str) -> pl.Expr:
-    return text.str.splitn(mark, 2).struct[1]
+    pair = pl.col(TARGETING).str.extract(f"(?i:;{pl.escape_regex(key)}=)[^;]*", 0)
+    return pair.str.slice(len(key) + 2)
 
 
 def header_bids(table: pl.DataFrame) -> pl.Series:
@@ -48,7 +38,7 @@ def header_bids(table: pl.DataFrame) -> pl.Series:
         .select(
             "index",
             best=pl.col("pair").str.starts_with(";hb_pb="),
-            bid=_after(pl.col("pair"), "=").cast(pl.Float64, strict=False),
+            bid=pl.col("pair").str.splitn("=", 2).struct[1].cast(pl.Float64, strict=False),
         )
         .filter(pl.col("bid").is_finite() & (pl.col("bid") > 0))
         .with_columns(own=pl.when(~pl.col("best")).then("bid"))
@@ -67,9 +57,9 @@ def describe(table: pl.DataFrame, gam: Gam) -> pl.DataFrame:
         return pl.when(~pl.col(name).is_in(ABSENT)).then(name)
 
     url = stated("RefererURL")
-    path = pl.coalesce(_after(url, "://"), url)
     table = table.with_columns(
-        site=_before(path, "/"), area=pl.col("Country") + "\n" + pl.col("Region")
+        site=url.str.extract("^(?:[^/]*//)?[^/?#]*", 0),
+        area=pl.col("Country") + "\n" + pl.col("Region"),
     )
 
     def each(name: str, spell: Callable[[str], str]) -> pl.Expr:
@@ -91,7 +81,7 @@ def describe(table: pl.DataFrame, gam: Gam) -> pl.DataFrame:
         device=each("DeviceCategory", partial(canonical, "device")),
         bandwidth=each("BandWidth", partial(canonical, "bandwidth")),
         domain=pl.coalesce(stated("MobileAppId"), each("site", host)),
-        page_url=_before(url, "?"),
+        page_url=url.str.extract("^[^?]*", 0),
         channel=targeted(gam.channel_key),
         section=targeted(gam.section_key),
         placement_id=pl.coalesce(

@@ -68,8 +68,7 @@ def region_code(country: str, region: str) -> str:
     """The ISO 3166-2 code without its country, for `New Jersey`, `US-NJ` or `NJ`."""
     country, region = canonical("country", country), region.strip().lower()
     region = region.removeprefix(f"{country}-")
-    name = region if region.isascii() else without_accents(region)
-    return _region_codes().get((country, name), region)
+    return _region_codes().get((country, without_accents(region)), region)
 
 
 @cache
