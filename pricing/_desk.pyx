@@ -158,6 +158,9 @@ cdef class Desk:
                 lower_curve = &landscape.second[0] if fact == SECOND_AT else &landscape.top[0]
                 upper_curve = &landscape.top[0] if fact == TOP_AT else &landscape.second[0]
                 low, high = self.grid.at(lower_curve, tick), self.grid.at(upper_curve, tick + 1)
+                if self.grid.bin_of(tick) == self.grid.size - 2:
+                    # The last bin stands for every higher price, so it says nothing finer.
+                    low, high = lower_curve[self.grid.size - 2], 1
             self.drift.learn(
                 impressions.hashes_of(row)[PLACEMENT], now, low, high, self.grid.log_spread(&landscape)
             )

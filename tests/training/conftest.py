@@ -1,0 +1,16 @@
+import pytest
+
+from floorcast.auctions.kind import Auction
+from floorcast.auctions.market import Market
+from floorcast.auctions.simulator import simulate
+from floorcast.settings import Settings
+from floorcast.training.train import train
+
+
+@pytest.fixture(scope="session", params=Auction)
+def landscape(request, tmp_path_factory):
+    """A model, and the day after the one that it learned from."""
+    auction, market = request.param, Market(5, hidden_spread=0.4)
+    log = simulate(market, auction, 40_000)
+    trained = train([log], auction, tmp_path_factory.mktemp("models"), Settings())
+    return trained.model, simulate(market, auction, 30_000, start_day=1)
