@@ -18,10 +18,12 @@ def settle(
     A bid of 0 or NaN is no bid, and a soft floor of 0 or NaN is none.
     """
     top = np.nan_to_num(np.asarray(top_bid, dtype=np.float64))
-    sold = (top > 0) & np.greater_equal(top, floor)
+    sold = (top > 0) & (top >= np.asarray(floor))
     if auction is Auction.FIRST:
         return sold, np.where(sold, top, 0.0)
-    price = np.fmax(np.fmax(second_bid, floor), np.minimum(top, soft_floor))
+    price = np.fmax(
+        np.fmax(np.asarray(second_bid), np.asarray(floor)), np.minimum(top, np.asarray(soft_floor))
+    )
     return sold, np.where(sold, price, 0.0)
 
 

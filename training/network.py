@@ -39,10 +39,10 @@ class Hyperparameters(Section):
     learning_rate: Positive = 0.003
     embedding_learning_rate: Positive = 0.1
     # The precision of a Gaussian prior on each embedding, and on its last entry, the price shift.
-    embedding_l2: NonNegativeFloat = 100.0
+    embedding_l2: NonNegativeFloat = 200.0
     shift_l2: NonNegativeFloat = 10.0
     # The share of values that training replaces by their field's rare token.
-    field_dropout: Share = 0.05
+    field_dropout: Share = 0.04
 
 
 class Network(tf.Module):
@@ -127,6 +127,15 @@ def summed_shift(embedded: tf.Tensor) -> tf.Tensor:
     picks = np.zeros(embedded.shape[1:], np.float32)
     picks[:, -1] = 1
     return flattened(embedded) @ picks.reshape(-1, 1)
+
+
+def given_a_sale(likelihood: tf.Tensor, sells: tf.Tensor) -> tf.Tensor:
+    """The likelihood of a row that would not be in the log had it gone unsold.
+
+    Such rows cannot show how often nothing sells. An exponent just under 1 settles that on the
+    lowest rate that fits them, and the bound keeps 0 / 0 from looking like a perfect fit.
+    """
+    return likelihood / tf.maximum(sells, 1e-3) ** 0.98
 
 
 def seen_bids(auction: Auction, rows: pl.DataFrame) -> Floats:

@@ -19,6 +19,7 @@ from floorcast.training.network import (
     Perceptron,
     Tensors,
     flattened,
+    given_a_sale,
     seen_bids,
     summed_shift,
     variable,
@@ -90,11 +91,10 @@ class FirstPriceLandscape(Network):
         below_floor = tf.clip_by_value(labels["floor"] - bins, 0, 1)
         at_price = tf.cast(tf.cast(labels["bin"], tf.float32) == bins, tf.float32)
         seen = tf.where(labels["sold"][:, None], at_price, below_floor)
-        loss = -tf.math.log(tf.reduce_sum(masses * seen, axis=1) + LEAST_LIKELIHOOD)
+        likelihood = tf.reduce_sum(masses * seen, axis=1)
         if self._truncated:
-            sells = tf.reduce_sum(masses * (1 - below_floor), axis=1) + LEAST_LIKELIHOOD
-            loss += tf.where(labels["floor"][:, 0] > 0, tf.math.log(sells), 0.0)
-        return tf.reduce_mean(loss)
+            likelihood = given_a_sale(likelihood, tf.reduce_sum(masses * (1 - below_floor), axis=1))
+        return -tf.reduce_mean(tf.math.log(likelihood + LEAST_LIKELIHOOD))
 
     def predict(self, embedded: tf.Tensor) -> tf.Tensor:
         to_curves = self._cumulate

@@ -23,6 +23,7 @@ from floorcast.training.network import (
     Perceptron,
     Tensors,
     flattened,
+    given_a_sale,
     summed_shift,
 )
 
@@ -96,7 +97,6 @@ class SecondPriceLandscape(Network):
         return {
             "places": np.stack(places, axis=1).astype(np.float32),
             "fact": facts.astype(np.int32),
-            "has_floor": outcomes.floor > 0,
             # An unsold row's top bid is left out: that a platform logged it may depend on the bid.
             "has_top_bid": (outcomes.top_bid > 0) & outcomes.sold & (facts != Fact.TOP_AT),
         }
@@ -111,15 +111,14 @@ class SecondPriceLandscape(Network):
                 tf.split(each, 2, axis=1) for each in order_curves(at_knots, *bidders)
             )
         )
-        loss = -tf.math.log(censored_likelihood(top, second, labels["fact"]) + LEAST_LIKELIHOOD)
-        if self._truncated or self._has_top_bids:
-            sells = tf.nn.relu(1 - top[:, 2]) + LEAST_LIKELIHOOD
+        likelihood = censored_likelihood(top, second, labels["fact"])
         if self._truncated:
-            loss += tf.where(labels["has_floor"], tf.math.log(sells), 0.0)
+            likelihood = given_a_sale(likelihood, 1 - top[:, 2])
+        loss = -tf.math.log(likelihood + LEAST_LIKELIHOOD)
         if self._has_top_bids:
-            # The top bid, given the sale that the first term has already counted.
-            mass = tf.nn.relu(top[:, -1] - top[:, -2]) + LEAST_LIKELIHOOD
-            loss -= tf.where(labels["has_top_bid"], tf.math.log(mass / sells), 0.0)
+            # The first term has already counted the sale.
+            of_top = given_a_sale(tf.nn.relu(top[:, -1] - top[:, -2]), 1 - top[:, 2])
+            loss -= tf.where(labels["has_top_bid"], tf.math.log(of_top + LEAST_LIKELIHOOD), 0.0)
         return tf.reduce_mean(loss)
 
     def predict(self, embedded: tf.Tensor) -> tf.Tensor:
