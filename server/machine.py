@@ -7,8 +7,8 @@ import math
 import os
 import shutil
 import socket
-import tempfile
 import time
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -75,10 +75,12 @@ def state_folder(models: Path, settings: Settings) -> Iterator[Path]:
             home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
             folder = _claim(chosen or Path(home, "floorcast"), name, stack)
         except (OSError, RuntimeError) as error:
-            if chosen:
-                raise
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory("-floorcast")))
-            advice = "set adaptation.state_dir to keep drift corrections over a restart"
+            # A read-only home or a full disk must not stop floors. Reports make this folder anew.
+            folder = Path(os.environ.get("TMPDIR", "/tmp"), f"floorcast-{uuid.uuid4().hex}")
+            with suppress(OSError):
+                folder.mkdir(0o700)
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            advice = "to keep drift corrections over a restart, set a writable adaptation.state_dir"
             log("state_is_temporary", "warning", cause=str(error), advice=advice)
         yield folder
 

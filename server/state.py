@@ -36,24 +36,25 @@ def locked(path: Path) -> Iterator[BinaryIO]:
 
 
 def _mapped(path: Path, size: int) -> mmap.mmap:
-    """The file's memory: zeros if it is new, and this process's own if it cannot be made."""
-    try:
-        with locked(path) as file:
-            if os.fstat(file.fileno()).st_size != size:
-                # Real zeros, not a hole: on a full disk, writing to a mapped hole is fatal.
-                file.truncate(0)
-                while missing := size - file.tell():
-                    file.write(bytes(min(missing, 2**16)))
-            os.utime(path)
-            return mmap.mmap(file.fileno(), size)
-    except OSError as error:
-        log("state_not_shared", "error", cause=f"{path}: {error.strerror}")
-        return mmap.mmap(-1, size)
+    """The file's memory, which is zeros if the file is new or damaged."""
+    with locked(path) as file:
+        if os.fstat(file.fileno()).st_size != size:
+            # Real zeros, not a hole: on a full disk, writing to a mapped hole is fatal.
+            file.truncate(0)
+            while missing := size - file.tell():
+                file.write(bytes(min(missing, 2**16)))
+        os.utime(path)
+        return mmap.mmap(file.fileno(), size)
 
 
 def shared_drift(state_dir: Path, model: Model, adaptation: Adaptation) -> Drift:
     prefix = f"drift-v{FORMAT_VERSION}-{model.manifest.auction}-"
-    memory = np.frombuffer(_mapped(state_dir / f"{prefix}{model.fingerprint}", 8 * STATE_DOUBLES))
+    path = state_dir / f"{prefix}{model.fingerprint}"
+    try:
+        memory = np.frombuffer(_mapped(path, 8 * STATE_DOUBLES))
+    except OSError as error:  # A full disk must not keep a model from serving.
+        log("drift_not_shared", "error", cause=f"{path}: {error.strerror}")
+        memory = np.zeros(STATE_DOUBLES)
     if not np.isfinite(memory).all():
         memory[:] = 0
     with suppress(OSError):  # Another worker may be pruning too.

@@ -44,7 +44,8 @@ def run_gateway(models: Path, config: Path | None, options: Mapping[str, object]
         listen(host, serve.metrics_port) as metrics_socket,
         state_folder(models, settings) as state_dir,
     ):
-        launch = Launch(join_address(host, port), models, state_dir, config, options, settings)
+        watched = config if config and config.is_file() else None  # A pipe can be read only once.
+        launch = Launch(join_address(host, port), models, state_dir, watched, options, settings)
         crew = Crew(launch, serve.workers or usable_cpus(), events)
         with serving_metrics(metrics_socket, crew.measure, crew.is_ready):
             event = None
@@ -184,7 +185,6 @@ class Worker:
 def _spawn(pipe: Connection) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "floorcast.server.worker", str(pipe.fileno())],
-        stdin=subprocess.DEVNULL,
         pass_fds=[pipe.fileno()],
         env={"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "NONE", **os.environ},
         # Ctrl-C then reaches only the supervisor, which passes it on.

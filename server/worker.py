@@ -101,6 +101,8 @@ def main(pipe: Connection) -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         gateway = Gateway(pipe.recv())
+    except EOFError:
+        os._exit(1)
     except FloorcastError as error:
         pipe.send(error)
         os._exit(1)

@@ -18,6 +18,7 @@ from floorcast.auctions.kind import Auction
 from floorcast.auctions.reader import load_log
 from floorcast.auctions.rules import settle
 from floorcast.features.messages import add_impressions
+from floorcast.pricing.store import load_model
 from floorcast.protos import floors_pb2 as pb
 from floorcast.server import outcome_log, state
 from floorcast.settings import Settings
@@ -211,6 +212,22 @@ def test_wins_alone_pause_adaptation(market, models, tmp_path):
             run_auctions(gateway.stub, market, rng, 300, 1, lambda outcome: outcome.sold)
         assert gateway.metric("adaptation_paused", auction="first") == 1
         assert gateway.metric("drift_factor", auction="first") < 1.1
+
+
+def test_damaged_or_unwritable_state_starts_afresh(trained, tmp_path):
+    model = load_model(trained / "1", Auction.FIRST)
+
+    def outcomes_in(folder):
+        drift = state.shared_drift(folder, model, Settings().adaptation)
+        drift.learn(0, 0, 0, 0.5, 1)
+        return drift.outcomes
+
+    assert [outcomes_in(tmp_path), outcomes_in(tmp_path)] == [1, 2]
+    (file,) = tmp_path.iterdir()
+    for damage in (b"\xff" * file.stat().st_size, b"cut short"):
+        file.write_bytes(damage)
+        assert outcomes_in(tmp_path) == 1
+    assert outcomes_in(tmp_path / "gone") == 1
 
 
 def test_files_rotate_by_hour_and_size(tmp_path, monkeypatch):

@@ -10,7 +10,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from floorcast.errors import FloorcastError
 from floorcast.protos import floors_pb2 as pb
-from floorcast.server import machine
+from floorcast.server import machine, supervisor
+from floorcast.server.messages import Launch
 from floorcast.settings import Settings
 from tests.commands import floorcast
 from tests.gateway import PATIENCE, Gateway, eventually, floors_request, load
@@ -81,6 +82,23 @@ def test_a_killed_worker_is_replaced_with_the_last_good_settings(models, tmp_pat
         assert responses[-1].floors[0].floor == 0.11
         assert gateway.metric("calls_total") > calls
         assert len(set(worker_ids(gateway))) == 2
+
+
+def test_a_stuck_worker_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr(supervisor, "SILENCE_SECONDS", 2)
+    launch, events = (
+        Launch("127.0.0.1:0", tmp_path, tmp_path, None, {}, Settings()),
+        queue.SimpleQueue(),
+    )
+    crew = supervisor.Crew(launch, 1, events)
+    try:
+        assert events.get() is None
+        stuck = crew.workers[0].process
+        stuck.send_signal(signal.SIGSTOP)
+        eventually(lambda: crew.workers[0].process is not stuck and crew.is_ready())
+        assert stuck.returncode == -signal.SIGKILL
+    finally:
+        crew.stop(signal.SIGINT)
 
 
 def test_no_worker_outlives_a_killed_supervisor(models, tmp_path):
