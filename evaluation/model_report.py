@@ -111,7 +111,7 @@ def _overrun(found: Evaluation, tolerance: float) -> list[str]:
 
 
 def _findings(found: Evaluation) -> list[str]:
-    counts, findings = found.counts, []
+    findings = []
     if revenue := found.revenue:
         over_none, over_single = (
             tables.gain(revenue.model, base)
@@ -126,6 +126,11 @@ def _findings(found: Evaluation) -> list[str]:
         findings += _promise_findings(found.calibration) + _overrun(found, NOTABLE)[:1]
     if not _gain(found) and (why := found.missing.get("Revenue of the model's floors")):
         findings.append(f"There is no verdict on revenue: {why}")
+    return findings + caveats(found)
+
+
+def caveats(found: Evaluation) -> list[str]:
+    counts, findings = found.counts, []
     if counts.before_training_ended:
         findings.append(
             f"{counts.before_training_ended:,} rows are older than the end of the training log. If "
@@ -133,7 +138,7 @@ def _findings(found: Evaluation) -> list[str]:
         )
     if counts.unfamiliar:
         findings.append(f"{counts.unfamiliar:,} rows of other media types were left out.")
-    return [*findings, f"From {counts.rows:,} impressions. ± marks a 95% confidence interval."]
+    return [*findings, f"Tested on {counts.rows:,} impressions. ± marks a 95% confidence interval."]
 
 
 def _promise_findings(calibration: Calibration) -> list[str]:

@@ -37,12 +37,12 @@ class PlacementSample:
     def add(self, log: pl.DataFrame) -> None:
         drawn = log.with_columns(ticket=self._rng.random(log.height))
         drawn = drawn.filter(pl.col("ticket") < self._highest)
-        self._kept = pl.concat([self._kept, drawn], how="diagonal")
+        # Text that is only filtered keeps alive all the text of the chunk that it came from.
+        copied = drawn.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue()
+        self._kept = pl.concat([self._kept, pl.read_ipc(copied)], how="diagonal")
         if self._kept.height > 2 * SAMPLE_ROWS:
             self._highest /= 2
-            kept = self._kept.filter(pl.col("ticket") < self._highest)
-            # Text that is only filtered keeps the buffers of the chunk that it came from.
-            self._kept = pl.read_ipc(kept.write_ipc(None, compat_level=pl.CompatLevel.oldest()))
+            self._kept = self._kept.filter(pl.col("ticket") < self._highest).rechunk()
 
     def curves(self, pricer: Pricer, auction: Auction) -> list[PlacementCurves]:
         sample, unnamed = self._kept, pl.lit("all impressions")

@@ -9,6 +9,13 @@ from floorcast.auctions.kind import Auction
 from floorcast.errors import FloorcastError
 from floorcast.settings import describe_invalid
 from floorcast.settings.train import Train
+from floorcast.training.models import (
+    lower_bounds,
+    normal_errors,
+    objective_variables,
+    price_only,
+    survival,
+)
 from floorcast.training.models.landscape_first import FirstPriceLandscape
 from floorcast.training.models.landscape_second import SecondPriceLandscape
 from floorcast.training.network import Hyperparameters, Network
@@ -16,11 +23,28 @@ from floorcast.training.network import Hyperparameters, Network
 NETWORKS: dict[Auction, dict[str, type[Network]]] = {
     Auction.FIRST: {
         "landscape": FirstPriceLandscape,
+        "qd-cox": lower_bounds.QualityCox,
+        "qd": lower_bounds.Quality,
+        "mve": normal_errors.MeanVariance,
+        "bootstrap": normal_errors.Bootstrap,
+        "lube": lower_bounds.Lube,
     },
     Auction.SECOND: {
         "landscape": SecondPriceLandscape,
+        "ps": survival.Survival,
+        "ps-f": survival.FactorisedSurvival,
+        "ps-fhb": survival.HeaderSurvival,
+        "ps-nhb": survival.DeepSurvival,
+        "kaplan-meier": price_only.KaplanMeier,
+        "observed-reserve": price_only.ObservedReserve,
+        "ov-linear": objective_variables.LinearObjective,
+        "ov-net": objective_variables.NetObjective,
     },
 }
+# `compare` runs these only when they are named.
+SLOW = ("bootstrap", "lube")
+# These choose a floor but have no failure rate for it, so they are compared and never served.
+FLOORS_ONLY = ("ov-linear", "ov-net")
 
 
 class Recipe(NamedTuple):
@@ -29,7 +53,7 @@ class Recipe(NamedTuple):
     options: Hyperparameters
 
 
-def recipe_for(model: str, auction: Auction, settings: Train) -> Recipe:
+def recipe_for(model: str, auction: Auction, settings: Train, to_serve: bool = True) -> Recipe:
     """`model` is a name, with any TOML keys after a colon: `landscape:prices=64,patience=3`."""
     name, _, keys = model.partition(":")
     for unknown in settings.models.keys() - {name for each in NETWORKS.values() for name in each}:
@@ -37,6 +61,8 @@ def recipe_for(model: str, auction: Auction, settings: Train) -> Recipe:
     if name not in NETWORKS[auction]:
         known = ", ".join(NETWORKS[auction])
         raise FloorcastError(f"there is no {auction}-price model {name!r}; choose from {known}")
+    if to_serve and name in FLOORS_ONLY:
+        raise FloorcastError(f"{name} has no failure rates to serve; use it in `floorcast compare`")
     network = NETWORKS[auction][name]
     try:
         overrides: dict[str, Any] = tomllib.loads(f"keys = {{{keys}}}")["keys"]

@@ -1,0 +1,65 @@
+"""`floorcast compare`."""
+
+from typing import Annotated
+
+import typer
+
+from floorcast.cli.options import (
+    AuctionOption,
+    ConfigOption,
+    JsonOption,
+    LogsArgument,
+    ReportOption,
+    SeedOption,
+)
+from floorcast.cli.progress import progress_bar
+
+
+def register(app: typer.Typer) -> None:
+    example = "floorcast compare log.csv --auction second --model landscape --model ps:shape=2"
+    app.command(epilog=f"Example: {example}")(compare)
+
+
+def compare(
+    logs: LogsArgument,
+    auction: AuctionOption,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="A model, with any settings. Repeat it. By default, the quick ones.",
+        ),
+    ] = None,
+    test_share: Annotated[
+        float, typer.Option(min=0.01, max=0.9, help="The latest share of the log, to test on.")
+    ] = 0.2,
+    seed: SeedOption = 0,
+    report: ReportOption = None,
+    json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Train several models on the earlier part of a log, and rank them on the later part."""
+    import orjson
+
+    from floorcast.auctions.reader import Needs, Skipped, read_log
+    from floorcast.cli.tables import print_results
+    from floorcast.evaluation.comparison import report_on_comparison
+    from floorcast.settings import load_settings
+
+    settings, skipped = load_settings(config), Skipped()
+    needs = Needs.OUTCOMES_OR_TRUE_BIDS
+    log = read_log(logs, settings, auction=auction, needs=needs, skipped=skipped)
+    with progress_bar() as show:
+        from floorcast.workflows import compare as comparing
+
+        found = comparing.compare(log, auction, settings, model or (), test_share, seed, show)
+    for line in skipped.lines():
+        typer.echo(line, err=True)
+    if json:
+        typer.echo(orjson.dumps(found, option=orjson.OPT_INDENT_2))
+    else:
+        told = report_on_comparison(found)
+        print_results(told.verdict, told.tables, told.findings)
+    if report:
+        comparing.write_report(found, report)
+        typer.echo(f"Wrote {report}", err=True)

@@ -1,0 +1,74 @@
+"""The second-price baselines of Kalra (2021), section 3.3.4: one curve for every impression."""
+
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+import tensorflow as tf
+from numpy.typing import NDArray
+from pydantic import PositiveInt
+from scipy.optimize import minimize
+from scipy.special import expit
+from scipy.stats import CensoredData, ecdf
+
+from floorcast.auctions.kind import Auction
+from floorcast.pricing.evidence import Floats
+from floorcast.training.dataset import Dataset
+from floorcast.training.models.survival import censoring_prices, closed, require_unsold_rows
+from floorcast.training.network import Hyperparameters, Labels, Network, Tensors, summed_shift
+
+EDGE = 1e-6
+
+
+class PriceOnlyOptions(Hyperparameters):
+    max_epochs: PositiveInt | None = 1
+
+
+class PriceOnly(Network):
+    """Fitted at once, to the sample of the log. The training loop only measures it."""
+
+    Options: ClassVar[type[Hyperparameters]] = PriceOnlyOptions
+
+    def __init__(
+        self, data: Dataset, auction: Auction, options: PriceOnlyOptions, rng: np.random.Generator
+    ) -> None:
+        super().__init__(data, auction, options, rng)
+        require_unsold_rows(data)
+        failed = ~data.sample["sold"].to_numpy()
+        self._curve = self.fit_curve(censoring_prices(data.sample), failed, self.grid.prices)
+
+    @staticmethod
+    def fit_curve(prices: Floats, failed: NDArray[np.bool_], at: Floats) -> Floats:
+        raise NotImplementedError
+
+    def labels(self, rows: pl.DataFrame) -> Labels:
+        fails = np.interp(censoring_prices(rows), self.grid.prices, self._curve)
+        return {"likelihood": np.where(rows["sold"], 1 - fails, fails).astype(np.float32)}
+
+    def loss(self, embedded: tf.Tensor, labels: Tensors) -> tf.Tensor:
+        return -tf.reduce_mean(tf.math.log(labels["likelihood"] + EDGE))
+
+    def predict(self, embedded: tf.Tensor) -> tf.Tensor:
+        return closed(0 * summed_shift(embedded) + self._curve.astype(np.float32))
+
+
+class KaplanMeier(PriceOnly):
+    @staticmethod
+    def fit_curve(prices: Floats, failed: NDArray[np.bool_], at: Floats) -> Floats:
+        """An unsold row is an event at its floor, and a sale is censored at its price."""
+        return np.asarray(ecdf(CensoredData.right_censored(prices, ~failed)).cdf.evaluate(at))
+
+
+class ObservedReserve(PriceOnly):
+    @staticmethod
+    def fit_curve(prices: Floats, failed: NDArray[np.bool_], at: Floats) -> Floats:
+        """Logistic regression on the price. A curve must rise, so the slope is at least 0."""
+        unit = max(prices.mean(), EDGE)
+        inputs = np.column_stack([prices / unit, np.ones(len(prices))])
+
+        def loss(fitted: Floats) -> tuple[float, Floats]:
+            odds = inputs @ fitted
+            return np.logaddexp(0, odds).sum() - odds[failed].sum(), (expit(odds) - failed) @ inputs
+
+        slope, intercept = minimize(loss, [0, 0], jac=True, bounds=[(0, None), (-20, 20)]).x
+        return np.asarray(expit(slope * at / unit + intercept))

@@ -1,0 +1,107 @@
+"""Splits a log by time, trains several models on the earlier part and ranks them on the later."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from floorcast.auctions.kind import Auction
+from floorcast.errors import FloorcastError, ModelError
+from floorcast.evaluation.bids import has_outcome
+from floorcast.evaluation.comparison import Comparison, rank, report_on_comparison
+from floorcast.evaluation.page import write_page
+from floorcast.evaluation.results import Evaluation
+from floorcast.evaluation.scorecard import Scorecard
+from floorcast.settings import Settings
+from floorcast.training.catalogue import FLOORS_ONLY, NETWORKS, SLOW, recipe_for
+from floorcast.training.dataset import gather
+from floorcast.training.in_memory import model_in_memory
+from floorcast.training.loop import Progress
+from floorcast.training.train import fit_recipe, no_progress
+
+# The time of the split is found among at most this many rows, spread evenly.
+TIMED_ROWS = 1_000_000
+
+
+def compare(
+    log: Iterable[pl.DataFrame],
+    auction: Auction,
+    settings: Settings,
+    models: Sequence[str] = (),
+    test_share: float = 0.2,
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> Comparison:
+    """With no `models`, all but the slow ones are tried, and those that the log cannot train are
+    left out."""
+    names = models or [name for name in NETWORKS[auction] if name not in SLOW]
+    recipes = {name: recipe_for(name, auction, settings.train, to_serve=False) for name in names}
+    evaluations: list[Evaluation] = []
+    left_out: dict[str, str] = {}
+    with tempfile.TemporaryDirectory("-floorcast", dir=settings.train.scratch_dir) as scratch:
+        split = Split(log, test_share, Path(scratch), progress)
+        data = gather(split.rows(later=False), settings.train, Path(scratch), seed)
+        for name, recipe in recipes.items():
+
+            def show(stage: str, done: float, total: float | None, name: str = name) -> None:
+                progress(f"{name}: {stage}", done, total)
+
+            try:
+                fitted = fit_recipe(recipe, data, auction, seed, show)
+            except ModelError as error:
+                if models or not evaluations:
+                    raise ModelError(f"{name}: {error}") from None
+                left_out[name] = str(error)
+                continue
+            show("Scoring", 0, None)
+            model = model_in_memory(fitted, name, data, settings.currency)
+            scorecard = Scorecard(model, settings, floors_only=recipe.name in FLOORS_ONLY)
+            for chunk in split.rows(later=True):
+                scorecard.add(chunk)
+            evaluations.append(scorecard.result())
+    return rank(evaluations, data.rows, left_out)
+
+
+def write_report(comparison: Comparison, path: Path) -> None:
+    """Write the results as one self-contained HTML file."""
+    write_page(path, *report_on_comparison(comparison))
+
+
+class Split:
+    """A log kept on disk and cut in time. Rows of one time, or of none, keep the log's order.
+
+    Rows with no outcome cannot be trained on, so they all count as later.
+    """
+
+    def __init__(
+        self, log: Iterable[pl.DataFrame], test_share: float, scratch: Path, progress: Progress
+    ) -> None:
+        self._parts: list[Path] = []
+        timed, stride, rows = pl.DataFrame(), 1, 0
+        for chunk in log:
+            time = pl.col("timestamp").dt.epoch("us") if "timestamp" in chunk else pl.lit(None)
+            chunk = chunk.with_columns(
+                _time=time.cast(pl.Int64).fill_null(0), _row=pl.int_range(rows, rows + chunk.height)
+            )
+            self._parts.append(scratch / f"log-{len(self._parts)}.parquet")
+            chunk.write_parquet(self._parts[-1], compression="lz4", statistics=False)
+            times = chunk.filter(has_outcome(chunk)).select("_time", "_row")
+            stride *= 2 if timed.height > TIMED_ROWS else 1
+            timed = pl.concat([timed, times], how="diagonal").filter(pl.col("_row") % stride == 0)
+            progress("Reading", rows := rows + chunk.height, None)
+        if timed.is_empty():
+            raise FloorcastError(
+                "no row has a floor and an outcome, so there is nothing to train on"
+            )
+        first_later = min(round(timed.height * (1 - test_share)), timed.height - 1)
+        self._cut = timed.sort("_time", "_row").row(first_later)
+
+    def rows(self, later: bool) -> Iterator[pl.DataFrame]:
+        (time, row), own = self._cut, pl.col("_time")
+        after = (own > time) | ((own == time) & (pl.col("_row") >= row))
+        for part in self._parts:
+            chunk = pl.read_parquet(part, glob=False)
+            chunk = chunk.filter((after | ~has_outcome(chunk)) == later)
+            if chunk.height:
+                yield chunk.drop("_time", "_row")
