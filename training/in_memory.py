@@ -17,12 +17,7 @@ BATCH_ROWS = 2048
 
 class NetworkEngine:
     def __init__(self, fit: Fit) -> None:
-        network = fit.network
-        self._run = tf.function(
-            lambda ids: fit.calibration(network.predict(network.embed(ids))),
-            jit_compile=True,
-            autograph=False,
-        )
+        self._run = tf.function(fit.curves, jit_compile=True, autograph=False)
 
     def curves(self, ids: Ids, time_remaining: TimeRemaining | None = None) -> Curves:
         # One size of batch is compiled once.

@@ -25,6 +25,7 @@ TAIL = 4.0
 # The curve is a table with this many steps between two bounds, and this many in each tail.
 STEPS, TAIL_STEPS = 128, 2048
 LEAST_GAP = 0.01
+STRATA = 8
 
 
 class BoundOptions(TowerOptions):
@@ -44,10 +45,12 @@ class BoundOptions(TowerOptions):
 
 class QualityOptions(BoundOptions):
     # The dissertation's lambda.
-    coverage_weight: Positive = 0.01
+    coverage_weight: Positive = 0.1
 
 
 class QualityCoxOptions(QualityOptions):
+    # Calibration restores the coverage that a gentle penalty gives up for steadier bounds.
+    coverage_weight: Positive = 0.01
     # The dissertation's mu.
     cox_weight: NonNegativeFloat = 0.01
     # Standard errors added to each failure rate, so that a risk is a limit and not an average.
@@ -56,7 +59,7 @@ class QualityCoxOptions(QualityOptions):
 
 class LubeOptions(BoundOptions):
     # The dissertation's eta.
-    penalty_growth: Positive = 10.0
+    penalty_growth: Positive = 5.0
 
 
 class LowerBounds(Network):
@@ -85,7 +88,7 @@ class LowerBounds(Network):
         return {"sold": sold, "log_price": self._log_price(price)}
 
     def predict(self, embedded: tf.Tensor) -> tf.Tensor:
-        places = self._places(embedded, self._log_price(self.grid.prices)[None, :])
+        places = self._places(self._heads(embedded)[0], self._log_price(self.grid.prices)[None, :])
         return closed(tf.gather(self.rates, places))
 
     def _heads(self, embedded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -98,9 +101,8 @@ class LowerBounds(Network):
         spread = (softplus(outputs) + LEAST_GAP) @ sums
         return outputs[:, :1] + shift + spread, outputs[:, -1] - shift[:, 0]
 
-    def _places(self, embedded: tf.Tensor, log_prices: np.ndarray) -> tf.Tensor:
+    def _places(self, bounds: tf.Tensor, log_prices: np.ndarray) -> tf.Tensor:
         """How many steps each price is along its row's bounds, rounded up."""
-        bounds, _ = self._heads(embedded)
         starts = tf.concat([bounds[:, :1] - TAIL, bounds], axis=1)
         ends = tf.concat([bounds, bounds[:, -1:] + TAIL], axis=1)
         shares = (log_prices[:, None, :] - starts[:, :, None]) / (ends - starts)[:, :, None]
@@ -143,12 +145,19 @@ class QualityCox(Quality):
 
     def successor(self, data: Dataset, rng: np.random.Generator) -> Self | None:
         """Replace the heads' risks, which are among sales, by failure rates among all rows."""
-        places = []
+        parts = []
         for rows in data.held_out.iter_slices(8192):
-            log_prices = self.labels(rows)["log_price"][:, None]
-            places.append(self._places(self.embed(data.ids(rows)), log_prices)[:, 0])
+            bounds, _ = self._heads(self.embed(data.ids(rows)))
+            own = self._places(bounds, self.labels(rows)["log_price"][:, None])
+            parts.append((own[:, 0], bounds[:, self._middle]))
+        places, levels = map(np.concatenate, zip(*parts, strict=True))
         sold, size = data.held_out["sold"].to_numpy(), self.rates.shape[0]
-        self.rates.assign(share_below(np.concatenate(places), sold, size, self.options.caution))
+        # Cheap impressions are censored more and their bounds overshoot more, so one estimate for
+        # all would understate failures.
+        strata = np.array_split(np.argsort(levels, kind="stable"), STRATA)
+        below, variance = np.mean([share_below(places[s], sold[s], size) for s in strata], axis=0)
+        cautious = below + self.options.caution * np.sqrt(variance / STRATA)
+        self.rates.assign(np.maximum.accumulate(cautious.clip(max=1)))
         return None
 
 
@@ -199,9 +208,9 @@ def cox_loss(hazard: tf.Tensor, labels: Tensors) -> tf.Tensor:
 
 
 def share_below(
-    places: NDArray[np.int32], sold: NDArray[np.bool_], size: int, caution: float
-) -> Floats:
-    """P(the top bid's place < p) for each p, plus `caution` of Greenwood's standard errors.
+    places: NDArray[np.int32], sold: NDArray[np.bool_], size: int
+) -> tuple[Floats, Floats]:
+    """P(the top bid's place < p) for each p, and Greenwood's variance of that estimate.
 
     An unsold row shows only its floor's place. That is left censoring, so this is Kaplan and
     Meier's estimate from the highest place down.
@@ -210,8 +219,7 @@ def share_below(
     at_or_below = np.maximum(np.bincount(places, minlength=size).cumsum(), 1)
     below = np.cumprod((1 - sales / at_or_below)[::-1])[::-1]
     terms = sales / at_or_below / np.maximum(at_or_below - sales, 1)
-    cautious = below * (1 + caution * np.sqrt(np.cumsum(terms[::-1])[::-1]))
-    return np.asarray(np.maximum.accumulate(cautious.clip(max=1)))
+    return below, below**2 * np.cumsum(terms[::-1])[::-1]
 
 
 def _coverage(bounds: tf.Tensor, labels: Tensors, sharpness: float) -> tuple[tf.Tensor, tf.Tensor]:

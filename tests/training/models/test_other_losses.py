@@ -127,11 +127,11 @@ def test_left_censored_calibration(rng):
     fitted = KaplanMeierFitter().fit_left_censoring(places, sold).cumulative_density_.iloc[:, 0]
     at = np.arange(4, 38, 2)
     # Lifelines gives P(top <= p), at the times that it saw.
-    below = lower_bounds.share_below(places, sold, 42, 0)
+    below, variance = lower_bounds.share_below(places, sold, 42)
     assert below[at + 1] == pytest.approx([fitted.asof(each) for each in at])
     reflected = stats.ecdf(stats.CensoredData.right_censored(-places, ~sold)).sf
     upper = reflected.confidence_interval(1 - 2 * stats.norm.sf(2)).high.evaluate(-at[3:-3])
-    assert lower_bounds.share_below(places, sold, 42, 2)[at[3:-3]] == pytest.approx(upper)
+    assert (below + 2 * np.sqrt(variance))[at[3:-3]] == pytest.approx(upper)
 
 
 def test_normal_and_bootstrap_losses(rng):
