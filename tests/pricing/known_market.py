@@ -28,7 +28,7 @@ class KnownMarket:
         below = np.r_[no_bid, np.cumsum(one)][TICKS]
         self.auction = auction
         self.at_knots = np.array([below**2, 1 - (1 - below) ** 2], np.float32)
-        # The chance of each cent under curves that are straight between the knots. Cent 0 is no bid.
+        # The chance of each cent, with curves straight between knots. Cent 0 is no bid.
         self.top, self.second = (
             np.diff(np.r_[0, np.interp(np.arange(1, TICKS[-1] + 1), TICKS, curve)])
             for curve in self.at_knots.astype(float)
@@ -53,7 +53,7 @@ class KnownMarket:
         return Pricer(Settings(**settings), {self.auction: model}, paused, drifts, tallies)
 
     def auctions(self):
-        """Top bid, second bid and chance, with both bids at the same rank so that they are ordered."""
+        """Top bid, second bid and chance. The two share a rank, which keeps them in order."""
         top, second = np.cumsum(self.top), np.cumsum(self.second)
         ranks = np.unique(np.r_[0, top, second].clip(0, min(top[-1], second[-1])))
         middle = (ranks[1:] + ranks[:-1]) / 2

@@ -25,7 +25,8 @@ def test_names_the_key_at_fault(tmp_path, text, message):
 
 
 def test_reads_a_file_as_an_editor_saves_it(tmp_path):
-    text = "\ufeffcurrency = 'eur'\r\n[rates]\r\nusd = 0.9\r\n[[policy.rules]]\r\nplacement_id = 12\r\n"
+    text = "\ufeffcurrency = 'eur'\r\n[rates]\r\nusd = 0.9\r\n"
+    text += "[[policy.rules]]\r\nplacement_id = 12\r\n"
     (tmp_path / "good.toml").write_bytes(text.encode())
     settings = load_settings(tmp_path / "good.toml")
     assert settings.all_rates() == {"EUR": 1, "USD": 0.9}

@@ -1,0 +1,95 @@
+"""How well reported outcomes correct a stale model.
+
+python -m benchmarks.drift              # simulated jumps in price, over gRPC
+python -m benchmarks.drift --log LOG    # a first-price log, in time order
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.ad_platform import failure_gap, platform_on
+from benchmarks.models import pricer_from
+from benchmarks.yardsticks import Day
+from floorcast.auctions.kind import Auction
+from floorcast.auctions.market import Market
+from floorcast.auctions.reader import load_log
+from floorcast.auctions.simulator import simulate_chunks
+from floorcast.features.table import impressions_of
+from floorcast.online._drift import STATE_DOUBLES, Drift
+from floorcast.pricing.pricer import Pricer
+from floorcast.pricing.table import outcomes_of, price_table
+from floorcast.settings import Settings
+from floorcast.training.train import train
+
+HEARD, JUDGED, BATCH, RISK = 2000, 60_000, 100, 0.3
+
+
+def simulated(market, auction, rows, models):
+    stale = train(simulate_chunks(market, auction, rows), auction, models, Settings()).model
+    stale = Pricer(Settings(), {auction: stale})
+    for level in (0.6, 1.0, 1.4):
+        day = Day.draw(market, auction, HEARD + JUDGED, 1, level)
+        later, risk = slice(HEARD, HEARD + JUDGED), RISK if auction is Auction.FIRST else None
+        with platform_on(models) as platform:
+            before = platform.run(day, later, 1000, RISK, report=False)
+            platform.run(day, slice(0, HEARD), BATCH, risk)
+            after = platform.run(day, later, 1000, RISK, report=False)
+            adapted = platform.run(day, later, 5 * BATCH) if auction is Auction.SECOND else None
+        print(
+            f"{auction} price, bids x{level}: real minus promised failure rate "
+            f"{failure_gap(before):+.3f} at first, {failure_gap(after):+.3f} after {HEARD}",
+            flush=True,
+        )
+        if adapted is None:
+            continue
+
+        def earned(pricer, day=day, later=later):
+            floors = price_table(pricer, day.traffic.impressions, auction)["recommended_floor"]
+            return day.earned(floors.to_numpy())[later].sum()
+
+        unadapted = earned(stale)
+        gain = adapted["revenue"].sum() - unadapted
+        print(f"  revenue {gain / unadapted:+.2%} against the stale model", flush=True)
+        if level != 1:
+            log = simulate_chunks(market, auction, rows, price_level=level)
+            lost = earned(pricer_from(log, auction)) - unadapted
+            print(f"  a retrained one gains {lost / unadapted:+.2%}: {gain / lost:.0%} recovered")
+
+
+def replayed(path):
+    """Train on the first half. Predict each batch of the rest, and then learn from it."""
+    auction, log = Auction.FIRST, load_log([path], Settings()).sort("timestamp")
+    stale = pricer_from([log[: log.height // 2]], auction)
+    drift = Drift(np.zeros(STATE_DOUBLES), 2.0, 3600)
+    adapting = Pricer(Settings(), {auction: stale.desks[auction].model}, drifts={auction: drift})
+    later = log[log.height // 2 :]
+    for name, pricer in (("stale", stale), ("adapting", adapting)):
+        promised = []
+        for rows in later.iter_slices(20):
+            promised += price_table(pricer, rows, auction)["failure_rate_at_floor"]
+            pricer.learn(auction, impressions_of(rows), outcomes_of(rows))
+        chance = np.where(later["sold"], 1 - np.array(promised), promised).clip(1e-6)
+        gap = 1 - later["sold"].mean() - np.mean(promised)
+        print(f"{name}: log loss {-np.log(chance).mean():.4f}, real minus promised {gap:+.3f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--log", type=Path)
+    parser.add_argument("--rows", type=int, default=400_000)
+    parser.add_argument("--seed", type=int, default=300)
+    parser.add_argument("--auction", type=Auction, action="append")
+    arguments = parser.parse_args()
+    if arguments.log:
+        return replayed(arguments.log)
+    for auction in arguments.auction or Auction:
+        with tempfile.TemporaryDirectory() as models:
+            simulated(Market(arguments.seed), auction, arguments.rows, Path(models))
+    return None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""`floorcast explain`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from floorcast.cli.options import (
+    AuctionOption,
+    ConfigOption,
+    ModelsOption,
+    ObjectiveOption,
+    RiskOption,
+    report_skipped_model,
+)
+from floorcast.errors import FloorcastError
+
+
+def register(app: typer.Typer) -> None:
+    example = "floorcast explain --auction second --models saved_models --set country=us"
+    app.command(epilog=f"Example: {example}")(explain)
+
+
+def explain(
+    auction: AuctionOption,
+    models: ModelsOption,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A log.")] = None,
+    row: Annotated[int, typer.Option(min=1, help="Which row of the file, from 1.")] = 1,
+    fields: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="COLUMN=VALUE", help="A field, added to the row's own."),
+    ] = None,
+    risk: RiskOption = None,
+    objective: ObjectiveOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Show one impression's curves, the floor chosen and why."""
+    from floorcast.auctions.schema import SCHEMA
+    from floorcast.cli.tables import print_results
+    from floorcast.settings import load_settings
+    from floorcast.workflows.explain import explain, row_of
+    from floorcast.workflows.impressions import typed_impressions
+    from floorcast.workflows.score import local_pricer
+
+    settings = load_settings(config)
+    given = dict(field.partition("=")[::2] for field in fields or ())
+    for unknown in given.keys() - SCHEMA.keys():
+        raise FloorcastError(f"--set {unknown}: expected a log column, as in --set country=us")
+    impression = typed_impressions([given], settings)
+    if file:
+        impression = row_of(file, row, settings).with_columns(impression.select(*given))
+    pricer = local_pricer(models, settings, auction, report_skipped_model)
+    told = explain(pricer, impression, auction, risk, objective)
+    print_results(told.verdict, told.tables, told.findings)

@@ -1,0 +1,111 @@
+"""From a log to floors through the commands and the Python API, as a user would go."""
+
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+from floorcast import api
+from floorcast.cli.main import build_app
+from floorcast.server.local import local_gateway
+from tests.commands import floorcast
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("workflow")
+    floorcast("simulate", "--auction", "first", "--rows", 4000, "--out", folder / "log.csv")
+    done = floorcast("train", folder / "log.csv", "--auction", "first", "--out", folder / "models")
+    assert done.stderr == ""
+    assert "first_price/1" in done.stdout
+    return folder
+
+
+def scored(folder, *options, file="log.csv", auction="first"):
+    done = floorcast(
+        "score", folder / file, "--auction", auction, "--out", folder / "out.csv", *options
+    )
+    return pl.read_csv(folder / "out.csv"), done.stderr
+
+
+def test_a_gateway_and_the_api_give_the_same_answers_as_the_files(folder):
+    local, notes = scored(folder, "--models", folder / "models", "--risk", 0.3)
+    with local_gateway(folder / "models") as gateway:
+        remote, _ = scored(folder, "--server", gateway.address, "--risk", 0.3)
+    assert local.equals(remote) and notes == ""
+    assert local["user_id"].equals(pl.read_csv(folder / "log.csv")["user_id"])
+    assert local["failure_rate_at_floor"].mean() == pytest.approx(
+        1 - local["sold"].mean(), abs=0.02
+    )
+
+    floors = api.load(folder / "models", "first")
+    frame = pl.read_csv(folder / "log.csv")
+    for impressions in (folder / "log.csv", frame, frame.to_dicts()):
+        assert floors.price(impressions, 0.3)["recommended_floor"].equals(
+            local["recommended_floor"]
+        )
+    assert floors.price([{}, {}], 0.3)["reason"].to_list() == ["risk", "risk"]
+
+
+@pytest.mark.parametrize(("auction", "advice"), [("first", "Give --risk"), ("second", "Train one")])
+def test_score_says_why_most_rows_got_the_fallback_floor(folder, auction, advice):
+    assert advice in scored(folder, "--models", folder / "models", auction=auction)[1]
+
+
+def test_a_bad_log_is_placed_and_leaves_the_models_alone(folder):
+    before = sorted((folder / "models").rglob("*"))
+    (folder / "bad.csv").write_text("floor,sold,price\n0.5,true,1\ncheap,true,1\n")
+    done = floorcast(
+        "train", folder / "bad.csv", "--auction", "first", "--out", folder / "models", status=1
+    )
+    assert "bad.csv, line 3, column floor" in done.stderr
+    assert sorted((folder / "models").rglob("*")) == before
+
+
+def test_explain_agrees_with_score(folder):
+    row = scored(folder, "--models", folder / "models", "--risk", 0.4)[0].row(6, named=True)
+    options = ["--auction", "first", "--models", folder / "models", "--risk", 0.4]
+    shown = floorcast("explain", folder / "log.csv", "--row", 7, *options).stdout
+    assert f"The floor is {row['recommended_floor']:g} USD" in shown and "█" in shown
+    shown = floorcast("explain", "--set", "header_bids=90|2", "--set", "os=plan9", *options).stdout
+    assert "The floor is 90 USD" in shown and " os," in shown
+    assert (
+        "no row 9,999"
+        in floorcast("explain", folder / "log.csv", "--row", 9999, *options, status=1).stderr
+    )
+
+
+def test_the_api_trains_and_names_what_is_wrong(folder, tmp_path):
+    assert (
+        api.train(folder / "log.csv", "first", tmp_path, model="landscape:max_epochs=1").name == "1"
+    )
+    with pytest.raises(api.FloorcastError, match="impressions, row 2, column current_floor"):
+        api.load(tmp_path, "first").price([{"current_floor": 1}, {"current_floor": -1}])
+    with pytest.raises(api.FloorcastError, match="risk"):
+        api.load(tmp_path, "first").price([{}], risk=20)
+
+
+def test_the_demo_beats_the_best_single_floor(tmp_path):
+    done = floorcast("demo", "--rows", 30_000, "--out", tmp_path)
+    gains = [float(word.rstrip("%")) for word in done.stdout.splitlines()[0].split() if "%" in word]
+    assert len(gains) == 2 and min(gains) > 0
+    assert "Risk 0.3" in done.stdout and done.stderr == ""
+    assert "<svg" in (tmp_path / "report.html").read_text()
+
+
+def test_every_command_has_an_example():
+    app = build_app()
+    commands = [*app.registered_commands]
+    commands += [
+        each for group in app.registered_groups for each in group.typer_instance.registered_commands
+    ]
+    assert len(commands) > 10 and all("floorcast " in each.epilog for each in commands)
+
+
+def test_parsing_a_command_loads_nothing_heavy():
+    code = "import sys; from floorcast.cli.main import build_app; build_app(); print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True
+    ).stdout.split()
+    assert "typer" in loaded and not {"numpy", "polars", "grpc", "tensorflow"} & set(loaded)
