@@ -45,12 +45,14 @@ class Skipped:
 
     def lines(self) -> list[str]:
         """What to tell the user. Empty if every row was used."""
-        lines = [f"Left out {_rows(n)}: {reason}" for reason, n in self.left_out.most_common() if n]
+        lines = [
+            f"Left out {count_rows(n)}: {reason}" for reason, n in self.left_out.most_common() if n
+        ]
         if self.count:
-            lines.append(f"Skipped {_rows(self.count, 'broken ')} of {self.rows_read:,}:")
+            lines.append(f"Skipped {count_rows(self.count, 'broken ')} of {self.rows_read:,}:")
             lines += [f"  {example}" for example in self.examples]
         return lines
 
 
-def _rows(count: int, kind: str = "") -> str:
+def count_rows(count: int, kind: str = "") -> str:
     return f"{count:,} {kind}row{'' if count == 1 else 's'}"

@@ -132,7 +132,7 @@ class _Import:
         absent = {name: pl.lit(None, pl.String) for name in COLUMNS if name not in table}
         table = table.with_columns(**absent).with_columns(pl.col(COLUMNS).cast(pl.String))
         table = table.with_columns(
-            pl.col("OrderId", "AdUnitId", "CustomTargeting").str.strip_chars()
+            pl.col("OrderId", "AdUnitId", "UserId", "CustomTargeting").str.strip_chars()
         )
         if kind is Kind.UNFILLED:
             table = cells.read_column(table, FILLED, like="sold")

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from floorcast.auctions.ordering import in_time_order
-from floorcast.auctions.skipped import Skipped
+from floorcast.auctions.skipped import Skipped, count_rows
 from floorcast.auctions.writer import write_table
 from floorcast.errors import FloorcastError
 from floorcast.storage.atomic import draft_in
@@ -26,7 +26,7 @@ class Imported:
 
     def lines(self) -> list[str]:
         kept = ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(self.kept.items()))
-        return [f"Kept {self.kept.total():,} rows: {kept}", *self.skipped.lines(), *self.notes]
+        return [f"Kept {count_rows(self.kept.total())}: {kept}", *self.skipped.lines(), *self.notes]
 
     def leave_out(self, table: pl.DataFrame, unwanted: pl.Expr, reason: str) -> pl.DataFrame:
         rest = table.filter(~unwanted.fill_null(False))
@@ -51,7 +51,9 @@ class Imported:
                 show("Writing", self.kept.total(), None)
                 yield chunk.drop("outcome")
             if not self.kept.total():
-                raise FloorcastError("\n".join(["there are no rows to keep", *self.lines()[1:]]))
+                raise FloorcastError(
+                    "\n".join(["there are no rows to keep", *self.skipped.lines()])
+                )
 
         with draft_in(out.parent) as folder:
             write_table(finished(folder), out)

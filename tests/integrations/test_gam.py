@@ -150,5 +150,5 @@ def test_the_command_takes_files_with_only_a_header(tmp_path):
     config = tmp_path / "floorcast.toml"
     config.write_text('[gam]\ntime_zone = "UTC"\nrevenue_share = 1\nfloor_key = "fc_floor"')
     done = floorcast("import", "gam", *files, "--config", config, "--out", tmp_path / "log.csv")
-    assert done.stdout.startswith("Kept 1 rows: 1 exchange wins")
+    assert done.stdout.startswith("Kept 1 row: 1 exchange wins")
     assert load_log([tmp_path / "log.csv"], Settings())["price"].to_list() == [1.6]
