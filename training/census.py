@@ -1,10 +1,16 @@
 """Finds the frequent values of a log in memory that does not grow with it."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from floorcast.features._hasher import hash_value
+from floorcast.features._vocabulary import Vocabulary
 from floorcast.features.fields import FIELDS
+from floorcast.settings.train import Train
+from floorcast.training.team import Team
 
 Hashes = NDArray[np.uint64]
 
@@ -22,7 +28,8 @@ class Census:
     def __init__(self, min_count: int, max_values: int) -> None:
         self._min_count, self._max_values = min_count, max_values
         self._sketch = np.zeros((len(SKETCH_SHIFTS), 1 << SKETCH_BITS), dtype=np.uint32)
-        self._frequent = {field.column: np.empty(0, np.uint64) for field in FIELDS}
+        # For each column, every value that may have been seen often enough.
+        self.frequent = {field.column: np.empty(0, np.uint64) for field in FIELDS}
 
     def add(self, column: str, hashes: pl.Series) -> None:
         counted = hashes.value_counts(name="count")
@@ -32,16 +39,52 @@ class Census:
         for row, indices in zip(self._sketch, cells[1], strict=True):
             np.maximum.at(row, indices, totals)
 
-        both = np.concatenate([self._frequent[column], values[totals >= self._min_count]])
+        both = np.concatenate([self.frequent[column], values[totals >= self._min_count]])
         frequent = pl.Series(both).unique().sort().to_numpy()
         if len(frequent) > self._max_values:
             estimates = self._sketch[_cells(frequent)].min(axis=0)
             frequent = frequent[np.argpartition(estimates, -self._max_values)[-self._max_values :]]
-        self._frequent[column] = frequent
+        self.frequent[column] = frequent
 
-    def frequent(self) -> Hashes:
-        """Every value that may have been seen often enough, sorted."""
-        return np.unique(np.concatenate(list(self._frequent.values())))
+
+def count_exactly(
+    census: Census, hashes: Iterable[Hashes], settings: Train, team: Team, familiar: Hashes | None
+) -> tuple[Vocabulary, NDArray[np.int64], tuple[int, ...]]:
+    """The vocabulary, the count of each of its indices, and the media types that were named.
+
+    `hashes` holds each of this worker's rows once, as [rows, fields].
+    """
+    columns = list(census.frequent)
+    familiar = np.empty(0, np.uint64) if familiar is None else familiar
+    own = pl.DataFrame({"key": np.concatenate([familiar, *census.frequent.values()])})
+    keys = pl.concat(team.gather_frames(own))["key"].unique().sort().to_numpy()
+    candidates = Vocabulary(columns, keys)
+    counts, fields = np.zeros((2, len(candidates)), dtype=np.int64)
+    for part in hashes:
+        ids = candidates.encode(part)
+        counts += np.bincount(ids.ravel(), minlength=len(counts))
+        fields[ids] = np.arange(len(columns))
+    # The field of an index is known to the workers that met it.
+    counts, fields = team.sum(counts), team.sum(fields * counts)
+    fields //= np.maximum(counts, 1)
+
+    seen = np.flatnonzero(counts)
+    least = np.where(np.isin(keys, familiar), 1, settings.min_count)
+    known = len(columns) + np.flatnonzero(counts[len(columns) :] >= least)
+    # Several workers, or an earlier model, can put forward more values than a field may keep.
+    ranked = pl.DataFrame({"id": known, "field": fields[known], "count": counts[known]})
+    rank = pl.col("count").rank("ordinal", descending=True).over("field")
+    known = ranked.filter(rank <= settings.max_values)["id"].to_numpy()
+    # A field that never varies tells nothing. A network needs some input all the same.
+    varying = np.flatnonzero(np.bincount(fields[seen]) > 1)
+    varying = varying if len(varying) else np.arange(1)
+    media_ids = seen[(fields[seen] == columns.index("media_type")) & (seen >= len(columns))]
+    media_types = set(keys[media_ids - len(columns)].tolist()) - {hash_value("media_type", "")}
+    return (
+        Vocabulary([columns[index] for index in varying], keys[known - len(columns)]),
+        counts[np.concatenate([varying, known])],
+        tuple(sorted(media_types)),
+    )
 
 
 def _cells(values: Hashes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

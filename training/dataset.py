@@ -1,9 +1,11 @@
 """A log, hashed once and kept on disk in blocks, so that memory does not grow with it."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +13,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from floorcast.errors import FloorcastError
-from floorcast.features._hasher import hash_value
 from floorcast.features._vocabulary import Vocabulary
 from floorcast.features.fields import FIELDS
 from floorcast.features.table import impressions_of
 from floorcast.settings.train import Train
-from floorcast.training.census import Census
+from floorcast.training.census import Census, Hashes, count_exactly
+from floorcast.training.team import ALONE, Team
 
 MIN_ROWS, MIN_SALES = 500, 100
 HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 200_000
@@ -27,11 +29,16 @@ HASHES = [f"#{field.column}" for field in FIELDS]
 OPTIONAL_PRICES = ("soft_floor", "top_bid", "second_bid")
 
 
+class TooFewRows(FloorcastError):
+    """The log is too small to learn from."""
+
+
 @dataclass
 class Dataset:
     """Each frame has HASHES, `timestamp`, `floor`, `sold`, `price`, OPTIONAL_PRICES,
     `best_header_bid` and `lowest_header_bid`."""
 
+    # This worker's rows. All else describes the whole log, and is the same on every worker.
     blocks: list[Path]
     # The latest rows, which are in no block.
     held_out: pl.DataFrame
@@ -44,6 +51,9 @@ class Dataset:
     counts: NDArray[np.int64]
     media_types: tuple[int, ...]
     demand: str | None
+    # Differs if any row does.
+    digest: str
+    team: Team
 
     @property
     def training_rows(self) -> int:
@@ -63,42 +73,66 @@ class Dataset:
         return self.vocabulary.encode(_hash_matrix(rows))
 
     def windows(self, rng: np.random.Generator) -> Iterator[pl.DataFrame]:
-        """Every training row once. Each window mixes blocks from all over the log."""
+        """Every training row once."""
+        return map(self.read, self.deal(rng))
+
+    def deal(self, rng: np.random.Generator) -> list[list[int]]:
+        """Every block once, in windows from all over the log. All workers get as many windows."""
         order = rng.permutation(len(self.blocks))
-        for part in np.array_split(order, -(-len(order) // WINDOW_BLOCKS)):
-            yield pl.read_parquet([self.blocks[index] for index in part], glob=False)
+        count = max(self.team.gather(-(-len(order) // WINDOW_BLOCKS)))
+        return [part.tolist() for part in np.array_split(order, count)]
+
+    def read(self, window: list[int]) -> pl.DataFrame:
+        paths = [self.blocks[index] for index in window]
+        return pl.read_parquet(paths, glob=False) if paths else self.held_out.clear()
 
 
-def gather(chunks: Iterable[pl.DataFrame], settings: Train, scratch: Path, seed: int) -> Dataset:
-    """Read a log once. Raises FloorcastError if it is too small to learn from."""
-    rng = np.random.default_rng(seed)
-    census = Census(settings.min_count, settings.max_values)
+def gather(
+    chunks: Iterable[pl.DataFrame],
+    settings: Train,
+    scratch: Path,
+    seed: int,
+    team: Team = ALONE,
+    familiar: Hashes | None = None,
+) -> Dataset:
+    """Read a log, or this worker's share of one, once. Raises TooFewRows.
+
+    The `familiar` values join the vocabulary however seldom they occur.
+    """
+    rng = np.random.default_rng(seed + team.index)
+    # A value that is frequent in the whole log has its part of the count in some share.
+    census = Census(-(-settings.min_count // team.size), settings.max_values)
     blocks: list[Path] = []
     latest = sample = pl.DataFrame()
-    rows = sales = 0
+    own_rows = sales = 0
     demands: set[str] = set()
+    digest = hashlib.sha256()
 
     def store(frame: pl.DataFrame) -> None:
         for block in frame.iter_slices(BLOCK_ROWS):
             blocks.append(scratch / f"{len(blocks)}.parquet")
             block.write_parquet(blocks[-1], compression="lz4", statistics=False)
 
-    for chunk in chunks:
+    for chunk in at_least(BLOCK_ROWS, chunks):
         hashed = _hashed(chunk)
+        digest.update(hashed.hash_rows().to_numpy().tobytes() + b"end of chunk")
         for field, column in zip(FIELDS, HASHES, strict=True):
             census.add(field.column, hashed[column])
-        rows, sales = rows + chunk.height, sales + int(chunk["sold"].sum())
+        own_rows, sales = own_rows + chunk.height, sales + int(chunk["sold"].sum())
         demands.update(chunk["demand"].drop_nulls().unique() if "demand" in chunk else ())
 
-        lottery = hashed.with_columns(ticket=rng.random(hashed.height))
-        lottery = lottery.filter(pl.col("ticket") < 2 * SAMPLE_ROWS / rows)
-        sample = pl.concat([sample, lottery], how="diagonal").sort("ticket").head(SAMPLE_ROWS)
-        latest = pl.concat([latest, hashed], how="diagonal").sort("timestamp", maintain_order=True)
+        lottery = _in_the_draw(hashed.with_columns(ticket=rng.random(hashed.height)), own_rows)
+        sample = pl.concat([sample, lottery], how="diagonal")
+        sample = _winners(sample) if sample.height > 1.25 * SAMPLE_ROWS else sample
+        latest = _in_time_order([latest, hashed])
         store(latest.head(-MAX_HELD_OUT))
         latest = latest.tail(MAX_HELD_OUT)
 
+    shares = team.gather([own_rows, sales, sorted(demands), digest.hexdigest()])
+    rows, sales = (sum(share[at] for share in shares) for at in (0, 1))
+    demands = {demand for share in shares for demand in share[2]}
     if rows < MIN_ROWS or sales < MIN_SALES:
-        raise FloorcastError(
+        raise TooFewRows(
             f"the log is too small to learn from: it has {rows:,} rows and {sales:,} sales, and "
             f"training needs at least {MIN_ROWS} rows and {MIN_SALES} sales"
         )
@@ -106,12 +140,46 @@ def gather(chunks: Iterable[pl.DataFrame], settings: Train, scratch: Path, seed:
         raise FloorcastError(
             f"the logs mix the bids of {' and '.join(sorted(demands))} demand; train one model each"
         )
-    held = min(int(rows * HELD_OUT_SHARE), MAX_HELD_OUT)
-    store(latest.head(-held))
-    held_out = latest.tail(held)
-    vocabulary, counts, media_types = _count_exactly(census, blocks, held_out, settings.min_count)
-    demand = next(iter(demands), None)
-    return Dataset(blocks, held_out, sample, rows, sales, vocabulary, counts, media_types, demand)
+    held = min(int(rows * HELD_OUT_SHARE), MAX_HELD_OUT) * own_rows // rows
+    store(latest.head(latest.height - held))
+    held_out = _in_time_order(team.gather_frames(latest.tail(held)))
+    drawn = team.gather_frames(_in_the_draw(sample, rows) if own_rows and team.size > 1 else sample)
+    sample = _winners(pl.concat(drawn, how="diagonal"))
+
+    parts = (pl.read_parquet(blocks[at : at + 8], glob=False) for at in range(0, len(blocks), 8))
+    hashes = map(_hash_matrix, chain(parts, [held_out] if team.is_chief else []))
+    vocabulary, counts, media_types = count_exactly(census, hashes, settings, team, familiar)
+    return Dataset(
+        blocks, held_out, sample, rows, sales, vocabulary, counts, media_types,
+        demand=next(iter(demands), None), digest=" ".join(share[3] for share in shares), team=team,
+    )  # fmt: skip
+
+
+def at_least(rows: int, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Joins small chunks, as from a folder of small files, since each chunk has a fixed cost."""
+    waiting: list[pl.DataFrame] = []
+    count = 0
+    for chunk in chunks:
+        waiting.append(chunk)
+        count += chunk.height
+        if count >= rows:
+            yield pl.concat(waiting, how="diagonal_relaxed")
+            waiting, count = [], 0
+    if count:
+        yield pl.concat(waiting, how="diagonal_relaxed")
+
+
+def _in_the_draw(lottery: pl.DataFrame, rows: int) -> pl.DataFrame:
+    return lottery.filter(pl.col("ticket") < 2 * SAMPLE_ROWS / rows)
+
+
+def _winners(lottery: pl.DataFrame) -> pl.DataFrame:
+    return lottery.sort("ticket").head(SAMPLE_ROWS)
+
+
+def _in_time_order(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    rows = pl.concat(frames, how="diagonal")
+    return rows if rows["timestamp"].is_sorted() else rows.sort("timestamp", maintain_order=True)
 
 
 def _hashed(chunk: pl.DataFrame) -> pl.DataFrame:
@@ -135,35 +203,3 @@ def _hashed(chunk: pl.DataFrame) -> pl.DataFrame:
 
 def _hash_matrix(rows: pl.DataFrame) -> NDArray[np.uint64]:
     return rows.select(HASHES).to_numpy(order="c")
-
-
-def _count_exactly(
-    census: Census, blocks: list[Path], held_out: pl.DataFrame, min_count: int
-) -> tuple[Vocabulary, NDArray[np.int64], tuple[int, ...]]:
-    """The vocabulary, the count of each of its indices, and the media types that were named."""
-    columns = [field.column for field in FIELDS]
-    candidates = Vocabulary(columns, census.frequent())
-    counts = np.zeros(len(candidates), dtype=np.int64)
-    lowest, highest = np.full(len(columns), len(candidates)), np.zeros(len(columns), np.int64)
-    media_ids: set[int] = set()
-    for start in range(0, len(blocks) + 8, 8):
-        paths = blocks[start : start + 8]
-        ids = candidates.encode(
-            _hash_matrix(pl.read_parquet(paths, glob=False) if paths else held_out)
-        )
-        counts += np.bincount(ids.ravel(), minlength=len(counts))
-        lowest, highest = np.minimum(lowest, ids.min(axis=0)), np.maximum(highest, ids.max(axis=0))
-        media_ids.update(pl.Series(ids[:, columns.index("media_type")]).unique())
-
-    known = counts[len(columns) :] >= min_count
-    # A field that never varies tells nothing. A network needs some input all the same.
-    varying = np.flatnonzero(lowest < highest) if (lowest < highest).any() else np.arange(1)
-    vocabulary = Vocabulary([columns[index] for index in varying], candidates.keys[known])
-    media_types = {
-        int(candidates.keys[id - len(columns)]) for id in media_ids if id >= len(columns)
-    }
-    return (
-        vocabulary,
-        np.concatenate([counts[varying], counts[len(columns) :][known]]),
-        tuple(sorted(media_types - {hash_value("media_type", "")})),
-    )

@@ -1,7 +1,8 @@
 """The training loop that every model shares."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,9 +11,11 @@ import tensorflow as tf
 from floorcast.errors import ModelError
 from floorcast.pricing.manifest import Curve
 from floorcast.training.calibration import Calibration, calibrate
+from floorcast.training.checkpoint import Checkpoint
 from floorcast.training.dataset import Dataset
 from floorcast.training.network import Network
 from floorcast.training.optimizer import Optimizer
+from floorcast.training.team import Arrays, assign, values_of
 
 Progress = Callable[[str, float, float | None], None]
 
@@ -40,80 +43,135 @@ class Fit:
         return tf.concat([self.calibration(top), revenue], axis=1)
 
 
-def fit(network: Network, data: Dataset, rng: np.random.Generator, progress: Progress) -> Fit:
+@dataclass
+class Position:
+    """How far a worker has come. With the optimizer's variables, it is all that resuming needs."""
+
+    epoch: int = 0
+    # The windows that are left of this epoch.
+    windows: list[list[int]] = field(default_factory=list)
+    rows_seen: int = 0
+    rows_before_epoch: int = 0
+    best_loss: float = np.inf
+    best_epoch: int = 0
+    stale: int = 0
+    rng: Mapping[str, Any] = field(default_factory=dict)
+
+
+def fit(
+    network: Network,
+    data: Dataset,
+    rng: np.random.Generator,
+    progress: Progress,
+    checkpoint: Checkpoint | None = None,
+    warm: bool = False,
+) -> Fit:
     """Train until the latest rows stop improving, then learn from those rows too."""
-    options = network.options
-    trainer = Trainer(network, data, rng, progress)
-    optimizer = trainer.optimizer
+    options, team = network.options, data.team
+    trainer = Trainer(network, data, rng, progress, warm)
+    optimizer, at = trainer.optimizer, trainer.position
+    best_state: Arrays = []
+    if checkpoint and (saved := checkpoint.load()):
+        at = trainer.position = Position(**saved.position)
+        rng.bit_generator.state = at.rng
+        count = len(optimizer.variables)
+        assign(optimizer.variables, saved.arrays[:count])
+        best_state = saved.arrays[count:]
+    team.average(optimizer.variables, weight=team.is_chief)
+
     max_epochs = options.max_epochs or int(np.clip(ROW_BUDGET // data.rows, 1, MAX_EPOCHS))
-    best_loss, best_state, best_epoch, stale = np.inf, None, 0, 0
-    for epoch in range(1, max_epochs + 1):
-        trainer.learn(data.windows(rng), f"Epoch {epoch}", data.training_rows)
-        optimizer.swap_average()
-        loss = mean_loss(network, data, data.held_out)
-        optimizer.swap_average()
-        stale = 0 if loss < best_loss - LEAST_GAIN else stale + 1
-        if loss < best_loss:
-            best_loss, best_epoch = loss, epoch
-            best_state = [each.numpy() for each in optimizer.variables]
-        if stale >= options.patience:
-            break
-    if best_state is None:
+    while at.windows or (at.epoch < max_epochs and at.stale < options.patience):
+        if not at.windows:
+            at.epoch, at.windows, at.rows_before_epoch = at.epoch + 1, data.deal(rng), at.rows_seen
+        total = data.training_rows // team.size
+        trainer.learn([data.read(at.windows.pop(0))], f"Epoch {at.epoch}", total)
+        if not at.windows:
+            optimizer.swap_average()
+            loss = mean_loss(network, data, data.held_out)
+            optimizer.swap_average()
+            at.stale = 0 if loss < at.best_loss - LEAST_GAIN else at.stale + 1
+            if loss < at.best_loss:
+                at.best_loss, at.best_epoch = loss, at.epoch
+                best_state = values_of(optimizer.variables)
+        if checkpoint and checkpoint.is_due():
+            at.rng = rng.bit_generator.state
+            checkpoint.save(asdict(at), values_of(optimizer.variables) + best_state)
+    if not best_state:
         raise ModelError("training diverged; lower the model's learning_rate in the settings")
-    for each, value in zip(optimizer.variables, best_state, strict=True):
-        each.assign(value)
+    assign(optimizer.variables, best_state)
 
     optimizer.swap_average()
     slope = calibrate(network, data, data.held_out).slope
     optimizer.swap_average()
     # The latest rows say most about tomorrow. Older ones are mixed in so that none is forgotten.
-    last_window = pl.concat([next(data.windows(rng)), data.held_out])
+    last_window = pl.concat([next(data.windows(rng)), team.part_of(data.held_out)])
+    at.rows_before_epoch = at.rows_seen
     trainer.learn([last_window], "Latest rows", last_window.height)
     optimizer.swap_average()
     # Only unseen rows show overconfidence. But their level is a few hours', so it is fitted anew.
     calibration = calibrate(network, data, data.sample, slope)
-    return Fit(network, calibration, best_loss, best_epoch, trainer.rows_seen)
+    return Fit(network, calibration, at.best_loss, at.best_epoch, sum(team.gather(at.rows_seen)))
 
 
 class Trainer:
     """Shuffles rows into batches and hands them to the optimizer."""
 
     def __init__(
-        self, network: Network, data: Dataset, rng: np.random.Generator, progress: Progress
+        self,
+        network: Network,
+        data: Dataset,
+        rng: np.random.Generator,
+        progress: Progress,
+        warm: bool = False,
     ) -> None:
         self._network, self._data, self._rng, self._progress = network, data, rng, progress
-        self.optimizer = Optimizer(network, data.counts)
-        suited = 2 ** int(np.clip(np.log2(data.rows / 200), 6, 11))
-        self._batch = min(network.options.batch_size or suited, data.training_rows)
-        epoch_steps = data.training_rows // self._batch
+        self.optimizer, self.position = Optimizer(network, data.counts, warm), Position()
+        rows, training_rows = data.rows / data.team.size, data.training_rows // data.team.size
+        suited = 2 ** int(np.clip(np.log2(rows / 200), 6, 11))
+        self._batch = min(network.options.batch_size or suited, training_rows)
+        epoch_steps = training_rows // self._batch
         self._steps_at_once = int(np.clip(epoch_steps // 12, 1, 32))
         self._averaged_steps = min(epoch_steps / 2, 1000)
-        self.rows_seen = 0
+        self._runs_in_a_round = int(np.clip(epoch_steps // (32 * 50), 1, 4))
+
+    @property
+    def rows_seen(self) -> int:
+        return self.position.rows_seen
 
     def learn(self, windows: Iterable[pl.DataFrame], stage: str, total: int) -> None:
-        start = self.rows_seen
         for rows in windows:
-            ids, labels = self._data.ids(rows), self._network.labels(rows)
-            order = self._rng.permutation(rows.height)[rows.height % self._batch :]
-            batches = order.reshape(-1, self._batch)
-            for first in range(0, len(batches), self._steps_at_once):
-                chosen = batches[first : first + self._steps_at_once]
-                self._run(ids[chosen], {name: each[chosen] for name, each in labels.items()})
-                self._progress(stage, self.rows_seen - start, total)
+            self._learn(rows, stage, total)
+
+    def _learn(self, rows: pl.DataFrame, stage: str, total: int) -> None:
+        """Workers take as many rounds, however many rows each has, and end with the same state."""
+        team, at, steps = self._data.team, self.position, self._steps_at_once
+        ids, labels = self._data.ids(rows), self._network.labels(rows) if rows.height else {}
+        order = self._rng.permutation(rows.height)[rows.height % self._batch :]
+        batches = order.reshape(-1, self._batch)
+        firsts = np.arange(0, len(batches), steps)
+        rounds = max(1, *team.gather(-(-len(firsts) // self._runs_in_a_round)))
+        for runs in np.array_split(firsts, rounds):
+            with team.merging(self.optimizer.stepped(), weight=len(runs)):
+                for first in runs:
+                    chosen = batches[first : first + steps]
+                    self._run(ids[chosen], {name: each[chosen] for name, each in labels.items()})
+                    self._progress(stage, at.rows_seen - at.rows_before_epoch, total)
+        team.average(self.optimizer.variables, weight=len(batches))
 
     def _run(self, ids: np.ndarray, labels: dict[str, np.ndarray]) -> None:
         steps, batch, columns = ids.shape
         dropped = self._rng.random(ids.shape, np.float32) < self._network.options.field_dropout
         ids = np.where(dropped, np.arange(columns, dtype=np.int32), ids)
         # Early on, the average forgets quickly, since the first weights are the worst.
-        memory = min(self._averaged_steps, self.rows_seen / batch / 3)
+        memory = min(self._averaged_steps, self.position.rows_seen / batch / 3)
         self.optimizer.run(ids, labels, memory / (memory + steps))
-        self.rows_seen += steps * batch
+        self.position.rows_seen += steps * batch
 
 
 def mean_loss(network: Network, data: Dataset, rows: pl.DataFrame) -> float:
+    """The same figure on every worker, so that all stop together."""
     total = 0.0
-    for batch in rows.iter_slices(VALIDATION_BATCH):
+    for batch in data.team.part_of(rows).iter_slices(VALIDATION_BATCH):
         labels = tf.nest.map_structure(tf.constant, network.labels(batch))
         total += float(network.loss(network.embed(data.ids(batch)), labels)) * batch.height
-    return total / rows.height
+    return float(sum(data.team.gather(total))) / rows.height

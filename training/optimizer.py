@@ -11,14 +11,18 @@ from floorcast.training.network import Labels, Network, Tensors
 MOMENTUM, SQUARE_MOMENTUM = 0.9, 0.995
 LARGEST_GRADIENT_NORM = 5.0
 
+# Likelihoods are small differences of sums, which a GPU's shortened products would round away.
+tf.config.experimental.enable_tensor_float_32_execution(False)
+
 
 class Optimizer(tf.Module):
     """Adam for the layers and row-wise Adagrad for the embeddings, or plain SGD for both.
 
     It also keeps a moving average of the weights, which is what gets validated and exported.
+    The prior on the embeddings centres on zero or, if the network is `warm`, on where they start.
     """
 
-    def __init__(self, network: Network, counts: NDArray[np.int64]) -> None:
+    def __init__(self, network: Network, counts: NDArray[np.int64], warm: bool = False) -> None:
         super().__init__()
         self.network, options = network, network.options
         self._layers = [each for each in network.trainable_variables if each is not network.table]
@@ -31,9 +35,14 @@ class Optimizer(tf.Module):
         self._steps = tf.Variable(0.0, trainable=False)
         # Each use of an embedding bears its share of the prior, so an epoch applies it once.
         self._prior_shares = tf.constant(1 / np.maximum(counts, 1), tf.float32)
+        self._prior_centres = network.table.read_value() + 0 if warm else None
         self._precision = np.array(
             [options.embedding_l2] * options.embedding_width + [options.shift_l2], np.float32
         )
+
+    def stepped(self) -> list[tf.Variable]:
+        """What workers must keep in step between windows."""
+        return [*self._weights, self._row_squares]
 
     def run(self, ids: NDArray[np.int32], labels: Labels, kept: float) -> None:
         """Take a step on each batch of `ids`, [steps, batch, columns], then update the average."""
@@ -75,8 +84,10 @@ class Optimizer(tf.Module):
             self._row_squares.scatter_update(tf.IndexedSlices(squares, used))
             rate = options.embedding_learning_rate * tf.math.rsqrt(squares)[:, None]
         # Dividing applies the prior exactly, so that a strong one cannot overshoot.
-        rows = (rows - rate * gradient) / (1 + rate * share[:, None] * self._precision)
-        table.scatter_update(tf.IndexedSlices(rows, used))
+        rows, pull = rows - rate * gradient, rate * share[:, None] * self._precision
+        if self._prior_centres is not None:
+            rows += pull * tf.gather(self._prior_centres, used)
+        table.scatter_update(tf.IndexedSlices(rows / (1 + pull), used))
 
     @tf.function(jit_compile=True, autograph=False)
     def _step_layers(self, embedded: tf.Tensor, labels: Tensors) -> tf.Tensor:

@@ -1,22 +1,28 @@
 """From a log to a published model."""
 
-import tempfile
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from floorcast.auctions.kind import Auction
+from floorcast.errors import FloorcastError
 from floorcast.pricing.manifest import Curve
 from floorcast.pricing.store import Model, load_model, publish
 from floorcast.settings import Settings
 from floorcast.storage.atomic import draft_in
 from floorcast.training.catalogue import Recipe, recipe_for
+from floorcast.training.checkpoint import Checkpoint
 from floorcast.training.dataset import Dataset, gather
 from floorcast.training.export import export
 from floorcast.training.loop import Fit, Progress, fit
+from floorcast.training.network import Network
+from floorcast.training.scratch import remove_abandoned, scratch_folder
+from floorcast.training.team import ALONE, Team
+from floorcast.training.warm_start import inherit, last_model
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,8 @@ class Trained:
     epochs: int
     # The log had no unsold rows, and was read as cut off at its floors.
     wins_only: bool
+    resumed: bool = False
+    on_gpu: bool = False
 
     def summary(self) -> list[str]:
         """What a user should know about the model."""
@@ -35,6 +43,10 @@ class Trained:
             f"loss of {manifest.validation_loss:.4f} on the latest rows",
             f"The log supports floors from {low:g} to {high:g} {manifest.currency}.",
         ]
+        if self.resumed:
+            lines.append("It resumed from the checkpoint of an interrupted run.")
+        if self.on_gpu:
+            lines.append("It was trained on a GPU.")
         if low == high:
             lines.append(
                 "Its floors never varied, so the model cannot move them. Serve with the explore "
@@ -66,29 +78,111 @@ def train(
     model: str = "landscape",
     seed: int = 0,
     progress: Progress = no_progress,
+    warm_start: bool = False,
 ) -> Trained:
     """Train on the chunks of a log, and publish the model as the next version in `models`."""
-    recipe = recipe_for(model, auction, settings.train)
-    with tempfile.TemporaryDirectory("-floorcast", dir=settings.train.scratch_dir) as scratch:
-        data = gather(_counted(log, progress), settings.train, Path(scratch), seed)
-        with draft_in(models) as draft:
-            fitted = fit_recipe(recipe, data, auction, seed, progress)
-            progress("Exporting", 0, None)
-            export(fitted, recipe.name, data, settings.currency, draft)
-            load_model(draft, auction)  # Nothing is published that would not load.
-            folder = publish(draft, models, auction)
-    return Trained(load_model(folder, auction), fitted.epochs, data.wins_only)
+    return Run(auction, models, settings, model, seed, progress, warm_start).lead(log)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A training run, as one worker of a team sees it. Alone, a worker is the chief."""
+
+    auction: Auction
+    models: Path
+    settings: Settings
+    model: str = "landscape"
+    seed: int = 0
+    progress: Progress = no_progress
+    warm_start: bool = False
+    team: Team = ALONE
+
+    def lead(self, log: Iterable[pl.DataFrame]) -> Trained:
+        """The chief's part: train, export and publish."""
+        with self.draft(log) as trained:
+            published = self.publish(trained)
+        self.team.gather("done")
+        return published
+
+    def follow(self, log: Iterable[pl.DataFrame]) -> None:
+        """Any other worker's part. It stays to the end, so that all fail if the chief does."""
+        with self._fitted(log):
+            self.team.gather("done")
+
+    @contextmanager
+    def draft(self, log: Iterable[pl.DataFrame]) -> Iterator[Trained]:
+        """A whole version in a hidden folder, which is removed unless the block publishes it."""
+        with self._fitted(log) as (fitted, name, data, checkpoints), draft_in(self.models) as draft:
+            self.progress("Exporting", 0, None)
+            export(fitted, name, data, self.settings.currency, draft)
+            model = load_model(draft, self.auction)  # Nothing is published that would not load.
+            resumed = any(each.was_loaded for each in checkpoints)
+            on_gpu = "GPU" in fitted.network.table.device
+            yield Trained(model, fitted.epochs, data.wins_only, resumed, on_gpu)
+
+    def publish(self, trained: Trained) -> Trained:
+        folder = publish(trained.model.folder, self.models, self.auction)
+        return replace(trained, model=replace(trained.model, folder=folder))
+
+    @contextmanager
+    def _fitted(
+        self, log: Iterable[pl.DataFrame]
+    ) -> Iterator[tuple[Fit, str, Dataset, list[Checkpoint]]]:
+        settings, team = self.settings.train, self.team
+        recipe = recipe_for(self.model, self.auction, settings)
+        start = (
+            last_model(self.models, self.auction, self.settings, recipe)
+            if self.warm_start
+            else None
+        )
+        limits = settings.min_count, settings.max_values
+        inputs = [self.auction, recipe.name, recipe.options.model_dump_json(), self.seed, *limits]
+        inputs.append(start and start.fingerprint)
+        if any(other != inputs for other in team.gather(inputs)):
+            raise FloorcastError("the workers differ in their options, settings or last model")
+        if team.is_chief:
+            self.models.mkdir(parents=True, exist_ok=True)
+            remove_abandoned(self.models)
+        with scratch_folder(settings.scratch_dir) as scratch:
+            familiar = start.vocabulary.keys if start else None
+            chunks = _counted(log, self.progress)
+            data = gather(chunks, settings, scratch, self.seed, team, familiar)
+            checkpoints = [
+                Checkpoint(
+                    self.models, [*inputs, data.digest, n], settings.checkpoint_seconds, team
+                )
+                for n in range(2)
+            ]
+            fitted = fit_recipe(
+                recipe, data, self.auction, self.seed, self.progress, checkpoints, start
+            )
+            yield fitted, recipe.name, data, checkpoints
+        for each in checkpoints:
+            each.remove()
 
 
 def fit_recipe(
-    recipe: Recipe, data: Dataset, auction: Auction, seed: int, progress: Progress = no_progress
+    recipe: Recipe,
+    data: Dataset,
+    auction: Auction,
+    seed: int,
+    progress: Progress = no_progress,
+    checkpoints: Sequence[Checkpoint | None] = (None, None),
+    start: Model | None = None,
 ) -> Fit:
+    """There is a checkpoint for the first network, and one for its successor."""
     rng = np.random.default_rng(seed)
-    fitted = fit(recipe.network(data, auction, recipe.options, rng), data, rng, progress)
+
+    def learn(network: Network, checkpoint: Checkpoint | None) -> Fit:
+        if start:
+            inherit(network, data.vocabulary, start)
+        return fit(network, data, rng, progress, checkpoint, warm=start is not None)
+
+    fitted = learn(recipe.network(data, auction, recipe.options, rng), checkpoints[0])
     successor = fitted.network.successor(data, rng)
-    if successor is None:
+    if not all(data.team.gather(successor is not None)) or successor is None:
         return fitted
-    refitted = fit(successor, data, rng, progress)
+    refitted = learn(successor, checkpoints[1])
     return refitted if successor.is_convincing() else fitted
 
 

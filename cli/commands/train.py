@@ -23,18 +23,33 @@ def train(
         str, typer.Option(metavar="NAME", help="The model, with any settings: ps:shape=2.")
     ] = "landscape",
     seed: SeedOption = 0,
+    warm_start: Annotated[
+        bool, typer.Option("--warm-start", help="Start from the model that is live in --out.")
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
-    """Learn a model from a log, and add it to the models folder as the next version."""
+    """Learn a model from a log, and add it to the models folder as the next version.
+
+    After a kill, the same command resumes. With TF_CONFIG set, it is one of several workers.
+    """
+    from floorcast.auctions.files import find_files
     from floorcast.auctions.reader import Skipped, read_log
     from floorcast.settings import load_settings
 
     settings, skipped = load_settings(config), Skipped()
-    log = read_log(logs, settings, auction=auction, skipped=skipped)
+    files = find_files(logs)
     with progress_bar() as show:
-        from floorcast.training.train import train
+        from floorcast.training.cluster import joined_team
+        from floorcast.training.train import Run
 
-        trained = train(log, auction, out, settings, model, seed, show)
+        with joined_team() as team:
+            share = team.index, team.size
+            log = read_log(files, settings, auction=auction, skipped=skipped, share=share)
+            run = Run(auction, out, settings, model, seed, show, warm_start, team)
+            if not team.is_chief:
+                run.follow(log)
+                return
+            trained = run.lead(log)
     for line in skipped.lines():
         typer.echo(line, err=True)
     typer.echo(f"Wrote {trained.model.folder}")
