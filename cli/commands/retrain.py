@@ -1,0 +1,47 @@
+"""`floorcast retrain`."""
+
+from typing import Annotated
+
+import typer
+
+from floorcast.auctions.kind import Auction
+from floorcast.cli.options import ConfigOption, LogsArgument, ModelsOption, SeedOption
+from floorcast.cli.progress import progress_bar
+
+
+def register(app: typer.Typer) -> None:
+    example = "floorcast retrain logs/ --auction first --models saved_models"
+    app.command(epilog=f"Example: {example}")(retrain)
+
+
+def retrain(
+    logs: LogsArgument,
+    auctions: Annotated[
+        list[Auction], typer.Option("--auction", help="The kind of auction. Repeat it for both.")
+    ],
+    models: ModelsOption,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default the live model's kind.")
+    ] = None,
+    seed: SeedOption = 0,
+    config: ConfigOption = None,
+) -> None:
+    """Train on recent outcomes, publish the model if it is no worse than the live one, prune."""
+    from floorcast.auctions.reader import Skipped
+    from floorcast.settings import load_settings
+
+    settings = load_settings(config)
+    from floorcast.workflows.pruning import prune_logs
+    from floorcast.workflows.retrain import outcome_files, read_recent, retrain
+
+    files = outcome_files(logs)
+    for auction in dict.fromkeys(auctions):
+        log = read_recent(files, settings, skipped := Skipped())
+        with progress_bar() as show:
+            result = retrain(log, auction, models, settings, model, seed, show)
+        typer.echo("\n".join(result.lines()))
+    for line in skipped.lines():
+        typer.echo(line, err=True)
+    if pruned := prune_logs(files, settings):
+        days = settings.retrain.keep_log_days
+        typer.echo(f"Removed {len(pruned):,} outcome logs that were over {days} days old.")
