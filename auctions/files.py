@@ -4,14 +4,16 @@ import codecs
 import glob
 import gzip
 import zlib
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from floorcast.errors import FloorcastError
+
+Item = TypeVar("Item")
 
 BLOCK_BYTES = 16 * 2**20
 LONGEST_LINE = 16 * 2**20
@@ -73,16 +75,19 @@ def read_blocks(path: Path, *, quoted: bool = False) -> Iterator[tuple[int, int,
 
     With `quoted`, a block does not end inside a pair of double quotes.
     """
-    blocks = _read_blocks(path, quoted)
-    # The next block is read and unzipped while the caller works on this one.
-    with closing(blocks), ThreadPoolExecutor(1) as ahead:
-        coming = ahead.submit(next, blocks, None)
-        while block := coming.result():
-            coming = ahead.submit(next, blocks, None)
-            yield block
+    return one_ahead(_read_blocks(path, quoted))
 
 
-def _read_blocks(path: Path, quoted: bool) -> Generator[tuple[int, int, bytes], None, None]:
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Has another thread make the next item while the caller works on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
+
+
+def _read_blocks(path: Path, quoted: bool) -> Iterator[tuple[int, int, bytes]]:
     with path.open("rb") as raw:
         stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
         line = 1

@@ -1,12 +1,13 @@
 """Writes an import's log, and keeps account of what became of its rows."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
+from floorcast.auctions.files import one_ahead
 from floorcast.auctions.ordering import in_time_order
 from floorcast.auctions.skipped import Skipped, count_rows
 from floorcast.auctions.writer import write_table
@@ -35,7 +36,7 @@ class Imported:
 
     def write(
         self,
-        rows: Iterable[pl.DataFrame],
+        rows: Iterator[pl.DataFrame],
         finish: Callable[[pl.DataFrame], pl.DataFrame],
         out: Path,
         show: Progress,
@@ -46,7 +47,7 @@ class Imported:
         """
 
         def finished(folder: Path) -> Iterator[pl.DataFrame]:
-            for chunk in map(finish, in_time_order(rows, folder)):
+            for chunk in map(finish, in_time_order(one_ahead(rows), folder)):
                 self.kept.update(dict(chunk["outcome"].value_counts().rows()))
                 show("Writing", self.kept.total(), None)
                 yield chunk.drop("outcome")
