@@ -51,6 +51,7 @@ class FirstPriceLandscape(Network):
         self._truncated = data.wins_only
         self._responds = options.response == "on"
         if self._responds:
+            self._usual_floors = response.usual_floors(data.sample)
             rows = response.evened_out(data.sample)
             self.grid = choose_grid(
                 seen_bids(auction, rows), rows["floor"].to_numpy(), options.prices
@@ -72,7 +73,8 @@ class FirstPriceLandscape(Network):
     def labels(self, rows: pl.DataFrame) -> Labels:
         outcomes, grid = outcomes_of(rows), self.grid
         if self._responds:
-            return response.labels(grid, outcomes)
+            usual = np.isin(outcomes.floor, self._usual_floors)[:, None]
+            return response.labels(grid, outcomes) | {"usual_floor": usual}
         return {
             "sold": outcomes.sold,
             "bin": grid.bin_of(grid.tick_down(np.nan_to_num(outcomes.price)))[:, None],
@@ -84,7 +86,10 @@ class FirstPriceLandscape(Network):
         masses = self._masses(embedded)
         if self._responds:
             by_style = response.likelihoods(masses, masses @ self._cumulate, labels)
-            likelihood = tf.reduce_sum(by_style * self._style_shares(), axis=1)
+            # At a usual floor, a response cannot be told from the impression's own bids.
+            shares = self._style_shares()
+            shares = tf.where(labels["usual_floor"], tf.stop_gradient(shares), shares)
+            likelihood = tf.reduce_sum(by_style * shares, axis=1)
             return -tf.reduce_mean(tf.math.log(likelihood + LEAST_LIKELIHOOD))
         # Masks in place of look-ups: XLA fuses them, and their gradients, into single passes.
         bins = np.arange(-1, len(self.grid) - 1, dtype=np.float32)

@@ -77,6 +77,13 @@ def is_suspected(rows: pl.DataFrame, low: Floats, high: Floats) -> bool:
     return bool(products.sum() > LEAST_Z_SCORE * np.sqrt(products @ products))
 
 
+def usual_floors(rows: pl.DataFrame) -> Floats:
+    """The floors that many rows share. A fiftieth of the rows, at least, have another."""
+    counts = rows.select("floor", count=pl.len().over("floor"))
+    most = max(0.005 * rows.height, 2 * np.quantile(counts["count"], 0.02))
+    return counts.filter(pl.col("count") > most)["floor"].unique().to_numpy()
+
+
 def evened_out(rows: pl.DataFrame) -> pl.DataFrame:
     """Rows in which no floor is common. Responses to a usual floor look like pile-ups of bids."""
     most = max(rows.height // 1000, 50)
