@@ -25,8 +25,7 @@ class Bids(NamedTuple):
     top: Floats
     second: Floats
     header: Floats
-    # The top bid is known, and would have been whatever it was.
-    uncensored: Flags
+    has_true_bid: Flags
 
     @property
     def has_outcome(self) -> Flags:
@@ -78,11 +77,9 @@ def bids_of(log: pl.DataFrame, auction: Auction, groups: Indices) -> Bids:
     top = logged("top_bid", np.select([facts == Fact.TOP_AT, ~sold], [price, absent], np.nan))
     hidden = np.where(soft_floor > 0, np.nan, absent)
     second = logged("second_bid", np.where(facts == Fact.SECOND_AT, price, hidden))
-    # Sales alone may show every top bid only because the unsold rows were left out.
-    complete = not np.isnan(top).any() and not (sold.all() and (floor > 0).any())
-    uncensored = ~np.isnan(prices("true_top_bid")) | complete
+    has_true_bid = ~np.isnan(prices("true_top_bid"))
     header = best_header_bid(log).to_numpy()
-    return Bids(groups, floor, soft_floor, sold, price, top, second, header, uncensored)
+    return Bids(groups, floor, soft_floor, sold, price, top, second, header, has_true_bid)
 
 
 def has_outcome(log: pl.DataFrame) -> pl.Expr:

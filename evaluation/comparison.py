@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from floorcast.evaluation import model_tables as tables
 from floorcast.evaluation.model_charts import ranking_chart
-from floorcast.evaluation.model_report import Report, caveats, evidence
-from floorcast.evaluation.page import Chart
+from floorcast.evaluation.model_report import Report, caveats, evidence, trust
+from floorcast.evaluation.page import Chart, Tone
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.sums import Estimate
 from floorcast.evaluation.table import MISSING, Table, cell
@@ -66,8 +66,12 @@ def report_on_comparison(comparison: Comparison) -> Report:
     ]
     verdict, findings = _verdict(comparison)
     findings += [f"Trained on {comparison.training_rows:,} impressions.", *caveats(best)]
+    tone: Tone = "neutral"
+    if best.calibration:
+        promises, tone = trust(best, best.calibration.error)
+        verdict += f" {promises}"
     title = f"Models of {best.auction}-price auctions, compared"
-    return Report(title, verdict, parts, findings, "neutral")
+    return Report(title, verdict, parts, findings, tone)
 
 
 def _revenue(found: Evaluation) -> Estimate | None:

@@ -16,7 +16,6 @@ from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.sums import Estimate
 
 REAL, PROMISED, GREY = COLOURS[0], COLOURS[1], "#8a929c"
-LONGEST_NAME = 26
 
 
 def calibration_chart(calibration: Calibration) -> Chart:
@@ -89,7 +88,9 @@ def placement_chart(found: Evaluation) -> Chart:
             least, most = curves.least_failure_rate, curves.most_failure_rate
             _failure(column[-1], curves.floors, curves.promised_failure_rate, least, most)
             column[-1].set(xlabel=f"Floor, {found.currency} CPM", ylim=(0, 1), xlim=(0, None))
-            column[0].set_title(f"{_short(curves.placement)}\n{curves.share:.1%} of impressions")
+            column[0].set_title(
+                f"{_short(curves.placement, 19)}\n{curves.share:.1%} of impressions"
+            )
             if earns:
                 column[0].plot(curves.floors, curves.revenue, color=REAL)
                 column[0].plot(curves.floors, curves.promised_revenue, "--", color=PROMISED)
@@ -113,6 +114,7 @@ def ranking_chart(title: str, note: str, measures: dict[str, dict[str, Estimate]
             margins = [each.high - each.value for each in figures.values()]
             panel.errorbar([each.value for each in figures.values()], rows, xerr=margins, fmt="o")
             panel.set_title(measure)
+            panel.locator_params(axis="x", nbins=5)
         panels[0].set_yticks(range(len(names)), map(_short, names))
         panels[0].set_ylim(len(names) - 0.5, -0.5)
 
@@ -149,7 +151,7 @@ def _failure(
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
-def _short(name: str) -> str:
+def _short(name: str, longest: int = 26) -> str:
     """Placements and settings differ most at their ends."""
     name = "".join(letter if letter.isprintable() else " " for letter in name)
-    return name if len(name) <= LONGEST_NAME else f"{name[:8]}…{name[9 - LONGEST_NAME :]}"
+    return name if len(name) <= longest else f"{name[:6]}…{name[7 - longest :]}"

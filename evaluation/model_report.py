@@ -58,7 +58,7 @@ def _verdict(found: Evaluation) -> tuple[str, Tone]:
         return "This log cannot judge the model: it seems to hold wins alone.", "neutral"
     if found.counts.rows < LEAST_ROWS:
         return f"{found.counts.rows:,} impressions are too few to judge the model.", "neutral"
-    promises, tone = _trust(found, found.calibration.error)
+    promises, tone = trust(found, found.calibration.error)
     if not (compared := _gain(found)):
         return promises, tone
     floors, base, gain = compared
@@ -71,7 +71,7 @@ def _verdict(found: Evaluation) -> tuple[str, Tone]:
     return f"{floors} would have earned {amount} {base}. {promises}", tone
 
 
-def _trust(found: Evaluation, error: Estimate) -> tuple[str, Tone]:
+def trust(found: Evaluation, error: Estimate) -> tuple[str, Tone]:
     if error.low > BROKEN or _overrun(found, BROKEN):
         return "The model's failure rates do not hold on this log.", "bad"
     if found.counts.before_training_ended > found.counts.rows / 2:
@@ -101,6 +101,8 @@ def _gain(found: Evaluation) -> tuple[str, str, Estimate] | None:
 
 def _overrun(found: Evaluation, tolerance: float) -> list[str]:
     """The risks at which floors surely failed more often than promised."""
+    if found.expects_response:
+        return []
     return [
         f"At a risk of {each.risk:.0%}, {tables.real_failure(each)} of floors failed, where "
         f"{each.promised:.1%} was promised."
@@ -135,6 +137,16 @@ def caveats(found: Evaluation) -> list[str]:
         findings.append(
             f"{counts.before_training_ended:,} rows are older than the end of the training log. If "
             "the model learned from them, these figures flatter it. Use a later log."
+        )
+    if found.expects_response:
+        findings.append(
+            "The model expects bidders to raise their bids to meet a floor. Logged bids cannot do "
+            "that, so only its promises at the logged floors are a fair test."
+        )
+    if 0 < counts.with_true_bids < counts.rows:
+        findings.append(
+            f"Figures for the model's own floors are from the {counts.with_true_bids:,} rows with "
+            "true bids."
         )
     if counts.unfamiliar:
         findings.append(f"{counts.unfamiliar:,} rows of other media types were left out.")

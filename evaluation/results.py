@@ -40,6 +40,8 @@ class Evaluation:
     version: str
     auction: Auction
     currency: str
+    # The model expects bidders to raise their bids to meet a floor. Replayed bids cannot.
+    expects_response: bool
     counts: Counts
     fair_log_loss: Estimate | None
     # The mean over the risks.

@@ -46,12 +46,12 @@ class RiskScores:
 
 
 class RiskTally:
-    def __init__(self, auction: Auction, risk: float) -> None:
+    def __init__(self, auction: Auction, risk: float, sold: "CoverageTally") -> None:
         self._auction, self._risk = auction, risk
         self._floors = Sums(len(PRICES))
         self._promised, self._surely, self._maybe = Mean(), Mean(), Mean()
         self._pinball, self._revenue = Mean(), Mean()
-        self._all, self._sold = _CoverageTally(), _CoverageTally()
+        self._all, self._sold = CoverageTally(), sold
 
     def add(self, bids: Bids, floors: Floats, soft_floors: Floats, promised: Floats) -> None:
         surely, maybe = bids.fails(floors)
@@ -90,7 +90,7 @@ class RiskTally:
         )
 
 
-class _CoverageTally:
+class CoverageTally:
     def __init__(self) -> None:
         self.rows, self.covered = Sums(), Sums(len(PRICES))
 

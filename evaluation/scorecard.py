@@ -13,12 +13,13 @@ from floorcast.evaluation.forecasts import ForecastTally, tested_prices
 from floorcast.evaluation.placements import PlacementSample
 from floorcast.evaluation.results import Counts, Evaluation, why_missing
 from floorcast.evaluation.revenue import RevenueTally
-from floorcast.evaluation.risks import RISKS, RiskTally
+from floorcast.evaluation.risks import RISKS, CoverageTally, RiskTally
 from floorcast.evaluation.sums import GROUPS, Flags, mean_of
 from floorcast.features.fields import POSITION
 from floorcast.features.table import impressions_of
 from floorcast.pricing.engine import Curves, Engine, Ids, TimeRemaining
 from floorcast.pricing.evidence import Floats
+from floorcast.pricing.manifest import Curve
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.store import Model
 from floorcast.pricing.table import BATCH_ROWS, price_table, probe_table
@@ -40,8 +41,11 @@ class Scorecard:
         self._known_values = np.sort(model.vocabulary.keys)
         self._counts, self._forecasts = Counts(), ForecastTally()
         self._calibration, self._sample = CalibrationTally(), PlacementSample()
+        sold = {risk: CoverageTally() for risk in RISKS}
         # Rows with true bids are replayed apart, and if there are any, only they are reported.
-        self._risks = {kind: [RiskTally(self._auction, r) for r in RISKS] for kind in (False, True)}
+        self._risks = {
+            kind: [RiskTally(self._auction, r, sold[r]) for r in RISKS] for kind in (False, True)
+        }
         self._revenue = {kind: RevenueTally() for kind in (False, True)}
 
     def add(self, chunk: pl.DataFrame) -> None:
@@ -59,7 +63,7 @@ class Scorecard:
             self.add(log.filter(familiar))
             return
         self._count(log, bids)
-        kinds = {kind: rows for kind in (False, True) if (rows := bids.uncensored == kind).any()}
+        kinds = {kind: rows for kind in (False, True) if (rows := bids.has_true_bid == kind).any()}
         if self._auction is Auction.SECOND:
             self._replay(log, bids, kinds)
         if self._floors_only:
@@ -116,7 +120,7 @@ class Scorecard:
         counts.with_outcomes += int(bids.has_outcome.sum())
         counts.sold += int(bids.sold.sum())
         counts.with_floors += int((bids.floor > 0).sum())
-        counts.with_true_bids += int(bids.uncensored.sum())
+        counts.with_true_bids += int(bids.has_true_bid.sum())
         if trained_to and "timestamp" in log:
             counts.before_training_ended += int((log["timestamp"] < trained_to).sum())
 
@@ -134,6 +138,7 @@ class Scorecard:
             self._model.version,
             self._auction,
             self._pricer.settings.currency,
+            Curve.REVENUE in manifest.curves,
             counts,
             forecasts[0].log_loss if forecasts else None,
             mean_of([each.pinball_loss for each in risks]),

@@ -18,8 +18,8 @@ Indices = NDArray[np.int64]
 GROUPS = 20
 # Student's t for a 95% interval, with GROUPS - 1 degrees of freedom.
 T_95 = 2.093
-# Zero, and every price of three significant digits from 0.001 up to 10,000.
-PRICES = np.r_[0, np.outer(10.0 ** np.arange(-5, 2), np.arange(100, 1000)).ravel()].round(5)
+# Zero, and every price of three significant digits from 0.001 up to a million.
+PRICES = np.r_[0, np.outer(10.0 ** np.arange(-5, 4), np.arange(100, 1000)).ravel()].round(5)
 
 
 @dataclass

@@ -155,6 +155,30 @@ def test_first_price_says_that_it_cannot_show_how_bidders_respond():
     assert any("raise their bids" in line for line in report_on(first).findings)
 
 
+def test_a_chunk_that_happens_to_show_every_bid_does_not_stand_for_the_log():
+    log = known_log(Auction.FIRST).drop(TRUE_BIDS)
+    unfloored = log.filter("sold").head(3).with_columns(floor=0.0)
+    assert evaluate(known_model(Auction.FIRST), [log, unfloored], SETTINGS).pinball_loss is None
+    assert evaluate(known_model(Auction.FIRST), unfloored, SETTINGS).pinball_loss
+
+
+def test_replayed_bids_do_not_convict_a_model_that_expects_bidders_to_respond():
+    first = evaluate(known_model(Auction.FIRST), known_log(Auction.FIRST), SETTINGS)
+    first.risks[0].promised = 0.0
+    assert report_on(first).tone == "bad"
+    first.expects_response = True
+    assert report_on(first).tone == "good"
+
+
+def test_each_figure_of_a_mixed_log_comes_from_the_rows_that_identify_it():
+    model, log = known_model(Auction.FIRST), known_log(Auction.FIRST)
+    parts = [log.head(2000).drop(TRUE_BIDS), log.tail(2000).drop("floor", "sold", "price")]
+    mixed, outcomes, true_bids = (evaluate(model, each, SETTINGS) for each in (parts, *parts))
+    assert mixed.fair_log_loss == outcomes.fair_log_loss
+    assert mixed.risks[0].sold_impressions == outcomes.risks[0].sold_impressions
+    assert mixed.pinball_loss == true_bids.pinball_loss
+
+
 def test_chunks_and_switches_change_nothing(found):
     switched_off = Settings(policy={"off": True}, experiment={"shadow": True})
     again = evaluate(MODEL, LOG.iter_slices(1500), switched_off)
