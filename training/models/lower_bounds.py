@@ -16,7 +16,13 @@ from floorcast.auctions.kind import Auction
 from floorcast.pricing.evidence import Floats
 from floorcast.settings.section import Positive, Probability
 from floorcast.training.dataset import Dataset
-from floorcast.training.models.survival import closed, require_unsold_rows, softplus
+from floorcast.training.models.rivals import (
+    censoring_prices,
+    closed,
+    log_price,
+    require_unsold_rows,
+    softplus,
+)
 from floorcast.training.models.towers import TowerOptions, Towers
 from floorcast.training.network import Hyperparameters, Labels, Network, Tensors, summed_shift
 
@@ -68,7 +74,7 @@ class LowerBounds(Network):
     ) -> None:
         super().__init__(data, auction, options, rng)
         risks, sales = options.risks, data.sample["price"].drop_nulls().to_numpy()
-        start = np.quantile(self._log_price(sales), risks)
+        start = np.quantile(log_price(self, sales), risks)
         gaps = np.log(np.expm1(np.diff(start).clip(0.05)))
         self._middle = len(risks) // 2
         outputs = np.r_[start[self._middle], gaps, 0.0]
@@ -84,11 +90,11 @@ class LowerBounds(Network):
         self.rates = tf.Variable(rates.astype(np.float32), trainable=False)
 
     def labels(self, rows: pl.DataFrame) -> Labels:
-        sold, price = rows["sold"].to_numpy(), rows["price"].fill_null(rows["floor"]).to_numpy()
-        return {"sold": sold, "log_price": self._log_price(price)}
+        sold, price = rows["sold"].to_numpy(), censoring_prices(rows)
+        return {"sold": sold, "log_price": log_price(self, price)}
 
     def predict(self, embedded: tf.Tensor) -> tf.Tensor:
-        places = self._places(self._heads(embedded)[0], self._log_price(self.grid.prices)[None, :])
+        places = self._places(self._heads(embedded)[0], log_price(self, self.grid.prices)[None, :])
         return closed(tf.gather(self.rates, places))
 
     def _heads(self, embedded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -108,10 +114,6 @@ class LowerBounds(Network):
         shares = (log_prices[:, None, :] - starts[:, :, None]) / (ends - starts)[:, :, None]
         steps = tf.clip_by_value(shares, 0, 1) * self._steps[:, None].astype(np.float32)
         return tf.cast(tf.math.ceil(tf.reduce_sum(steps, axis=1) - 1e-3), tf.int32)
-
-    def _log_price(self, prices: Floats) -> NDArray[np.float32]:
-        least = 0.1 / self.grid.ticks_per_unit
-        return np.asarray(np.log(np.maximum(prices, least)) - self.median_log_bid, np.float32)
 
 
 class Quality(LowerBounds):

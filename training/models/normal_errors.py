@@ -10,7 +10,11 @@ from pydantic import Field
 
 from floorcast.auctions.kind import Auction
 from floorcast.training.dataset import Dataset
-from floorcast.training.models.survival import closed, softplus
+from floorcast.training.models.rivals import (
+    closed,
+    log_price,
+    softplus,
+)
 from floorcast.training.models.towers import TowerOptions, Towers
 from floorcast.training.network import Labels, Network, Tensors, summed_shift
 
@@ -25,20 +29,16 @@ class NormalErrors(Network):
     def labels(self, rows: pl.DataFrame) -> Labels:
         return {
             "weight": rows["sold"].to_numpy().astype(np.float32),
-            "log_price": self._log_price(rows["price"].fill_null(0.0).to_numpy()),
+            "log_price": log_price(self, rows["price"].fill_null(0.0).to_numpy()),
         }
 
     def predict(self, embedded: tf.Tensor) -> tf.Tensor:
         mean, variance = self._moments(embedded)
-        distance = self._log_price(self.grid.prices) - mean[:, None]
+        distance = log_price(self, self.grid.prices) - mean[:, None]
         return closed(normal_curve(distance * tf.math.rsqrt(variance)[:, None]))
 
     def _moments(self, embedded: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         raise NotImplementedError
-
-    def _log_price(self, prices: np.ndarray) -> np.ndarray:
-        least = 0.1 / self.grid.ticks_per_unit
-        return np.asarray(np.log(np.maximum(prices, least)) - self.median_log_bid, np.float32)
 
 
 class MeanVariance(NormalErrors):

@@ -15,7 +15,9 @@ from floorcast.errors import ModelError
 from floorcast.pricing.manifest import Curve
 from floorcast.settings.section import Positive
 from floorcast.training.dataset import Dataset
-from floorcast.training.models.survival import closed
+from floorcast.training.models.rivals import (
+    closed,
+)
 from floorcast.training.network import (
     Hyperparameters,
     Labels,

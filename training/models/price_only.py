@@ -14,7 +14,11 @@ from scipy.stats import CensoredData, ecdf
 from floorcast.auctions.kind import Auction
 from floorcast.pricing.evidence import Floats
 from floorcast.training.dataset import Dataset
-from floorcast.training.models.survival import censoring_prices, closed, require_unsold_rows
+from floorcast.training.models.rivals import (
+    censoring_prices,
+    closed,
+    require_unsold_rows,
+)
 from floorcast.training.network import Hyperparameters, Labels, Network, Tensors, summed_shift
 
 EDGE = 1e-6

@@ -12,10 +12,15 @@ import tensorflow as tf
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from floorcast.auctions.kind import Auction
-from floorcast.errors import ModelError
 from floorcast.pricing.evidence import Floats
 from floorcast.settings.section import Positive
 from floorcast.training.dataset import Dataset
+from floorcast.training.models.rivals import (
+    censoring_prices,
+    closed,
+    require_unsold_rows,
+    softplus,
+)
 from floorcast.training.models.towers import TowerOptions, Towers
 from floorcast.training.network import (
     Hyperparameters,
@@ -181,26 +186,3 @@ def pairwise_products(vectors: tf.Tensor) -> tf.Tensor:
     """[rows, 1] from [rows, fields, width], in time linear in the fields."""
     doubled = tf.square(tf.reduce_sum(vectors, axis=1)) - tf.reduce_sum(tf.square(vectors), axis=1)
     return tf.reduce_sum(doubled, axis=1, keepdims=True) / 2
-
-
-def softplus(value: tf.Tensor) -> tf.Tensor:
-    """LiteRT's own overflows."""
-    return (value + tf.abs(value)) / 2 + tf.math.log(1 + tf.exp(-tf.abs(value)))
-
-
-def closed(curve: tf.Tensor) -> tf.Tensor:
-    """[rows, 1, prices] from [rows, prices], with the tail put in the last bin."""
-    return tf.maximum(curve, np.eye(curve.shape[1], dtype=np.float32)[-1])[:, None, :]
-
-
-def censoring_prices(rows: pl.DataFrame) -> Floats:
-    """The price of each sale, and the floor of each unsold row."""
-    return rows["price"].fill_null(rows["floor"]).to_numpy()
-
-
-def require_unsold_rows(data: Dataset) -> None:
-    if data.wins_only:
-        raise ModelError(
-            "the model learns failures from unsold rows, and the log has almost none; "
-            "train the landscape model, which can read a log of wins alone"
-        )

@@ -5,13 +5,13 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from lifelines import CoxPHFitter, KaplanMeierFitter
 from scipy import integrate, optimize, special, stats
 
 from floorcast.training.models import lower_bounds, normal_errors, objective_variables, survival
 from floorcast.training.models.price_only import KaplanMeier, ObservedReserve
 
-tf = survival.tf
 ROWS, RISKS = 60, np.array([0.1, 0.4], np.float32)
 
 

@@ -125,7 +125,8 @@ def test_qd_cox_keeps_its_risk_among_all_impressions_and_is_served(tmp_path):
 def test_baselines_recover_the_quantiles_of_uncensored_bids(model, tolerance, tmp_path):
     law = stats.lognorm(0.7)
     fit, data = trained(model + QUICK, FIRST, draw(law, CROSSED, (0, 0)), tmp_path)
-    pricer = pricer_of(fit, data)
+    # The other graphs are exported by other tests.
+    pricer = pricer_of(fit, data, tmp_path / "1" if "bootstrap" in model else None)
     for risk in (0.1, 0.3, 0.5):
         failure = law.cdf(floors_at(pricer, FIRST, risk) / CROSSED)
         assert failure == pytest.approx(risk, abs=tolerance)
