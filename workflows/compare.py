@@ -1,6 +1,5 @@
 """Splits a log by time, trains several models on the earlier part and ranks them on the later."""
 
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from floorcast.training.catalogue import FLOORS_ONLY, NETWORKS, SLOW, recipe_for
 from floorcast.training.dataset import gather
 from floorcast.training.in_memory import model_in_memory
 from floorcast.training.loop import Progress
+from floorcast.training.scratch import scratch_folder
 from floorcast.training.train import fit_recipe, no_progress
 
 # The time of the split is found among at most this many rows, spread evenly.
@@ -39,9 +39,9 @@ def compare(
     recipes = {name: recipe_for(name, auction, settings.train, to_serve=False) for name in names}
     evaluations: list[Evaluation] = []
     left_out: dict[str, str] = {}
-    with tempfile.TemporaryDirectory("-floorcast", dir=settings.train.scratch_dir) as scratch:
-        split = Split(log, test_share, Path(scratch), progress)
-        data = gather(split.rows(later=False), settings.train, Path(scratch), seed)
+    with scratch_folder(settings.train.scratch_dir) as scratch:
+        split = Split(log, test_share, scratch, progress)
+        data = gather(split.rows(later=False), settings.train, scratch, seed)
         for name, recipe in recipes.items():
 
             def show(stage: str, done: float, total: float | None, name: str = name) -> None:

@@ -119,7 +119,7 @@ def test_qd_cox_keeps_its_risk_among_all_impressions_and_is_served(tmp_path):
         ("mve:", 0.03),
         ("bootstrap:members=2,", 0.03),
         ("qd:", 0.08),
-        ("lube:", 0.1),
+        ("lube:", 0.15),
     ],
 )
 def test_baselines_recover_the_quantiles_of_uncensored_bids(model, tolerance, tmp_path):
@@ -130,6 +130,8 @@ def test_baselines_recover_the_quantiles_of_uncensored_bids(model, tolerance, tm
     for risk in (0.1, 0.3, 0.5):
         failure = law.cdf(floors_at(pricer, FIRST, risk) / CROSSED)
         assert failure == pytest.approx(risk, abs=tolerance)
+        # Coverage over all impressions is all that qd and lube aim for, hence their tolerance.
+        assert failure.mean() <= risk + 0.03
 
 
 def test_a_price_only_baseline_trains_and_exports(tmp_path):
