@@ -55,11 +55,11 @@ def compare(
         found = comparing.compare(log, auction, settings, model or (), test_share, seed, show)
     for line in skipped.lines():
         typer.echo(line, err=True)
+    if report:
+        comparing.write_report(found, report)
+        typer.echo(f"Wrote {report}", err=True)
     if json:
         typer.echo(orjson.dumps(found, option=orjson.OPT_INDENT_2))
     else:
         told = report_on_comparison(found)
         print_results(told.verdict, told.tables, told.findings)
-    if report:
-        comparing.write_report(found, report)
-        typer.echo(f"Wrote {report}", err=True)

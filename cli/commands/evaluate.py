@@ -45,11 +45,11 @@ def evaluate(
         found = evaluating.evaluate(model, log, settings, lambda rows: show("Scoring", rows, None))
     for line in skipped.lines():
         typer.echo(line, err=True)
+    if report:
+        evaluating.write_report(found, report)
+        typer.echo(f"Wrote {report}", err=True)
     if json:
         typer.echo(orjson.dumps(found, option=orjson.OPT_INDENT_2))
     else:
         told = report_on(found)
         print_results(told.verdict, told.tables, told.findings)
-    if report:
-        evaluating.write_report(found, report)
-        typer.echo(f"Wrote {report}", err=True)
