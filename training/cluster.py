@@ -37,9 +37,9 @@ def joined_team() -> Iterator[Team]:
     try:
         yield Cluster(index, size)
     except tf.errors.OpError as error:
-        cause = error.message.strip().partition("\n")[0][:300]
         raise FloorcastError(
-            f"training with the other workers failed; start them all again to resume: {cause}"
+            f"training stopped with {type(error).__name__}, as it does when another worker has "
+            "failed. Start them all again to resume"
         ) from None
 
 

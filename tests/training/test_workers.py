@@ -1,0 +1,112 @@
+"""Two real processes under MultiWorkerMirroredStrategy."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import pytest
+
+from floorcast.auctions.kind import Auction
+from floorcast.auctions.market import Market
+from floorcast.auctions.simulator import simulate
+from floorcast.errors import FloorcastError
+from floorcast.pricing.store import load_latest, versions
+from floorcast.settings import Settings
+from floorcast.training.cluster import place_in
+from floorcast.training.train import train
+from floorcast.workflows.evaluate import evaluate
+from tests.commands import FLOORCAST
+from tests.network import loopback_only
+
+AUCTION, MARKET = Auction.SECOND, Market(4)
+LOG, TOMORROW = (simulate(MARKET, AUCTION, 30_000, start_day=day) for day in range(2))
+CLUSTER = {"worker": ["127.0.0.1:2222", "127.0.0.1:2223"]}
+
+# The chief has a fiftieth of the rows: less than a block, where the other has several windows.
+UNEVEN = """
+from pathlib import Path
+import polars as pl
+from floorcast.auctions.kind import Auction
+from floorcast.settings import Settings
+from floorcast.training import dataset
+from floorcast.training.cluster import joined_team
+from floorcast.training.train import Run
+
+dataset.BLOCK_ROWS, dataset.WINDOW_BLOCKS = 1000, 10
+with joined_team() as team:
+    log = pl.read_parquet("log.parquet").filter((pl.int_range(pl.len()) % 50 == 0) == team.is_chief)
+    run = Run(Auction.SECOND, Path("models"), Settings(), team=team)
+    (run.lead if team.is_chief else run.follow)([log])
+"""
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    return train([LOG], AUCTION, tmp_path_factory.mktemp("alone"), Settings()).model
+
+
+@contextmanager
+def workers(folder, *commands):
+    LOG.write_parquet(folder / "log.parquet")
+    with loopback_only() as inside, ExitStack() as stack:
+        started = []
+        for index, command in enumerate(commands):
+            config = json.dumps({"cluster": CLUSTER, "task": {"type": "worker", "index": index}})
+            process = subprocess.Popen(
+                [*inside, *command],
+                cwd=folder,
+                env=os.environ | {"TF_CONFIG": config, "TMPDIR": folder},
+                stdout=subprocess.PIPE,
+                text=True,
+            )
+            started.append(stack.enter_context(process))
+            stack.callback(process.kill)
+        yield started
+
+
+def assert_as_good(models, alone):
+    together = load_latest(models, AUCTION, Settings())
+    assert together.manifest.rows == LOG.height and versions(models, AUCTION) == [1]
+    assert together.manifest.latest_row == alone.manifest.latest_row
+    np.testing.assert_array_equal(together.vocabulary.keys, alone.vocabulary.keys)
+    ours, theirs = (evaluate(model, TOMORROW, Settings()) for model in (together, alone))
+    print(ours.fair_log_loss, theirs.fair_log_loss, ours.pinball_loss, theirs.pinball_loss)
+    assert ours.fair_log_loss.value < 1.01 * theirs.fair_log_loss.value
+    assert ours.pinball_loss.value < 1.02 * theirs.pinball_loss.value
+
+
+def test_the_job_resumes_after_a_worker_is_killed_and_only_the_chief_exports(tmp_path, alone):
+    (tmp_path / "settings.toml").write_text("train.checkpoint_seconds = 0")
+    command = [FLOORCAST, "train", "log.parquet", "--auction=second", "--config=settings.toml"]
+    commands = [*command, "--out=models"], [*command, "--out=elsewhere"]
+    with workers(tmp_path, *commands) as (chief, other):
+        while not list(tmp_path.glob("models/.checkpoint-*")):
+            assert chief.poll() is None and other.poll() is None
+            time.sleep(0.02)
+        other.kill()
+        assert chief.wait() != 0
+    assert versions(tmp_path / "models", AUCTION) == []
+    with workers(tmp_path, *commands) as (chief, other):
+        assert "resumed" in chief.communicate()[0] and other.communicate()[0] == ""
+        assert chief.returncode == other.returncode == 0
+    assert not (tmp_path / "elsewhere").exists()
+    assert_as_good(tmp_path / "models", alone)
+
+
+def test_uneven_shares_do_not_hang(tmp_path, alone):
+    with workers(tmp_path, *[[sys.executable, "-c", UNEVEN]] * 2) as both:
+        assert [each.wait() for each in both] == [0, 0]
+    assert_as_good(tmp_path / "models", alone)
+
+
+def test_tf_config_is_checked():
+    with_chief = {"cluster": CLUSTER | {"chief": ["a:1"]}, "task": {"type": "worker", "index": 0}}
+    assert place_in(json.dumps(with_chief)) == (1, 3) and place_in("{}") == (0, 1)
+    beyond = {"cluster": CLUSTER, "task": {"type": "worker", "index": 2}}
+    for text in ("nonsense", "[]", json.dumps({"cluster": CLUSTER}), json.dumps(beyond)):
+        with pytest.raises(FloorcastError, match="TF_CONFIG must"):
+            place_in(text)
