@@ -2,8 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := $(patsubst %/py.typed,%,$(wildcard */py.typed))
 INSTALLED := .venv/installed
+SOURCES := $(shell find $(PACKAGES) -type f -not -name '*.pyc' -not -name '*.so')
+ENVIRONMENTS ?= build/environments
+NEEDS_slim := --group slim
+NEEDS_full := --requirements pyproject.toml $(if $(CUDA),'tensorflow[and-cuda]')
 
-.PHONY: install demo test lint protos constraints clean
+.PHONY: install demo test test-k8s wheel lint protos constraints clean
 
 install: $(INSTALLED)
 
@@ -21,6 +25,25 @@ demo: install
 
 test: lint
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+
+# Needs etcd, kube-apiserver, kubectl and prometheus on the PATH. .ci/run installs them.
+test-k8s: install environment-slim environment-full
+	$(BIN)/pytest --quiet tests/k8s/check_*.py
+
+wheel: build/wheel/built
+
+build/wheel/built: pyproject.toml setup.py $(SOURCES) | $(BIN)/uv
+	rm -rf build/wheel
+	$(BIN)/uv build --quiet --python $(BIN)/python --out-dir build/wheel
+	touch $@
+
+# All that an image holds besides Python.
+environment-%: wheel
+	$(PYTHON) -m venv --without-pip $(ENVIRONMENTS)/$*
+	$(BIN)/uv pip install --quiet --python $(ENVIRONMENTS)/$* --exact --compile-bytecode \
+		--constraints constraints.txt $(NEEDS_$*)
+	$(BIN)/uv pip install --quiet --python $(ENVIRONMENTS)/$* --compile-bytecode \
+		--no-deps build/wheel/*.whl
 
 lint: install
 	$(BIN)/ruff check .
