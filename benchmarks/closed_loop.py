@@ -64,19 +64,25 @@ def measure(auction, days, rows, seed):
         for step in run_days(market, auction, days, rows, Path(folder)):
             figures, day, auctions = step
             history.append(figures)
-            print(auction, *(f"{name} {float(value):.3g};" for name, value in figures.items()), flush=True)
+            print(
+                auction,
+                *(f"{name} {float(value):.3g};" for name, value in figures.items()),
+                flush=True,
+            )
 
     window = round(Settings().retrain.window_days)
-    randomised = simulate_chunks(market, auction, window * rows, 0, window, FloorHabit(random_share=1))
+    randomised = simulate_chunks(
+        market, auction, window * rows, 0, window, FloorHabit(random_share=1)
+    )
     floors = price_table(pricer_from(randomised, auction), day.traffic.impressions, auction)
     ideal = day.earned(floors["recommended_floor"].to_numpy())
     best, explored = ideal.sum() / day.earned(0).sum() - 1, auctions["arm"] == "explore"
     cost = 1 - auctions.filter(explored)["revenue"].sum() / ideal[explored].sum()
     table = pl.DataFrame(history)
     print(
-        f"{auction} price, last day: {figures['gain']:+.1%} over no floor, against {best:+.1%} from "
-        f"randomised floors ({figures['gain'] / best:.0%}). Explored rows earn {cost:.1%} less than "
-        f"that model's. Largest daily gap in failure rate: {table['gap'].abs().max():.3f}",
+        f"{auction} price, last day: {figures['gain']:+.1%} over no floor, against {best:+.1%} "
+        f"from randomised floors ({figures['gain'] / best:.0%}). Explored rows earn {cost:.1%} "
+        f"less than that model's. Largest daily gap in failure rate: {table['gap'].abs().max():.3f}",
         flush=True,
     )
     return table, best

@@ -94,7 +94,9 @@ def measure_uplift(ledger: pl.DataFrame, settings: Settings) -> Uplift:
         for name in totals
         if name != CONTROL
     }
-    shares = check_shares({n: arm.units for n, arm in totals.items()}, settings.experiment.shares())
+    units, asked = {name: arm.units for name, arm in totals.items()}, settings.experiment.shares()
+    checks = (check_shares(units, each) for each in (asked, _as_prebid_deals(asked)))
+    shares = max(checks, key=lambda check: check.p_value)
     auctions = {}
     if len(kinds := ledger["auction"].unique().drop_nulls().sort()) > 1:
         for kind in kinds:
@@ -113,6 +115,12 @@ def check_shares(units: Mapping[str, int], shares: Mapping[str, float]) -> Share
         return ShareCheck(expected, observed, 0.0)
     score = count * sum((observed[name] - expected[name]) ** 2 / expected[name] for name in names)
     return ShareCheck(expected, observed, float(special.chdtrc(len(names) - 1, score)))
+
+
+def _as_prebid_deals(shares: Mapping[str, float]) -> dict[str, float]:
+    """Prebid picks a group first, and then holds out the control share of every group."""
+    lost = shares[EXPLORE] * shares[CONTROL]
+    return {**shares, EXPLORE: shares[EXPLORE] - lost, "model": shares["model"] + lost}
 
 
 def _is_experiment(ledger: pl.DataFrame) -> bool:

@@ -7,7 +7,7 @@ from floorcast.features.synonyms import synonyms
 
 from libc.math cimport NAN, floor, fmax, fmin, fmod, isnan, log2
 from libc.stdint cimport int32_t, uint32_t
-from libc.string cimport memchr, memcpy
+from libc.string cimport memchr, memcmp, memcpy
 
 from floorcast.features._murmur cimport murmur3
 from floorcast.features._vocabulary cimport HashIndex
@@ -27,6 +27,7 @@ cdef int HOUR = POSITION["hour"], HEADER_BID = POSITION["header_bid"]
 cdef uint32_t SEED[MAX_FIELDS]
 cdef bint IGNORES_CASE[MAX_FIELDS]
 cdef bint IS_URL[MAX_FIELDS]
+cdef bint IS_DOMAIN[MAX_FIELDS]
 cdef bint HAS_SYNONYMS[MAX_FIELDS]
 cdef uint64_t ABSENT[MAX_FIELDS]
 cdef uint64_t HOUR_HASH[24]
@@ -37,6 +38,11 @@ cdef cnp.ndarray CANONICAL
 
 cdef inline bint is_space(char letter) noexcept nogil:
     return letter == 32 or 9 <= letter <= 13 or 28 <= letter <= 31
+
+
+cdef inline uint64_t hash_tidied(int field, const char* text, Py_ssize_t size) noexcept nogil:
+    cdef int skipped = 4 if IS_DOMAIN[field] and size > 4 and memcmp(text, b"www.", 4) == 0 else 0
+    return murmur3(text + skipped, size - skipped, SEED[field])
 
 
 cdef uint64_t hash_spelling(int field, const char* text, Py_ssize_t size) except? 0:
@@ -60,11 +66,11 @@ cdef uint64_t hash_spelling(int field, const char* text, Py_ssize_t size) except
             seen |= text[index]
             lowered[index] = text[index] + 32 * (c"A" <= text[index] <= c"Z")
         if not seen & 0x80:
-            return murmur3(<const char*>lowered if IGNORES_CASE[field] else text, size, SEED[field])
+            return hash_tidied(field, <const char*>lowered if IGNORES_CASE[field] else text, size)
 
     cdef str value = text[:size].decode().strip()
     cdef bytes encoded = (value.casefold() if IGNORES_CASE[field] else value).encode()
-    return murmur3(encoded, len(encoded), SEED[field])
+    return hash_tidied(field, encoded, len(encoded))
 
 
 cdef uint64_t hash_text(int field, const char* text, Py_ssize_t size) except? 0:
@@ -141,6 +147,7 @@ cdef fill_tables():
         SEED[position] = field.seed
         IGNORES_CASE[position] = field.spelling != Spelling.ID
         IS_URL[position] = field.spelling == Spelling.URL
+        IS_DOMAIN[position] = field.spelling == Spelling.DOMAIN
         ABSENT[position] = hash_value(field.column, "")
     for step in range(24):
         HOUR_HASH[step] = hash_value("hour", str(step))

@@ -10,6 +10,7 @@ class Spelling(IntEnum):
     ID = 0  # no others
     TEXT = 1  # letter case
     URL = 2  # letter case, the query and the fragment
+    DOMAIN = 3  # letter case, and a leading "www."
 
 
 class Field(NamedTuple):
@@ -29,7 +30,7 @@ TEXT_FIELDS = (
     Field("device", "user.device", Spelling.TEXT, 6),
     Field("bandwidth", "user.bandwidth", Spelling.TEXT, 7),
     Field("publisher_id", "page.publisher_id", Spelling.ID, 8),
-    Field("domain", "page.domain", Spelling.TEXT, 9),
+    Field("domain", "page.domain", Spelling.DOMAIN, 9),
     Field("page_url", "page.url", Spelling.URL, 10),
     Field("channel", "page.channel", Spelling.TEXT, 11),
     Field("section", "page.section", Spelling.TEXT, 12),

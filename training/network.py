@@ -23,6 +23,10 @@ Tensors = dict[str, tf.Tensor]
 
 # A price is supported if this many rows of the sample, or this share of it, lie beyond it.
 SUPPORT_ROWS, SUPPORT_SHARE = 20, 0.001
+# Whether a floor sold says much less than a bid does, so a high floor takes more rows.
+HIGH_FLOOR_ROWS = 400
+# A weight that is stored divided by this moves that much faster, to settle in few steps.
+FAST_WEIGHT = 5.0
 
 
 class Hyperparameters(Section):
@@ -63,7 +67,7 @@ class Network(tf.Module):
         bids, floors = seen_bids(auction, data.sample), data.sample["floor"].to_numpy()
         self.grid = choose_grid(bids, floors, options.prices)
         self.median_log_bid = float(np.log(np.median(bids).clip(self.grid.prices[1])))
-        self.floors_tried = _inner_range(floors)
+        self.floors_tried = (_inner_range(floors)[0], _inner_range(floors, HIGH_FLOOR_ROWS)[1])
         # Above the floors that were tried, only a log that shows top bids says how often one fails.
         shows_top = auction is Auction.FIRST or data.sample["top_bid"].count() > len(bids) / 4
         highest = max(self.floors_tried[1], _inner_range(bids)[1] if shows_top else 0)
@@ -148,7 +152,7 @@ def seen_bids(auction: Auction, rows: pl.DataFrame) -> Floats:
     return exact if len(exact) >= 50 else np.append(outcomes.price[outcomes.sold], 0.0)
 
 
-def _inner_range(prices: Floats) -> tuple[float, float]:
-    margin = min(max(SUPPORT_SHARE, SUPPORT_ROWS / len(prices)), 0.25)
+def _inner_range(prices: Floats, rows: int = SUPPORT_ROWS) -> tuple[float, float]:
+    margin = min(max(SUPPORT_SHARE, rows / len(prices)), 0.05)
     low, high = np.quantile(prices, [margin, 1 - margin], method="nearest")
     return float(low), float(high)

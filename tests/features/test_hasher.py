@@ -27,6 +27,8 @@ def expected_hash(column, value):
     value = value.strip()
     if not column.endswith("_id"):
         value = value.casefold()
+    if column == "domain":
+        value = value.removeprefix("www.") or value
     value = SYNONYMS.get(column, {}).get(value, value)
     return mmh3.hash64(value.encode(), FIELDS[POSITION[column]].seed, signed=False)[0]
 
@@ -34,6 +36,8 @@ def expected_hash(column, value):
 @given(st.sampled_from(FEATURE_COLUMNS), texts)
 @example("page_url", "HTTPS://News.Example/" + "A" * 3000 + "?q=1")
 @example("user_id", "\u00a0Ünï ")
+@example("domain", "WWW.News.example")
+@example("domain", "www.bücher.example")
 @example("country", " United States")
 def test_equals_mmh3(column, value):
     assert hash_value(column, value) == expected_hash(column, value)

@@ -87,6 +87,17 @@ def test_a_logged_top_bid_teaches_the_top_curve(tmp_path):
     assert with_top / without == pytest.approx((top[41] - top[40]) / (1 - top[10]), rel=1e-2)
 
 
+@pytest.mark.parametrize("auction", Auction)
+def test_rejected_bids_share_out_the_chance_of_failing(tmp_path, auction):
+    log = simulate(Market(1), auction, 3000).with_columns(top_bid="true_top_bid")
+    network, embedded = untrained(auction, tmp_path, log)
+    prices, top = network.grid.prices, network.predict(embedded)[0, 0].numpy()
+    blank = likelihood(network, embedded, prices[30])
+    shown = [likelihood(network, embedded, prices[30], top_bid=max(p, 1e-3)) for p in prices[:30]]
+    assert blank + sum(shown) == pytest.approx(top[30], abs=1e-3)
+    assert top[0] < blank < top[0] + 0.5 * (top[30] - top[0])
+
+
 @pytest.mark.parametrize("style", [0, 3, 8, 13])
 def test_each_response_style_matches_bidders_that_act_it_out(style):
     rng, floor, ticks = (

@@ -12,7 +12,9 @@ from floorcast.pricing.table import outcomes_of
 from floorcast.training.dataset import Dataset
 from floorcast.training.interpolation import interpolate
 from floorcast.training.models import response
+from floorcast.training.models.rejected_bids import RejectedBids, shows_rejected_bid
 from floorcast.training.network import (
+    FAST_WEIGHT,
     Hyperparameters,
     Labels,
     Network,
@@ -48,7 +50,7 @@ class FirstPriceLandscape(Network):
         self, data: Dataset, auction: Auction, options: FirstPriceOptions, rng: np.random.Generator
     ) -> None:
         super().__init__(data, auction, options, rng)
-        self._truncated = data.wins_only
+        self._truncated, self.rejected = data.wins_only, RejectedBids(data.sample)
         self._responds = options.response == "on"
         if self._responds:
             self._usual_floors = response.usual_floors(data.sample)
@@ -68,16 +70,19 @@ class FirstPriceLandscape(Network):
         if self._responds:
             self.curves = (Curve.TOP, Curve.REVENUE)
             self.supported_range = self.floors_tried
-            self.style_logits = variable(np.log(response.STARTING_SHARES) / response.LOGIT_SCALE)
+            self.style_logits = variable(np.log(response.STARTING_SHARES) / FAST_WEIGHT)
 
     def labels(self, rows: pl.DataFrame) -> Labels:
         outcomes, grid = outcomes_of(rows), self.grid
         if self._responds:
             usual = np.isin(outcomes.floor, self._usual_floors)[:, None]
             return response.labels(grid, outcomes) | {"usual_floor": usual}
+        rejected = shows_rejected_bid(outcomes)
+        bids = np.nan_to_num(np.where(rejected, outcomes.top_bid, outcomes.price))
         return {
-            "sold": outcomes.sold,
-            "bin": grid.bin_of(grid.tick_down(np.nan_to_num(outcomes.price)))[:, None],
+            "sold": outcomes.sold[:, None],
+            "rejected": rejected[:, None],
+            "bin": grid.bin_of(grid.tick_down(bids))[:, None],
             "floor": grid.place(grid.tick_up(outcomes.floor))[:, None],
         }
 
@@ -95,7 +100,9 @@ class FirstPriceLandscape(Network):
         bins = np.arange(-1, len(self.grid) - 1, dtype=np.float32)
         below_floor = tf.clip_by_value(labels["floor"] - bins, 0, 1)
         at_price = tf.cast(tf.cast(labels["bin"], tf.float32) == bins, tf.float32)
-        seen = tf.where(labels["sold"][:, None], at_price, below_floor)
+        logged = self.rejected.share_logged() * (bins >= 0).astype(np.float32)
+        unsold = tf.where(labels["rejected"], logged * at_price, (1 - logged) * below_floor)
+        seen = tf.where(labels["sold"], at_price, unsold)
         likelihood = tf.reduce_sum(masses * seen, axis=1)
         if self._truncated:
             likelihood = given_a_sale(likelihood, tf.reduce_sum(masses * (1 - below_floor), axis=1))
@@ -140,4 +147,4 @@ class FirstPriceLandscape(Network):
         return tf.concat([no_bid, (1 - no_bid) * bids], axis=1)
 
     def _style_shares(self) -> tf.Tensor:
-        return tf.nn.softmax(response.LOGIT_SCALE * self.style_logits)
+        return tf.nn.softmax(FAST_WEIGHT * self.style_logits)

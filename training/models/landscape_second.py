@@ -16,6 +16,7 @@ from floorcast.pricing.manifest import Curve
 from floorcast.pricing.table import outcomes_of
 from floorcast.training.dataset import Dataset
 from floorcast.training.interpolation import neighbours
+from floorcast.training.models.rejected_bids import RejectedBids, shows_rejected_bid
 from floorcast.training.network import (
     Hyperparameters,
     Labels,
@@ -54,7 +55,7 @@ class SecondPriceLandscape(Network):
         self, data: Dataset, auction: Auction, options: SecondPriceOptions, rng: np.random.Generator
     ) -> None:
         super().__init__(data, auction, options, rng)
-        self._truncated = data.wins_only
+        self._truncated, self.rejected = data.wins_only, RejectedBids(data.sample)
         self._has_top_bids = data.sample["top_bid"].count() > 0
         smooth, bidders, levels = self.grid.smooth_log_prices, options.bidders, options.levels
         middle = int(np.abs(smooth - self.median_log_bid).argmin())
@@ -81,12 +82,14 @@ class SecondPriceLandscape(Network):
         """Each likelihood is upper(high) - lower(low), on the top or the second bid's curve."""
         outcomes, grid = outcomes_of(rows), self.grid
         facts, prices = facts_from_price(self.auction, outcomes)
+        rejected = shows_rejected_bid(outcomes)
+        facts[rejected], prices[rejected] = Fact.TOP_AT, outcomes.top_bid[rejected]
         bins = grid.bin_of(grid.tick_down(prices))
         exact = (facts == Fact.TOP_AT) | (facts == Fact.SECOND_AT)
         reached = grid.place(np.minimum(grid.tick_up(prices), grid.ticks[-1] - 1))
         passed = grid.place(grid.tick_down(prices) + 1)
         places = [
-            np.where(exact, bins, reached),
+            np.where(exact, bins, np.where(facts == Fact.TOP_BELOW, 0, reached)),
             np.where(exact, bins + 1, np.where(facts == Fact.TOP_BELOW, reached, passed)),
         ]
         if self._truncated or self._has_top_bids:
@@ -97,7 +100,7 @@ class SecondPriceLandscape(Network):
         return {
             "places": np.stack(places, axis=1).astype(np.float32),
             "fact": facts.astype(np.int32),
-            # An unsold row's top bid is left out: that a platform logged it may depend on the bid.
+            "rejected": rejected,
             "has_top_bid": (outcomes.top_bid > 0) & outcomes.sold & (facts != Fact.TOP_AT),
         }
 
@@ -111,7 +114,9 @@ class SecondPriceLandscape(Network):
                 tf.split(each, 2, axis=1) for each in order_curves(at_knots, *bidders)
             )
         )
-        likelihood = censored_likelihood(top, second, labels["fact"])
+        logged = self.rejected.share_logged()
+        likelihood = censored_likelihood(top, second, labels["fact"], logged)
+        likelihood *= tf.where(labels["rejected"], logged, 1.0)
         if self._truncated:
             likelihood = given_a_sale(likelihood, 1 - top[:, 2])
         loss = -tf.math.log(likelihood + LEAST_LIKELIHOOD)
@@ -158,12 +163,15 @@ def order_curves(
     return tuple(tf.reduce_sum(each * weights[:, :, None], axis=1) for each in (none, at_most_one))
 
 
-def censored_likelihood(top: tf.Tensor, second: tf.Tensor, fact: tf.Tensor) -> tf.Tensor:
+def censored_likelihood(
+    top: tf.Tensor, second: tf.Tensor, fact: tf.Tensor, logged: tf.Tensor
+) -> tf.Tensor:
     """From both curves at a lower and an upper place, which are their first two columns.
 
-    Unsold: F1(upper). Top bid seen: F1(upper) - F1(lower). Sold at the floor:
-    F2(upper) - F1(lower). Second bid seen: F2(upper) - F2(lower).
+    Top bid seen: F1(upper) - F1(lower). Sold at the floor: F2(upper) - F1(lower). Second bid seen:
+    F2(upper) - F2(lower). Unsold: F1(upper), less the `logged` share of its bids, from F1(0) up.
     """
     upper = tf.where(fact <= int(Fact.TOP_AT), top[:, 1], second[:, 1])
     lower = tf.where(fact == int(Fact.SECOND_AT), second[:, 0], top[:, 0])
-    return tf.nn.relu(upper - tf.where(fact == int(Fact.TOP_BELOW), 0.0, lower))
+    unsold = upper - logged * (upper - lower)
+    return tf.nn.relu(tf.where(fact == int(Fact.TOP_BELOW), unsold, upper - lower))

@@ -25,8 +25,6 @@ REACHES = np.array([1.1, 1.25, 1.45, 1.7, 2.2])
 # An overshooting bid is spread evenly up to this share above the floor.
 OVERSHOOT = 0.1
 STARTING_SHARES = np.r_[0.5, np.full(3 * len(REACHES), 0.5 / (3 * len(REACHES)))]
-# Lets the shares, which have few steps to settle in, move faster than the other weights.
-LOGIT_SCALE = 5.0
 # A response is looked for at this many standard errors, and believed at this share of top bidders.
 LEAST_Z_SCORE, LEAST_SHARE = 4.0, 0.25
 
