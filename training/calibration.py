@@ -20,7 +20,7 @@ EDGE = 1e-6
 
 
 class Calibration(NamedTuple):
-    """p -> sigmoid(slope * logit(p) + intercept). It rises, so it keeps curves in order."""
+    """p -> sigmoid(slope * logit(p) + intercept)."""
 
     slope: float = 1.0
     intercept: float = 0.0

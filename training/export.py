@@ -43,7 +43,12 @@ def export(fit: Fit, name: str, data: Dataset, currency: str, draft: Path) -> No
     (draft / LITERT_FILE).write_bytes(flatbuffer)
     np.save(draft / VOCABULARY_FILE, data.vocabulary.keys)
     _write_warmup(draft / WARMUP_FILE, network.auction, data)
-    manifest = Manifest(
+    seal(draft, manifest_of(fit, name, data, currency))
+
+
+def manifest_of(fit: Fit, name: str, data: Dataset, currency: str) -> Manifest:
+    network = fit.network
+    return Manifest(
         model=name,
         auction=network.auction,
         currency=currency,
@@ -62,7 +67,6 @@ def export(fit: Fit, name: str, data: Dataset, currency: str, draft: Path) -> No
         validation_loss=fit.validation_loss,
         hyperparameters=network.options.model_dump(),
     )
-    seal(draft, manifest)
 
 
 def _write_warmup(path: Path, auction: Auction, data: Dataset) -> None:

@@ -1,15 +1,14 @@
 """Serves a trained network from this process, for `compare`, which has no use for its files."""
 
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 from floorcast.pricing.engine import Curves, Ids, TimeRemaining
-from floorcast.pricing.manifest import Manifest
 from floorcast.pricing.store import Model
 from floorcast.training.dataset import Dataset
+from floorcast.training.export import manifest_of
 from floorcast.training.loop import Fit
 
 BATCH_ROWS = 2048
@@ -29,26 +28,3 @@ class NetworkEngine:
 def model_in_memory(fit: Fit, name: str, data: Dataset, currency: str) -> Model:
     manifest = manifest_of(fit, name, data, currency)
     return Model(Path("unpublished"), manifest, data.vocabulary, NetworkEngine(fit))
-
-
-def manifest_of(fit: Fit, name: str, data: Dataset, currency: str) -> Manifest:
-    network = fit.network
-    return Manifest(
-        model=name,
-        auction=network.auction,
-        currency=currency,
-        demand=data.demand,
-        columns=data.vocabulary.columns,
-        curves=network.curves,
-        supports_revenue=network.supports_revenue,
-        ticks=network.grid.ticks.tolist(),
-        ticks_per_unit=network.grid.ticks_per_unit,
-        smooth_log_prices=network.grid.smooth_log_prices.tolist(),
-        supported_range=network.supported_range,
-        media_types=data.media_types,
-        trained_at=datetime.now(UTC),
-        rows=data.rows,
-        latest_row=data.latest_row,
-        validation_loss=fit.validation_loss,
-        hyperparameters=network.options.model_dump(),
-    )

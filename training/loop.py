@@ -9,7 +9,6 @@ import polars as pl
 import tensorflow as tf
 
 from floorcast.errors import ModelError
-from floorcast.pricing.manifest import Curve
 from floorcast.training.calibration import Calibration, calibrate
 from floorcast.training.checkpoint import Checkpoint
 from floorcast.training.dataset import Dataset
@@ -37,10 +36,9 @@ class Fit:
 
     def curves(self, ids: tf.Tensor) -> tf.Tensor:
         curves = self.network.predict(self.network.embed(ids))
-        if Curve.REVENUE not in self.network.curves:
-            return self.calibration(curves)
-        top, revenue = tf.split(curves, 2, axis=1)
-        return tf.concat([self.calibration(top), revenue], axis=1)
+        # Only the failure rate was calibrated. The same map would fatten the second bid's tail.
+        top, *others = tf.split(curves, len(self.network.curves), axis=1)
+        return tf.concat([self.calibration(top), *others], axis=1)
 
 
 @dataclass

@@ -9,6 +9,7 @@ from floorcast.cli.options import (
     LogsArgument,
     ModelsOption,
     ReportOption,
+    report_skipped_model,
 )
 from floorcast.cli.progress import progress_bar
 
@@ -36,9 +37,7 @@ def evaluate(
     from floorcast.workflows import evaluate as evaluating
 
     settings, skipped = load_settings(config), Skipped()
-    model = evaluating.model_to_evaluate(
-        models, auction, settings, lambda fault: typer.echo(f"Skipped {fault}", err=True)
-    )
+    model = evaluating.model_to_evaluate(models, auction, settings, report_skipped_model)
     needs = Needs.OUTCOMES_OR_TRUE_BIDS
     log = read_log(logs, settings, auction=auction, needs=needs, skipped=skipped)
     with progress_bar() as show:

@@ -8,7 +8,13 @@ from typing import Annotated
 
 import typer
 
-from floorcast.cli.options import AuctionOption, ConfigOption, ObjectiveOption, RiskOption
+from floorcast.cli.options import (
+    AuctionOption,
+    ConfigOption,
+    ObjectiveOption,
+    RiskOption,
+    report_skipped_model,
+)
 from floorcast.cli.progress import progress_bar
 from floorcast.errors import FloorcastError
 
@@ -55,9 +61,7 @@ def score(
     with ExitStack() as stack:
         answer: Callable[[bytes], bytes]
         if models is not None:
-            pricer = scoring.local_pricer(
-                models, settings, auction, lambda fault: typer.echo(f"Skipped {fault}", err=True)
-            )
+            pricer = scoring.local_pricer(models, settings, auction, report_skipped_model)
             answer, price = pricer.answer, partial(price_table, pricer)
         else:
             from floorcast.workflows.remote import gateway_at, price_remotely

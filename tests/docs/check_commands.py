@@ -1,0 +1,87 @@
+"""Runs every floorcast command and Python API example in the manual. See `make test-docs`."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from floorcast.server.local import LocalGateway, local_gateway
+from tests.commands import floorcast
+from tests.docs.manual import PAGES, blocks
+from tests.integrations.test_prebid_events import FETCHED, bid, event
+from tests.integrations.transfer_files import write_transfer
+
+
+def commands_on(page):
+    # Training on several machines needs a second one. Its own tests start both.
+    scripts = [script for script in blocks(page, "sh") if "TF_CONFIG" not in script]
+    lines = "\n".join(scripts).replace("\\\n", " ").replace(".venv/bin/", "").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("floorcast ")]
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    """A folder with the files that the examples name. Logs hold both auctions, as a gateway's do."""
+    folder, rng = tmp_path_factory.mktemp("samples"), np.random.default_rng(0)
+    lines = {}
+    for auction in ("first", "second"):
+        floorcast("simulate", "--auction", auction, "--rows", 3000, "--out", folder / "log.csv")
+        floorcast(
+            "train", folder / "log.csv", "--auction", auction, "--out", folder / "saved_models"
+        )
+        header, *lines[auction] = (folder / "log.csv").read_text().splitlines()
+    arms = rng.choice(["control", "model"], 6000)
+    rows = [f"{row},{arm}" for row, arm in zip(lines["first"] + lines["second"], arms, strict=True)]
+    for name in (
+        "log.csv",
+        "later.csv",
+        "outcomes/log.csv",
+        "logs/2030-01-01.csv",
+        "archive/log.csv",
+    ):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("\n".join([f"{header},arm", *rows]))
+    for name, auction in (("history.parquet", "first"), ("today.parquet", "second")):
+        floorcast("simulate", "--auction", auction, "--rows", 3000, "--out", folder / name)
+
+    prices = rng.lognormal(0.5, 0.3, 800).round(2).clip(0.6).tolist()
+    (folder / "transfer").mkdir()
+    wins = [{"EstimatedBackfillRevenue": f"{0.0008 * price:.6f}"} for price in prices]
+    write_transfer(folder / "transfer", "NetworkBackfillImpressions", wins)
+    write_transfer(folder / "transfer", "NetworkRequests", [{"IsFilledRequest": "false"}] * 200)
+    control = FETCHED | {"skipped": True, "skippedReason": "random"}
+    events = [event([bid(price, 0.5)]) for price in prices] + [event(), event(floors=control)] * 100
+    stamped = ({"timestamp": 1767623400000 + n} | each for n, each in enumerate(events))
+    (folder / "events.jsonl").write_text("".join(json.dumps(each) + "\n" for each in stamped))
+    for name in ("request.json", "requests.jsonl"):
+        (folder / name).write_text('{"id": "r", "imp": [{"id": "1", "banner": {}}]}\n')
+    return folder
+
+
+@pytest.mark.parametrize(
+    "page", [each for each in PAGES if commands_on(each)], ids=lambda page: page.name
+)
+def test_commands(page, samples, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(samples, tmp_path / "work"))
+    config = tmp_path / "work/floorcast.toml"
+    config.write_text(next(iter(blocks(page, "toml")), ""))
+    for command in commands_on(page):
+        with ExitStack() as stack:
+            if "--server" in command:
+                gateway = stack.enter_context(local_gateway(config.with_name("saved_models")))
+                command[command.index("--server") + 1] = gateway.address
+            if command[0] == "serve":
+                LocalGateway("unused", tmp_path, [*command[1:], "--port", 0]).stop()
+            else:
+                assert floorcast(*command).stdout
+
+
+def test_the_python_api_example(samples, tmp_path):
+    (example,) = blocks(next(page for page in PAGES if page.name == "python.md"), "python")
+    folder = shutil.copytree(samples, tmp_path / "work")
+    assert "risk" in subprocess.check_output([sys.executable, "-c", example], cwd=folder, text=True)
