@@ -82,7 +82,7 @@ def measure(auction, days, rows, seed):
     print(
         f"{auction} price, last day: {figures['gain']:+.1%} over no floor, against {best:+.1%} "
         f"from randomised floors ({figures['gain'] / best:.0%}). Explored rows earn {cost:.1%} "
-        f"less than that model's. Largest daily gap in failure rate: {table['gap'].abs().max():.3f}",
+        f"less than that model's. Largest gap in failure rate: {table['gap'].abs().max():.3f}",
         flush=True,
     )
     return table, best

@@ -26,7 +26,7 @@ def commands_on(page):
 
 @pytest.fixture(scope="module")
 def samples(tmp_path_factory):
-    """A folder with the files that the examples name. Logs hold both auctions, as a gateway's do."""
+    """The files that the examples name. Logs hold both auctions, as a gateway's do."""
     folder, rng = tmp_path_factory.mktemp("samples"), np.random.default_rng(0)
     lines = {}
     for auction in ("first", "second"):

@@ -150,16 +150,24 @@ class QualityCox(Quality):
         parts = []
         for rows in data.held_out.iter_slices(8192):
             bounds, _ = self._heads(self.embed(data.ids(rows)))
-            own = self._places(bounds, self.labels(rows)["log_price"][:, None])
-            parts.append((own[:, 0], bounds[:, self._middle]))
-        places, levels = map(np.concatenate, zip(*parts, strict=True))
+            header_bid = log_price(self, rows["best_header_bid"].fill_null(0).to_numpy())
+            own = self._places(
+                bounds, np.column_stack([self.labels(rows)["log_price"], header_bid])
+            )
+            parts.append((own[:, 0], own[:, 1], bounds[:, self._middle]))
+        places, header_places, levels = map(np.concatenate, zip(*parts, strict=True))
         sold, size = data.held_out["sold"].to_numpy(), self.rates.shape[0]
         # Cheap impressions are censored more and their bounds overshoot more, so one estimate for
         # all would understate failures.
         strata = np.array_split(np.argsort(levels, kind="stable"), STRATA)
         below, variance = np.mean([share_below(places[s], sold[s], size) for s in strata], axis=0)
         cautious = below + self.options.caution * np.sqrt(variance / STRATA)
-        self.rates.assign(np.maximum.accumulate(cautious.clip(max=1)))
+        rates = np.maximum.accumulate(cautious.clip(max=1))
+        # A floor is never below the header bid, so a risk must leave room for those that it lifts.
+        lifted = np.bincount(header_places, minlength=size) / len(header_places)
+        self.rates.assign(
+            rates * lifted.cumsum() + (rates * lifted)[::-1].cumsum()[::-1] - rates * lifted
+        )
         return None
 
 
