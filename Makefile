@@ -17,7 +17,7 @@ $(BIN)/uv:
 
 $(INSTALLED): pyproject.toml setup.py constraints.txt $(wildcard */_*.pyx */_*.pxd) | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt \
-		--group dev --reinstall-package floorcast --editable .
+		--compile-bytecode --group dev --reinstall-package floorcast --editable .
 	touch $@
 
 demo: install
@@ -28,7 +28,7 @@ test: lint
 
 # Needs etcd, kube-apiserver, kubectl and prometheus on the PATH. .ci/run installs them.
 test-k8s: install environment-slim environment-full
-	$(BIN)/pytest --quiet tests/k8s/check_*.py
+	$(BIN)/pytest --quiet tests/*/check_*.py
 
 wheel: build/wheel/built
 

@@ -1,6 +1,6 @@
 """Workers on several machines, joined by the collectives of MultiWorkerMirroredStrategy.
 
-Each takes steps on its own rows, and they merge their weights every few dozen steps. Exchanging
+Each takes steps on its own rows, and they merge their weights every few steps. Exchanging
 gradients instead would send every embedding that a batch used across the network at each step.
 """
 
@@ -118,10 +118,13 @@ class Cluster(Team):
         return [part.reshape(each.shape) for part, each in zip(parts, arrays, strict=True)]
 
     def _gather_bytes(self, own: bytes) -> list[bytes]:
-        # The collectives carry numbers, so the bytes go as whole words.
-        lengths = self.sum(len(own) * (np.arange(self.size) == self.index))
-        widths = lengths // 8 + 1
-        words = np.frombuffer(own.ljust(8 * widths[self.index], b"\0"), np.int64)
-        gathered = np.array(self._strategy.gather(tf.constant(words), axis=0))
-        parts = np.split(gathered, np.cumsum(widths)[:-1])
-        return [part.tobytes()[:length] for part, length in zip(parts, lengths, strict=True)]
+        # The collectives carry numbers, in an order of their own. So each worker sends its index,
+        # its length, and then its bytes as whole words.
+        padded = np.frombuffer(own + bytes(-len(own) % 8), np.int64)
+        message = tf.constant(np.r_[self.index, len(own), padded])
+        words, parts = np.array(self._strategy.gather(message, axis=0)), [b""] * self.size
+        while len(words):
+            index, length = words[:2]
+            end = 2 + -(-length // 8)
+            parts[index], words = words[2:end].tobytes()[:length], words[end:]
+        return parts

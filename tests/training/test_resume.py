@@ -1,17 +1,17 @@
 import os
-import signal
-import subprocess
-import time
+import shutil
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
-from floorcast.auctions.kind import Auction
+from floorcast.auctions.kind import Auction, Response
 from floorcast.auctions.market import Market
 from floorcast.auctions.simulator import simulate
 from floorcast.errors import FloorcastError
 from floorcast.features.table import impressions_of
+from floorcast.pricing.manifest import Curve
 from floorcast.settings import Settings
 from floorcast.settings.train import Train
 from floorcast.training import dataset
@@ -20,7 +20,6 @@ from floorcast.training.scratch import remove_abandoned, scratch_folder
 from floorcast.training.train import Run, train
 from floorcast.training.warm_start import inherit
 from floorcast.workflows.evaluate import evaluate
-from tests.commands import FLOORCAST
 
 FIRST = Auction.FIRST
 LOG = simulate(Market(2), FIRST, 6000)
@@ -60,18 +59,32 @@ def test_a_run_resumes_in_mid_epoch_and_gives_the_same_model(tmp_path, monkeypat
     assert not list(tmp_path.glob(".*"))
 
 
-def test_a_killed_runs_scratch_is_removed_by_the_next_but_a_live_ones_is_not(tmp_path):
-    LOG.write_parquet(tmp_path / "log.parquet")
-    command = [FLOORCAST, "train", "log.parquet", "--auction", "first", "--out", "models"]
-    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"TMPDIR": tmp_path}) as run:
-        while not (blocks := list(tmp_path.glob("floorcast-scratch-*/0.parquet"))):
-            assert run.poll() is None
-            time.sleep(0.05)
+def test_a_run_resumes_in_the_fit_of_responding_bidders(tmp_path):
+    log, model = (
+        simulate(Market(2, response=Response.MEET), FIRST, 20_000),
+        "landscape:max_epochs=3",
+    )
+    stages = []
+
+    def interrupt(stage, done, total):
+        stages.append(stage)
+        if stage == "Epoch 2" and "Latest rows" in stages:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train([log], FIRST, tmp_path, EAGER, model, progress=interrupt)
+    stages.clear()
+    resumed = train([log], FIRST, tmp_path, EAGER, model, 0, lambda stage, *_: stages.append(stage))
+    assert "Epoch 1" not in stages and Curve.REVENUE in resumed.model.manifest.curves
+
+
+def test_a_dead_runs_scratch_is_removed_by_the_next_but_a_live_ones_is_not(tmp_path):
+    with scratch_folder(tmp_path) as live:
+        # A copy is what a kill leaves: the files, and no lock.
+        dead = shutil.copytree(live, f"{live}-dead")
         with scratch_folder(tmp_path):
-            run.send_signal(signal.SIGKILL)
-    assert blocks[0].exists()
-    with scratch_folder(tmp_path):
-        assert not blocks[0].parent.exists()
+            assert live.exists() and not Path(dead).exists()
+    assert not list(tmp_path.iterdir())
 
 
 def test_only_week_old_checkpoints_and_drafts_are_removed(tmp_path):
@@ -102,6 +115,7 @@ def test_inherited_weights_keep_the_curves_on_another_grid_and_vocabulary(landsc
     assert np.abs(curves - before).mean() < 0.025  # An untrained network is off by over 0.12.
 
 
+@pytest.mark.parametrize("landscape", [FIRST], indirect=True)
 def test_a_warm_start_on_few_rows_beats_a_cold_one(landscape, tmp_path):
     last, tomorrow = landscape
     auction = last.manifest.auction

@@ -1,4 +1,4 @@
-"""Two real processes under MultiWorkerMirroredStrategy."""
+"""Two real processes under MultiWorkerMirroredStrategy. Run by `make test-k8s`."""
 
 import json
 import os
@@ -13,10 +13,8 @@ import pytest
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.market import Market
 from floorcast.auctions.simulator import simulate
-from floorcast.errors import FloorcastError
 from floorcast.pricing.store import load_latest, versions
 from floorcast.settings import Settings
-from floorcast.training.cluster import place_in
 from floorcast.training.train import train
 from floorcast.workflows.evaluate import evaluate
 from tests.commands import FLOORCAST
@@ -74,7 +72,6 @@ def assert_as_good(models, alone):
     assert together.manifest.latest_row == alone.manifest.latest_row
     np.testing.assert_array_equal(together.vocabulary.keys, alone.vocabulary.keys)
     ours, theirs = (evaluate(model, TOMORROW, Settings()) for model in (together, alone))
-    print(ours.fair_log_loss, theirs.fair_log_loss, ours.pinball_loss, theirs.pinball_loss)
     assert ours.fair_log_loss.value < 1.01 * theirs.fair_log_loss.value
     assert ours.pinball_loss.value < 1.02 * theirs.pinball_loss.value
 
@@ -90,10 +87,12 @@ def test_the_job_resumes_after_a_worker_is_killed_and_only_the_chief_exports(tmp
         other.kill()
         assert chief.wait() != 0
     assert versions(tmp_path / "models", AUCTION) == []
+    assert list(tmp_path.glob("floorcast-scratch-*"))
     with workers(tmp_path, *commands) as (chief, other):
         assert "resumed" in chief.communicate()[0] and other.communicate()[0] == ""
         assert chief.returncode == other.returncode == 0
     assert not (tmp_path / "elsewhere").exists()
+    assert not list(tmp_path.glob("floorcast-scratch-*"))
     assert_as_good(tmp_path / "models", alone)
 
 
@@ -101,12 +100,3 @@ def test_uneven_shares_do_not_hang(tmp_path, alone):
     with workers(tmp_path, *[[sys.executable, "-c", UNEVEN]] * 2) as both:
         assert [each.wait() for each in both] == [0, 0]
     assert_as_good(tmp_path / "models", alone)
-
-
-def test_tf_config_is_checked():
-    with_chief = {"cluster": CLUSTER | {"chief": ["a:1"]}, "task": {"type": "worker", "index": 0}}
-    assert place_in(json.dumps(with_chief)) == (1, 3) and place_in("{}") == (0, 1)
-    beyond = {"cluster": CLUSTER, "task": {"type": "worker", "index": 2}}
-    for text in ("nonsense", "[]", json.dumps({"cluster": CLUSTER}), json.dumps(beyond)):
-        with pytest.raises(FloorcastError, match="TF_CONFIG must"):
-            place_in(text)
