@@ -18,6 +18,7 @@ $(BIN)/uv:
 $(INSTALLED): pyproject.toml setup.py constraints.txt $(wildcard */_*.pyx */_*.pxd) | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt \
 		--compile-bytecode --group dev --reinstall-package floorcast --editable .
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	touch $@
 
 demo: install

@@ -24,6 +24,7 @@ import grpc
 import numpy as np
 
 from benchmarks.grpc_load import Call, answers_a_second, open_loop_latencies
+from floorcast.auctions.kind import Auction
 from floorcast.auctions.reader import load_log
 from floorcast.features.messages import add_impressions
 from floorcast.protos import floors_pb2 as pb
@@ -69,22 +70,22 @@ def free_port() -> int:
 
 
 class Bench:
-    def __init__(self, folder: Path, stack: ExitStack, rows: int) -> None:
-        self.folder, self.stack = folder, stack
+    def __init__(self, folder: Path, stack: ExitStack, rows: int, auction: Auction) -> None:
+        self.folder, self.stack, self.auction = folder, stack, auction
         self.log, self.models = folder / "log.csv", folder / "models"
         command = Path(sys.executable).with_name("floorcast")
         for job in (
             ["simulate", "--rows", str(rows), "--out", self.log],
             ["train", self.log, "--out", self.models],
         ):
-            subprocess.run([command, *job, "--auction", "first"], check=True, capture_output=True)
+            subprocess.run([command, *job, "--auction", auction], check=True, capture_output=True)
         self.sample = load_log([self.log], Settings()).head(1000)
         self.figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         # Each heading's calls, by server.
         self.calls: dict[str, dict[str, Call]] = defaultdict(dict)
 
     def request(self, count: int) -> pb.GetFloorsRequest:
-        request = pb.GetFloorsRequest(id="r1", auction="AUCTION_FIRST_PRICE", risk=0.3)
+        request = pb.GetFloorsRequest(id="r1", auction=self.auction.wire_number, risk=0.3)
         add_impressions(self.sample.head(count).drop("floor"), request.impressions.add)
         for impression in request.impressions:
             impression.current_floor = 0.5
@@ -219,6 +220,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--calls", type=int, default=1_000_000, help="for the memory row")
     parser.add_argument("--training-rows", type=int, default=100_000)
+    parser.add_argument("--auction", type=Auction, default=Auction.FIRST)
     options = parser.parse_args()
     only, peers = set(options.only), options.against
     if peers is None:
@@ -229,7 +231,7 @@ def main() -> None:
     only |= {"single"} if "latency" in only else set()
 
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        bench = Bench(Path(folder), stack, options.training_rows)
+        bench = Bench(Path(folder), stack, options.training_rows, options.auction)
         for _ in range(options.repeats if "start" in only else 0):
             bench.time_start()
         gateway = bench.gateway()

@@ -1,3 +1,5 @@
+cimport numpy as cnp
+
 cdef enum:
     MAX_PRICES = 256
 
@@ -21,9 +23,10 @@ cdef class Grid:
     cdef double ticks_per_unit
     cdef double ticks[MAX_PRICES]
     cdef double smooth[MAX_PRICES]
+    cdef cnp.ndarray sources
 
     cdef void read(self, const float* row, double rate, double shift, Landscape* out) noexcept
-    cdef void slide(self, double* curve, double shift) noexcept
+    cdef void slide(self, const float* curve, double shift, double* out) noexcept
     cdef double tick_of(self, const Landscape* landscape, double price) noexcept
     cdef double price_of(self, const Landscape* landscape, double tick) noexcept
     cdef int bin_of(self, double tick) noexcept

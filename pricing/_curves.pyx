@@ -4,19 +4,41 @@ Bids are whole ticks, and curves are straight between the prices of the grid. Pr
 come out are in the caller's currency.
 """
 
+import numpy as np
+
 from floorcast.auctions.kind import Auction
 from floorcast.errors import ModelError
 from floorcast.pricing.manifest import Curve
 
-from libc.math cimport NAN, ceil, exp, floor as round_down
+from libc.math cimport NAN, ceil, exp, floor as round_down, lround
+from libc.string cimport memcpy
+
+cnp.import_array()
 
 # Keeps a price such as 0.07, which is a hair above 7 ticks in binary, on its own tick.
 cdef double TICK_TOLERANCE = 1e-6
 cdef double NORMAL_QUARTILE_RANGE = 1.349
+# Drift is applied in steps of log price, up to a factor of 10, from a table made for the grid.
+cdef double SHIFT_STEP = 0.01
+cdef int MOST_STEPS = 231
+
+
+# Where on the grid a price reads its value from, once the curve has moved.
+cdef struct Source:
+    int below
+    float share
 
 
 cdef inline double clamp(double value, double low, double high) noexcept nogil:
     return (value if value < high else high) if value > low else low
+
+
+cdef inline void make_rise(double* curve, const double* least, int size) noexcept nogil:
+    cdef double so_far = 0
+    cdef int k
+    for k in range(size):
+        so_far = max(so_far, min(max(least[k], curve[k]), 1.0))
+        curve[k] = so_far
 
 
 cdef class Grid:
@@ -34,54 +56,55 @@ cdef class Grid:
         self.ticks_per_unit = manifest.ticks_per_unit
         for k in range(self.size):
             self.ticks[k], self.smooth[k] = manifest.ticks[k], manifest.smooth_log_prices[k]
+        smooth, shifts = manifest.smooth_log_prices, np.arange(-MOST_STEPS, MOST_STEPS + 1)
+        places = np.interp(np.add.outer(-SHIFT_STEP * shifts, smooth), smooth, range(self.size))
+        below = np.minimum(places // 1, self.size - 2)
+        self.sources = np.rec.fromarrays([below, places - below], formats="i4,f4")
 
     cdef void read(self, const float* row, double rate, double shift, Landscape* out) noexcept:
         """Take one row of a model's output, with its log prices moved up by `shift`.
 
         In first price `second` is the top bid's curve, so that one revenue formula serves both.
         """
-        cdef const float* second = row + self.second_row * self.size
-        cdef double top_so_far = 0, second_so_far = 0, area = 0, scale = 1
-        cdef int k
+        cdef double scale = self.ticks_per_unit * (exp(shift) if self.revenue_row else 1), area = 0
+        cdef int k, size = self.size
         out.rate = rate
-        for k in range(self.size):
-            # Rounding in float32 must not make a curve fall or the two cross.
-            out.top[k] = top_so_far = clamp(row[k], top_so_far, 1)
-            out.second[k] = second_so_far = clamp(second[k], max(second_so_far, top_so_far), 1)
-        if shift != 0:
-            self.slide(out.top, shift)
-            self.slide(out.second, shift)
+        self.slide(row, shift, out.top)
+        # Rounding in float32, and calibration, must not make a curve fall or the two cross.
+        make_rise(out.top, out.top, size)
+        if self.second_row:
+            self.slide(row + self.second_row * size, shift, out.second)
+            make_rise(out.second, out.top, size)
+        else:
+            memcpy(out.second, out.top, size * sizeof(double))
 
         if self.revenue_row:
-            for k in range(self.size):
-                out.earnings[k] = row[self.revenue_row * self.size + k] * self.ticks_per_unit
-            if shift != 0:
-                self.slide(out.earnings, shift)
-                scale = exp(shift)
-                for k in range(self.size):
-                    out.earnings[k] *= scale
+            self.slide(row + self.revenue_row * size, shift, out.earnings)
+            for k in range(size):
+                out.earnings[k] *= scale
             return
         # r (1 - F1(r)) + the sum of 1 - F2 over the ticks above r, in ticks.
-        for k in range(self.size - 1, -1, -1):
+        for k in range(size - 1, -1, -1):
             out.earnings[k] = self.ticks[k] * (1 - out.top[k]) + area - (1 - out.second[k]) / 2
             if k:
                 area += (self.ticks[k] - self.ticks[k - 1]) * (
                     1 - (out.second[k] + out.second[k - 1]) / 2
                 )
 
-    cdef void slide(self, double* curve, double shift) noexcept:
+    cdef void slide(self, const float* curve, double shift, double* out) noexcept:
         """Move a curve along the smooth log prices, so that round prices keep their pile-ups."""
-        cdef double moved[MAX_PRICES]
-        cdef double source, share
-        cdef int k, below = 0
-        for k in range(1, self.size - 1):
-            source = self.smooth[k] - shift
-            while below < self.size - 2 and self.smooth[below + 1] <= source:
-                below += 1
-            share = (source - self.smooth[below]) / (self.smooth[below + 1] - self.smooth[below])
-            moved[k] = curve[below] + clamp(share, 0, 1) * (curve[below + 1] - curve[below])
-        for k in range(1, self.size - 1):
-            curve[k] = moved[k]
+        cdef int k, last = self.size - 1, step = <int>lround(shift / SHIFT_STEP)
+        if step == 0:
+            for k in range(self.size):
+                out[k] = curve[k]
+            return
+        cdef const Source* sources = <Source*>cnp.PyArray_DATA(self.sources)
+        sources += (MOST_STEPS + min(max(step, -MOST_STEPS), MOST_STEPS)) * self.size
+        out[0], out[last] = curve[0], curve[last]
+        for k in range(1, last):
+            out[k] = curve[sources[k].below] + sources[k].share * (
+                curve[sources[k].below + 1] - curve[sources[k].below]
+            )
 
     cdef double tick_of(self, const Landscape* landscape, double price) noexcept:
         """The lowest bid that meets a price."""

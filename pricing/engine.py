@@ -43,20 +43,17 @@ class EmbeddedEngine:
             interpreter.resize_tensor_input(self._input, [size, ids["shape"][1]])
             interpreter.allocate_tensors()
             self._interpreters[size] = interpreter
-            self._run(np.zeros((size, ids["shape"][1]), np.int32))
+            self.curves(np.zeros((size, ids["shape"][1]), np.int32))
 
     def curves(self, ids: Ids, time_remaining: TimeRemaining | None = None) -> Curves:
-        if len(ids) in self._interpreters:
-            return self._run(ids)
-        parts, done = [], 0
-        for size in reversed(BATCH_SIZES):
-            while len(ids) - done >= size:
-                parts.append(self._run(ids[done : done + size]))
-                done += size
-        return np.concatenate(parts)
-
-    def _run(self, ids: Ids) -> Curves:
-        interpreter = self._interpreters[len(ids)]
+        interpreter = self._interpreters.get(len(ids))
+        if interpreter is None:
+            parts, done = [], 0
+            for size in reversed(BATCH_SIZES):
+                while len(ids) - done >= size:
+                    parts.append(self.curves(ids[done : done + size]))
+                    done += size
+            return np.concatenate(parts)
         with self._lock:
             interpreter.set_tensor(self._input, ids)
             interpreter.invoke()

@@ -11,7 +11,7 @@ import grpc
 from floorcast.server.threads import Threads
 
 # How many answers may wait for a caller that is slow to read.
-READ_AHEAD = 8
+READ_AHEAD = 16
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")

@@ -99,6 +99,9 @@ def _keep_reporting(gateway: Gateway, pipe: Connection, stops: SimpleQueue[int])
 
 def main(pipe: Connection) -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # A woken thread then waits its turn, where it would cut in only to block on the GIL.
+    with suppress(OSError, AttributeError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     try:
         gateway = Gateway(pipe.recv())
     except EOFError:
