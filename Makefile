@@ -7,7 +7,7 @@ ENVIRONMENTS ?= build/environments
 NEEDS_slim := --group slim
 NEEDS_full := --requirements pyproject.toml $(if $(CUDA),'tensorflow[and-cuda]')
 
-.PHONY: install demo test test-k8s wheel lint protos constraints clean
+.PHONY: install demo test test-k8s test-docs wheel lint protos constraints clean
 
 install: $(INSTALLED)
 
@@ -29,7 +29,11 @@ test: lint
 
 # Needs etcd, kube-apiserver, kubectl and prometheus on the PATH. .ci/run installs them.
 test-k8s: install environment-slim environment-full
-	$(BIN)/pytest --quiet tests/*/check_*.py
+	$(BIN)/pytest --quiet tests/k8s/check_*.py tests/training/check_*.py
+
+# Runs the commands in the README and the manual.
+test-docs: install
+	$(BIN)/pytest --quiet --numprocesses 2 tests/docs/check_commands.py
 
 wheel: build/wheel/built
 

@@ -9,9 +9,10 @@ from floorcast.evaluation.placements import PlacementCurves
 from floorcast.evaluation.revenue import Revenue
 from floorcast.evaluation.risks import RiskScores
 from floorcast.evaluation.sums import Estimate
+from floorcast.pricing.evidence import WINS_ONLY_SHARE
 
-# As in training: a log with floors and more than this share of sales has lost its unsold rows.
-WINS_ONLY_SHARE, WINS_ONLY_ROWS = 0.999, 200
+# Fewer rows than this may all have sold by chance.
+WINS_ONLY_ROWS = 200
 
 
 @dataclass

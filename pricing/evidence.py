@@ -12,6 +12,8 @@ Floats = NDArray[np.float64]
 
 # Logs round prices, so one this close to a floor was set by that floor.
 PRICE_TOLERANCE = 5e-5
+# A log with floors and more than this share of sales has lost its unsold rows.
+WINS_ONLY_SHARE = 0.999
 
 
 class Outcomes(NamedTuple):

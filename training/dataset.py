@@ -16,6 +16,7 @@ from floorcast.errors import FloorcastError
 from floorcast.features._vocabulary import Vocabulary
 from floorcast.features.fields import FIELDS
 from floorcast.features.table import impressions_of
+from floorcast.pricing.evidence import WINS_ONLY_SHARE
 from floorcast.settings.train import Train
 from floorcast.training.census import Census, Hashes, count_exactly
 from floorcast.training.team import ALONE, Team
@@ -67,7 +68,7 @@ class Dataset:
     @cached_property
     def wins_only(self) -> bool:
         """Whether unsold impressions seem to have been left out of the log."""
-        return self.sales > 0.999 * self.rows and bool((self.sample["floor"] > 0).any())
+        return self.sales > WINS_ONLY_SHARE * self.rows and bool((self.sample["floor"] > 0).any())
 
     def ids(self, rows: pl.DataFrame) -> NDArray[np.int32]:
         return self.vocabulary.encode(_hash_matrix(rows))
