@@ -69,7 +69,7 @@ def replayed(path):
     for name, pricer in (("stale", stale), ("adapting", adapting)):
         promised = []
         for rows in later.iter_slices(20):
-            promised += price_table(pricer, rows, auction)["failure_rate_at_floor"]
+            promised.extend(price_table(pricer, rows, auction)["failure_rate_at_floor"])
             pricer.learn(auction, impressions_of(rows), outcomes_of(rows))
         chance = np.where(later["sold"], 1 - np.array(promised), promised).clip(1e-6)
         gap = 1 - later["sold"].mean() - np.mean(promised)

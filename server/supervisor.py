@@ -18,6 +18,7 @@ from floorcast.server.log import log
 from floorcast.server.machine import join_address, listen, reserved_port, state_folder, usable_cpus
 from floorcast.server.messages import Launch, Report, Series, with_options
 from floorcast.server.metrics import serving_metrics
+from floorcast.server.signals import next_on, put_stop_signals_on
 from floorcast.settings import load_settings
 
 # A worker reports every second. One that is silent for this long is stuck, and is replaced.
@@ -37,8 +38,7 @@ def run_gateway(models: Path, config: Path | None, options: Mapping[str, object]
     if models.exists() and not models.is_dir():
         raise FloorcastError(f"{models}: is a file, not a folder of models")
     events: SimpleQueue[Event] = SimpleQueue()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda number, _: events.put(number))
+    put_stop_signals_on(events)
     with (
         reserved_port(serve.host, serve.port) as (host, port),
         listen(host, serve.metrics_port) as metrics_socket,
@@ -50,7 +50,7 @@ def run_gateway(models: Path, config: Path | None, options: Mapping[str, object]
         with serving_metrics(metrics_socket, crew.measure, crew.is_ready):
             event = None
             try:
-                if all((event := events.get()) is None for _ in crew.workers):
+                if all((event := next_on(events)) is None for _ in crew.workers):
                     log(
                         "ready",
                         address=launch.address,
@@ -60,7 +60,7 @@ def run_gateway(models: Path, config: Path | None, options: Mapping[str, object]
                         tls=serve.tls is not None,
                         state_dir=state_dir,
                     )
-                    event = events.get()
+                    event = next_on(events)
                 if isinstance(event, FloorcastError):
                     raise event
                 log("draining")

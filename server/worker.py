@@ -20,6 +20,7 @@ from floorcast.server.counts import Counts
 from floorcast.server.live import Live
 from floorcast.server.messages import Launch, Report
 from floorcast.server.service import SERVICE, FloorService
+from floorcast.server.signals import next_on, put_stop_signals_on
 from floorcast.server.standard import Health, Reflection
 from floorcast.server.threads import Threads
 from floorcast.server.tls import server_credentials
@@ -110,13 +111,12 @@ def main(pipe: Connection) -> NoReturn:
         pipe.send(error)
         os._exit(1)
     stops: SimpleQueue[int] = SimpleQueue()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda number, _: stops.put(number))
+    put_stop_signals_on(stops)
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # A full collection would otherwise walk every imported module, for tens of ms.
     threading.Thread(target=gateway.live.keep_current, daemon=True).start()
     threading.Thread(target=_keep_reporting, args=(gateway, pipe, stops), daemon=True).start()
-    patient = stops.get() == signal.SIGTERM
+    patient = next_on(stops) == signal.SIGTERM
     serve = gateway.live.pricer.settings.serve
     gateway.drain(serve.drain_delay_seconds if patient else 0, serve.drain_timeout_seconds)
     os._exit(0)  # Threads may still be waiting on callers.

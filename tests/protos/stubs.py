@@ -1,11 +1,9 @@
 """Generates the Python stubs. `make protos` runs this file, and a test checks for drift."""
 
+import subprocess
 import sys
 import tempfile
-from importlib.resources import files
 from pathlib import Path
-
-from grpc_tools import protoc
 
 PROTOS = Path(__file__).parents[2] / "protos"
 
@@ -13,9 +11,10 @@ PROTOS = Path(__file__).parents[2] / "protos"
 def generate():
     """The text of each stub by file name, importing as floorcast.protos."""
     with tempfile.TemporaryDirectory() as out:
-        includes = [f"-I{PROTOS}", f"-I{files('grpc_tools') / '_proto'}"]
+        # In a process of its own: beside TensorFlow's copy of protobuf, the compiler crashes.
+        protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{PROTOS}"]
         outputs = [f"--{kind}_out={out}" for kind in ("python", "pyi", "grpc_python")]
-        assert protoc.main(["protoc", *includes, *outputs, "floorcast/v1/floors.proto"]) == 0
+        subprocess.run([*protoc, *outputs, "floorcast/v1/floors.proto"], check=True)
         return {
             path.name: path.read_text()
             .replace("from floorcast.v1 import", "from floorcast.protos import")
