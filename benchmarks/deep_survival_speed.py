@@ -17,6 +17,7 @@ from floorcast.training.loop import Trainer
 from floorcast.training.train import no_progress
 
 MODELS = (
+    "ps-nhb:embedding_width=256,tower_width=64,hidden_layers=[128,64,32],batch_size=512",
     "ps-nhb:embedding_width=256,tower_width=64,hidden_layers=[128,64,32],batch_size=2048",
     "ps-nhb:embedding_width=256,tower_width=256,hidden_layers=[256,128,64],batch_size=2048",
     "ps-fhb:embedding_width=80,batch_size=2048",

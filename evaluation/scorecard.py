@@ -22,7 +22,7 @@ from floorcast.pricing.evidence import Floats
 from floorcast.pricing.manifest import Curve
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.store import Model
-from floorcast.pricing.table import BATCH_ROWS, price_table, probe_table
+from floorcast.pricing.table import BATCH_ROWS, batches_of, price_table, probe_table
 from floorcast.settings import Settings
 
 
@@ -56,7 +56,10 @@ class Scorecard:
         groups, segments = self._describe(log)
         bids = bids_of(log, self._auction, groups)
         tested = tested_prices(bids)
-        promised, _ = probe_table(self._pricer, log, self._auction, np.nan_to_num(tested))
+        self._batches = list(batches_of(log))
+        promised, _ = probe_table(
+            self._pricer, log, self._auction, np.nan_to_num(tested), self._batches
+        )
         familiar = ~np.isnan(promised[:, 0])
         if not familiar.all():
             self._counts.unfamiliar += int((~familiar).sum())
@@ -93,7 +96,7 @@ class Scorecard:
                 tally.add_model(bids.where(rows), floors[rows], soft_floors[rows], earned[rows])
 
     def _answers(self, log: pl.DataFrame, risk: float | None, objective: str) -> list[Floats]:
-        table = price_table(self._pricer, log, self._auction, risk, objective)
+        table = price_table(self._pricer, log, self._auction, risk, objective, self._batches)
         names = ("recommended_floor", "recommended_soft_floor", "failure_rate", "expected_revenue")
         return [table[name].to_numpy() for name in names]
 

@@ -1,10 +1,14 @@
 """Prices the rows of a log."""
 
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from floorcast.auctions.kind import Auction
+from floorcast.features._hasher import Impressions
 from floorcast.features.table import impressions_of
 from floorcast.pricing._desk import ANSWER_COLUMNS
 from floorcast.pricing._guardrails import objective_number
@@ -17,24 +21,42 @@ BATCH_ROWS = 16_384
 REASON_NAMES = pl.Series([name.removeprefix("REASON_").lower() for name in Reason.keys()])  # noqa: SIM118
 
 
+class Batch(NamedTuple):
+    currency: str
+    rows: NDArray[np.uint32]
+    impressions: Impressions
+
+
+def batches_of(log: pl.DataFrame) -> Iterator[Batch]:
+    """A log, hashed. Whoever prices a log several times can keep these, and hash it once."""
+    for currency, rows in currency_groups(log, BATCH_ROWS):
+        together = rows[-1] - rows[0] == len(rows) - 1
+        part = log.slice(rows[0], len(rows)) if together else log[rows]
+        yield Batch(currency, rows, impressions_of(part))
+
+
 def price_table(
     pricer: Pricer,
     log: pl.DataFrame,
     auction: Auction,
     risk: float | None = None,
     objective: str | None = None,
+    batches: Iterable[Batch] | None = None,
 ) -> pl.DataFrame:
     """The answer for each row, in order and in the row's currency, outside the experiment."""
     desk = pricer.desks[auction]
     answers = np.empty((log.height, len(ANSWER_COLUMNS)))
-    for currency, rows in currency_groups(log, BATCH_ROWS):
-        impressions = impressions_of(log[rows])
+    for currency, rows, impressions in batches or batches_of(log):
         answers[rows] = desk.price(impressions, currency, risk, objective_number(objective))
     return answer_table(answers, desk.model.version if desk.model else "", log)
 
 
 def probe_table(
-    pricer: Pricer, log: pl.DataFrame, auction: Auction, floors: ArrayLike
+    pricer: Pricer,
+    log: pl.DataFrame,
+    auction: Auction,
+    floors: ArrayLike,
+    batches: Iterable[Batch] | None = None,
 ) -> tuple[Floats, Floats]:
     """The failure rate and the expected revenue, each [rows, floors], at the given floors.
 
@@ -42,8 +64,7 @@ def probe_table(
     """
     asked = np.broadcast_to(floors, (log.height, np.shape(floors)[-1]))
     found = np.empty((2, *asked.shape))
-    for currency, rows in currency_groups(log, BATCH_ROWS):
-        impressions = impressions_of(log[rows])
+    for currency, rows, impressions in batches or batches_of(log):
         found[:, rows] = pricer.desks[auction].probe(impressions, currency, asked[rows])
     return found[0], found[1]
 
