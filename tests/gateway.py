@@ -1,10 +1,13 @@
 """Runs `floorcast serve` as a process of its own, and calls it over real sockets."""
 
+import os
+import signal
 import threading
 import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
+from pathlib import Path
 
 import grpc
 from prometheus_client.parser import text_string_to_metric_families
@@ -73,6 +76,13 @@ def eventually(check):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return value
+
+
+def freeze(pid):
+    """Stop a process. The signal takes a moment to reach every thread."""
+    os.kill(pid, signal.SIGSTOP)
+    threads = Path(f"/proc/{pid}/task")
+    eventually(lambda: all(") T " in each.read_text() for each in threads.glob("*/stat")))
 
 
 def refusal(call, request, **options):

@@ -7,7 +7,7 @@ import pytest
 
 from floorcast.client import FloorClient
 from floorcast.protos import floors_pb2 as pb
-from tests.gateway import PATIENCE, Gateway, eventually, floors_request
+from tests.gateway import PATIENCE, Gateway, eventually, floors_request, freeze
 
 REQUEST = floors_request(
     impressions=[
@@ -34,7 +34,7 @@ def test_a_stuck_or_dead_gateway_gives_the_same_fallback_floors(tmp_path, caplog
         assert prices(live) == {"own": 0, "default": 0.1, "minimum": 0.4, "header": 0.9}
 
         worker = gateway.events("no_model")[0]["pid"]
-        os.kill(worker, signal.SIGSTOP)
+        freeze(worker)
         try:
             stuck = [client.get_floors(REQUEST) for _ in range(3)][-1]
         finally:
