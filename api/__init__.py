@@ -7,13 +7,12 @@ from pathlib import Path
 import polars as pl
 
 from floorcast.auctions.kind import Auction
-from floorcast.auctions.reader import Needs, Skipped, load_log, read_log
+from floorcast.auctions.reader import Needs, Rows, Skipped, load_log, read_log, read_rows
 from floorcast.errors import FloorcastError
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table
 from floorcast.settings import load_settings
 from floorcast.settings.section import AuctionName, ObjectiveName
-from floorcast.workflows.impressions import Rows, typed_impressions
 from floorcast.workflows.score import local_pricer
 
 __all__ = ["FloorcastError", "Floors", "load", "train"]
@@ -45,7 +44,7 @@ class Floors:
         if isinstance(impressions, str | Path):
             log = load_log([Path(impressions)], settings, needs=Needs.IMPRESSIONS)
         else:
-            log = typed_impressions(impressions, settings)
+            log = read_rows(impressions, settings)
         return price_table(self._pricer, log, self._auction, risk, objective)
 
 

@@ -1,6 +1,7 @@
 """Gives a file's cells the types of the schema, and says what is wrong with the bad ones."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
@@ -19,6 +20,7 @@ FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
 FLAGS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 AUCTIONS = {"first": "first", "1": "first", "second": "second", "2": "second"}
 ID_COLUMNS = ("user_id", "publisher_id", "placement_id", "request_id", "impression_id")
+TEXT_COLUMNS = {*FEATURE_COLUMNS, *ID_COLUMNS, "model_version"}
 
 
 def blame(table: pl.DataFrame, name: str, wrong: pl.Series, cause: str) -> pl.DataFrame:
@@ -33,17 +35,27 @@ def blame(table: pl.DataFrame, name: str, wrong: pl.Series, cause: str) -> pl.Da
     return table.with_columns(pl.coalesce(FAULT, pl.when(wrong).then(fault)).alias(FAULT))
 
 
-def read_text(cells: pl.Series) -> pl.Series:
-    """Trimmed text, or null. An id that became a number on its way here is spelled as before."""
-    text = cells.cast(pl.String).str.strip_chars()
-    if (text == "").any():
-        text = text.set(text == "", None)
-    if text.str.starts_with("'").any():
-        text = text.str.replace(f"^'({FORMULA})", "${1}")
+def read_texts(cells: pl.DataFrame) -> pl.DataFrame:
+    """Trimmed text, or null. An id that became a number on its way here is spelled as before.
+
+    All columns go through each step together, since a call to polars costs more than a row does.
+    """
+    texts, text = cells.select(pl.all().cast(pl.String).str.strip_chars()), pl.all()
+    mends: list[tuple[pl.Expr, Callable[[pl.Series], pl.Series]]] = [
+        ((text == "").any(), lambda each: each.set(each == "", None)),
+        (text.str.starts_with("'").any(), lambda each: each.str.replace(f"^'({FORMULA})", "${1}")),
+        (text.head(100).str.ends_with(".0").all(), _as_whole_numbers),
+    ]
+    for is_needed, mend in mends:
+        if names := [column.name for column in texts.select(is_needed) if column.item()]:
+            texts = texts.with_columns(mend(texts[name]) for name in names)
+    return texts
+
+
+def _as_whole_numbers(text: pl.Series) -> pl.Series:
     # Data frames turn a column of whole numbers with gaps into 7.0, 8.0 and so on.
-    if text.head(100).str.ends_with(".0").all() and text.str.contains(r"^-?\d+\.0$").all():
-        text = text.str.strip_suffix(".0")
-    return text
+    is_numbers = text.count() and text.str.contains(r"^-?\d+\.0$").all()
+    return text.str.strip_suffix(".0") if is_numbers else text
 
 
 def is_filled(cells: pl.Series) -> pl.Series:
@@ -63,32 +75,39 @@ class CellReader:
     def read(self, table: pl.DataFrame, lenient: tuple[str, ...] = ()) -> pl.DataFrame:
         """Bad cells become null, and give their row a fault unless their column is `lenient`."""
         names = [name for name in table.columns if name in SCHEMA]
+        texts = [name for name in names if name in TEXT_COLUMNS]
+        self._check_flat(table, texts)
+        if texts:
+            table = table.with_columns(read_texts(table.select(texts)))
         for name in sorted(names, key=lambda name: name != "currency"):
-            read = self.read_column(table, name, like=name)
+            if name in ID_COLUMNS:
+                read = _blame_rounded_ids(table, name)
+            else:
+                read = table if name in texts else self.read_column(table, name, like=name)
             table = read.with_columns(table[FAULT]) if name in lenient else read
         return table
 
     def read_column(self, table: pl.DataFrame, name: str, like: str) -> pl.DataFrame:
-        """Read one column as if it were the schema's column `like`."""
-        dtype = table[name].dtype
-        if dtype.is_nested() and not (like == "header_bids" and dtype == pl.List):
-            raise FloorcastError(f"{self._path}: column {name} holds {dtype}, not single values")
+        """Read one column as if it were the schema's column `like`, which is not free text."""
+        if not (like == "header_bids" and table[name].dtype == pl.List):
+            self._check_flat(table, [name])
         values, wrong, cause = self._read_values(table, table[name], like)
         if wrong is not None:
             table = blame(table, name, wrong, cause)
         return table.with_columns(values.alias(name))
+
+    def _check_flat(self, table: pl.DataFrame, names: list[str]) -> None:
+        for name in names:
+            if (dtype := table[name].dtype).is_nested() or dtype == pl.Object:
+                raise FloorcastError(
+                    f"{self._path}: column {name} holds {dtype}, not single values"
+                )
 
     def _read_values(
         self, table: pl.DataFrame, cells: pl.Series, like: str
     ) -> tuple[pl.Series, pl.Series | None, str]:
         if like == "header_bids":
             return self._read_bids(table, cells)
-        if like in FEATURE_COLUMNS or like in ID_COLUMNS or like == "model_version":
-            text = read_text(cells)
-            if like not in ID_COLUMNS or not text.str.contains("E+", literal=True).any():
-                return text, None, ""
-            rounded = text.str.contains(r"^\d(\.\d+)?E\+\d\d$")
-            return text, rounded, "is an id that a spreadsheet has rounded; export it as text"
         if like == "timestamp":
             values = self._read_times(table, cells)
             cause = "is not a time such as 2026-01-05T14:30:00Z"
@@ -113,12 +132,9 @@ class CellReader:
             ) from None
 
     def _currencies(self, table: pl.DataFrame) -> pl.Series:
-        own = (
-            pl.col("currency")
-            if "currency" in table
-            else pl.repeat(None, pl.len(), dtype=pl.String)
-        )
-        return table.select(own.fill_null(self._currency)).to_series()
+        if "currency" in table:
+            return table["currency"].fill_null(self._currency)
+        return pl.Series([self._currency]).new_from_index(0, table.height)
 
     def _read_numbers(
         self, table: pl.DataFrame, cells: pl.Series, currencies: pl.Series
@@ -138,9 +154,12 @@ class CellReader:
                 cause = "is ambiguous; set decimal_comma to true or false under [logs]"
             elif unread.len() and re.fullmatch(rf"[\d., ]*({UNIT})[\d., ]*", unread[0].strip("$")):
                 cause = "is not a price in the row's currency; name that in a currency column"
-        return numbers.set(~numbers.is_between(0, HIGHEST_PRICE), None), cause
+        is_price = _is_price(numbers)
+        return numbers if is_price.all() else numbers.set(~is_price, None), cause
 
-    def _read_bids(self, table: pl.DataFrame, lists: pl.Series) -> tuple[pl.Series, pl.Series, str]:
+    def _read_bids(
+        self, table: pl.DataFrame, lists: pl.Series
+    ) -> tuple[pl.Series, pl.Series | None, str]:
         if lists.dtype != pl.List:
             text = lists.cast(pl.String)
             if text.str.starts_with("[").any():
@@ -149,6 +168,11 @@ class CellReader:
                     text.str.starts_with("["), text
                 )
             lists = text.str.split("|")
+        if lists.dtype in (pl.List(pl.String), pl.List(pl.Float64)):
+            plain = lists.cast(SCHEMA["header_bids"], strict=False)
+            bids = plain.explode(empty_as_null=True, keep_nulls=False)
+            if not bids.has_nulls() and _is_price(bids).all():
+                return plain, None, ""
         flat = pl.DataFrame({"cell": lists, "currency": self._currencies(table)}).with_row_index()
         flat = flat.drop_nulls("cell").explode("cell").drop_nulls("cell")
         if flat["cell"].dtype.is_nested():
@@ -163,11 +187,21 @@ class CellReader:
         return bids, rows["index"].is_in(wrong.implode()), f"{cause}, or several joined by |"
 
 
+def _is_price(numbers: pl.Series) -> pl.Series:
+    return (numbers >= 0) & (numbers <= HIGHEST_PRICE)
+
+
+def _blame_rounded_ids(table: pl.DataFrame, name: str) -> pl.DataFrame:
+    rounded = table[name].str.contains(r"^\d(\.\d+)?E\+\d\d$")
+    return blame(table, name, rounded, "is an id that a spreadsheet has rounded; export it as text")
+
+
 def _read_label(name: str, cells: pl.Series) -> tuple[pl.Series, str]:
     """A column with few distinct values, each of which is worked out once."""
     cells = cells.cast(pl.String)
     spellings = cells.drop_nulls().unique()
-    words, cause = read_text(spellings).set(~is_filled(spellings), None).str.to_lowercase(), ""
+    words = read_texts(spellings.to_frame()).to_series()
+    words, cause = words.set(~is_filled(spellings), None).str.to_lowercase(), ""
     if name == "sold":
         words, cause = words.replace_strict(FLAGS, default=None), "is not true or false"
     elif name == "auction":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from floorcast.errors import FloorcastError
@@ -11,6 +12,7 @@ from floorcast.errors import FloorcastError
 LINE, FAULT = "_line", "_fault"
 
 
+@lru_cache(maxsize=1024)
 def _bare(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.lower())
 

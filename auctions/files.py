@@ -5,15 +5,12 @@ import glob
 import gzip
 import zlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
+from floorcast.auctions.chunks import one_ahead
 from floorcast.errors import FloorcastError
-
-Item = TypeVar("Item")
 
 BLOCK_BYTES = 16 * 2**20
 LONGEST_LINE = 16 * 2**20
@@ -76,15 +73,6 @@ def read_blocks(path: Path, *, quoted: bool = False) -> Iterator[tuple[int, int,
     With `quoted`, a block does not end inside a pair of double quotes.
     """
     return one_ahead(_read_blocks(path, quoted))
-
-
-def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Has another thread make the next item while the caller works on this one."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
 
 
 def _read_blocks(path: Path, quoted: bool) -> Iterator[tuple[int, int, bytes]]:

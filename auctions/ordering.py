@@ -5,6 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
+from floorcast.auctions.chunks import at_least
+
 RUN_ROWS = 250_000
 ROW_GROUP = 10_000
 
@@ -16,7 +18,7 @@ def in_time_order(chunks: Iterable[pl.DataFrame], folder: Path) -> Iterator[pl.D
     """
     folder.mkdir()
     runs, marks = [], []
-    for number, run in enumerate(_in_runs(chunks)):
+    for number, run in enumerate(at_least(RUN_ROWS, chunks)):
         run = run.sort("timestamp", maintain_order=True)
         path = (folder / f"{number}.parquet").resolve()
         run.write_parquet(path, compression="lz4", row_group_size=ROW_GROUP)
@@ -30,15 +32,3 @@ def in_time_order(chunks: Iterable[pl.DataFrame], folder: Path) -> Iterator[pl.D
         rows = rows.filter(pl.col("timestamp") < end) if end else rows
         # Rows of one instant are shuffled, or they would come in the order of their files.
         yield rows.collect().sort("timestamp", pl.int_range(pl.len()).hash())
-
-
-def _in_runs(chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    waiting: list[pl.DataFrame] = []
-    for chunk in chunks:
-        if chunk.height:
-            waiting.append(chunk)
-        if sum(map(len, waiting)) >= RUN_ROWS:
-            yield pl.concat(waiting)
-            waiting = []
-    if waiting:
-        yield pl.concat(waiting)

@@ -1,25 +1,30 @@
 """Reads logs in chunks of bounded size, checked and typed as the schema says."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
 
 import polars as pl
 
 from floorcast.auctions.cells import CellReader, blame
+from floorcast.auctions.chunks import one_ahead
 from floorcast.auctions.columns import FAULT, LINE, Wanted
 from floorcast.auctions.files import find_files, format_of
 from floorcast.auctions.json_lines import UNFINISHED
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.repeats import Repeats
-from floorcast.auctions.schema import FORMAT_VERSION, PRICE_COLUMNS, SCHEMA
-from floorcast.auctions.skipped import Skipped, place
-from floorcast.auctions.tables import drop_broken, read_table
+from floorcast.auctions.schema import PRICE_COLUMNS, SCHEMA
+from floorcast.auctions.skipped import IN_MEMORY, Skipped, place
+from floorcast.auctions.tables import drop_broken, read_frame, read_table
+from floorcast.auctions.version import FORMAT_VERSION
 from floorcast.errors import FloorcastError
 from floorcast.settings import Settings
 
-__all__ = ["Needs", "Skipped", "load_log", "read_log"]
+__all__ = ["Needs", "Skipped", "load_log", "read_log", "read_rows"]
 
+Rows = pl.DataFrame | Sequence[Mapping[str, object]]
+
+BOOKKEEPING = (LINE, FAULT, "format_version")
 OUTCOME = ("floor", "sold", "price")
 TRUE_BIDS = ("true_top_bid", "true_second_bid")
 # A bad cell in one of these changes no floor, so it does not stop a file from being scored.
@@ -61,11 +66,11 @@ def read_log(
     else:
         chunks = _read_outcomes(files, settings, auction, needs, skipped or Skipped())
     (worker, workers), done = share, 0
-    for chunk in chunks:
+    for chunk in one_ahead(chunks):
         mine = chunk.gather_every(workers, (worker - done) % workers) if workers > 1 else chunk
         done += chunk.height
         if mine.height or needs is Needs.IMPRESSIONS:
-            yield mine.drop(LINE, FAULT, "format_version", strict=False)
+            yield mine.drop(BOOKKEEPING, strict=False)
 
 
 def load_log(
@@ -75,23 +80,45 @@ def load_log(
     auction: Auction | None = None,
     needs: Needs = Needs.OUTCOMES,
     skipped: Skipped | None = None,
-    share: tuple[int, int] = (0, 1),
 ) -> pl.DataFrame:
     """All that `read_log` yields, as one frame."""
-    chunks = read_log(paths, settings, auction=auction, needs=needs, skipped=skipped, share=share)
+    chunks = read_log(paths, settings, auction=auction, needs=needs, skipped=skipped)
     return pl.concat(list(chunks) or [pl.DataFrame()], how="diagonal")
 
 
-def _read_file(
-    path: Path, settings: Settings, lenient: tuple[str, ...] = ()
-) -> Iterator[pl.DataFrame]:
+def read_rows(rows: Rows, settings: Settings) -> pl.DataFrame:
+    """Impressions that a caller holds in memory, checked and typed as a file's would be."""
+    if not isinstance(rows, pl.DataFrame):
+        try:
+            # The empty column keeps the rows that have no field at all.
+            rows = pl.DataFrame(
+                [{"user_id": None, **row} for row in rows], infer_schema_length=None
+            )
+        except (pl.exceptions.PolarsError, TypeError, OverflowError) as error:
+            cause = str(error).partition("\n")[0][:200]
+            raise FloorcastError(
+                f"{IN_MEMORY}: expected dicts in which each column has one type: {cause}"
+            ) from None
+    table = read_frame(rows if rows.width else rows.with_columns(user_id=None), _wanted(settings))
+    table = table.drop(UNUSED_IN_SCORING, strict=False)
+    (typed,) = _typed(IN_MEMORY, [table], settings)
+    return _unbroken(IN_MEMORY, typed).drop(BOOKKEEPING, strict=False)
+
+
+def _wanted(settings: Settings) -> Wanted:
     if unknown := sorted(settings.logs.columns.keys() - SCHEMA.keys()):
         raise FloorcastError(
             f"logs.columns.{unknown[0]}: not a column of the log. Put the log's name on the left "
             'and yours on the right, as in floor = "reserve_price"'
         )
+    return Wanted([*SCHEMA, "format_version"], settings.logs.columns)
+
+
+def _typed(
+    path: Path, tables: Iterable[pl.DataFrame], settings: Settings, lenient: tuple[str, ...] = ()
+) -> Iterator[pl.DataFrame]:
     cells = CellReader(path, settings)
-    for table in read_table(path, Wanted([*SCHEMA, "format_version"], settings.logs.columns)):
+    for table in tables:
         if "format_version" in table:
             newer = pl.col("format_version").cast(pl.Float64, strict=False) > FORMAT_VERSION
             cause = f"is newer than version {FORMAT_VERSION}; upgrade floorcast"
@@ -104,6 +131,13 @@ def _read_file(
         yield table
 
 
+def _unbroken(path: Path, table: pl.DataFrame) -> pl.DataFrame:
+    if table[FAULT].count():
+        line, fault = table.select(LINE, FAULT).drop_nulls().row(0)
+        raise FloorcastError(f"{place(path, line)}{fault}")
+    return table
+
+
 def _refuse(path: Path, table: pl.DataFrame, name: str, wrong: pl.Expr, cause: str) -> None:
     for line, value in table.select(LINE, name, FAULT).filter(wrong).drop(FAULT).iter_rows():
         raise FloorcastError(f"{place(path, line)}, column {name}: {value!r} {cause}")
@@ -112,11 +146,9 @@ def _refuse(path: Path, table: pl.DataFrame, name: str, wrong: pl.Expr, cause: s
 def _read_impressions(files: list[Path], settings: Settings) -> Iterator[pl.DataFrame]:
     empty = True
     for path in files:
-        for table in _read_file(path, settings, UNUSED_IN_SCORING):
-            for line, fault in table.select(LINE, FAULT).drop_nulls().iter_rows():
-                raise FloorcastError(f"{place(path, line)}{fault}")
+        for table in _typed(path, read_table(path, _wanted(settings)), settings, UNUSED_IN_SCORING):
             empty = False
-            yield table
+            yield _unbroken(path, table)
     if empty:
         raise FloorcastError(f"{_name(files)}: there are no rows")
 
@@ -126,7 +158,7 @@ def _read_outcomes(
 ) -> Iterator[pl.DataFrame]:
     repeats, kept, others, sales, well_below = Repeats(), 0, 0, 0, 0
     for path in files:
-        for table in _read_file(path, settings):
+        for table in _typed(path, read_table(path, _wanted(settings)), settings):
             if table.height and table[FAULT][-1] == UNFINISHED:
                 table = table.head(-1)
                 skipped.left_out["an unfinished last line"] += 1

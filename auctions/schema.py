@@ -1,12 +1,12 @@
 """The columns of a log, and their types once it has been read."""
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-FEATURE_COLUMNS = (
-    "user_id", "country", "region", "os", "browser", "device", "bandwidth",
-    "publisher_id", "domain", "page_url", "channel", "section", "trending",
-    "placement_id", "media_type", "ad_size", "ad_position", "referrer",
-)  # fmt: skip
+from floorcast.features.fields import TEXT_FIELDS
+
+FEATURE_COLUMNS = tuple(field.column for field in TEXT_FIELDS)
 
 PRICE_COLUMNS = (
     "current_floor", "min_floor", "floor", "price", "top_bid", "second_bid", "soft_floor",
@@ -30,15 +30,21 @@ SCHEMA: dict[str, pl.DataType] = {
     "demand": pl.String(),
 }
 
-# JSON Lines logs may carry this under the key `format_version`.
-FORMAT_VERSION = 1
-
 # Text that starts like this is written to CSV after an apostrophe, lest a spreadsheet run it.
 FORMULA = r"'*\s*[=+\-@]"
 
 
+def with_absent(log: pl.DataFrame, *names: str) -> pl.DataFrame:
+    """The log, with an empty column for each of `names` that it does not have."""
+    absent = (name for name in names if name not in log)
+    return log.hstack([pl.Series(name, dtype=SCHEMA[name]).clear(log.height) for name in absent])
+
+
+def prices_in(log: pl.DataFrame, name: str) -> NDArray[np.float64]:
+    """NaN where a price is absent, or the whole column is."""
+    return log[name].to_numpy() if name in log else np.full(log.height, np.nan)
+
+
 def best_header_bid(log: pl.DataFrame) -> pl.Series:
     """The highest of each row's header bids, or 0."""
-    if "header_bids" not in log.columns:
-        return pl.zeros(log.height, eager=True)
-    return log["header_bids"].list.max().fill_null(0.0)
+    return with_absent(log, "header_bids")["header_bids"].list.max().fill_null(0.0)

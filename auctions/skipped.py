@@ -11,10 +11,13 @@ BROKEN_LIMIT = 0.001
 EXAMPLES = 5
 # With this many broken rows, and over the limit so far, the rest of the log is not waited for.
 HOPELESS = 200_000
+# Stands for the file in messages about rows that came from none.
+IN_MEMORY = Path("impressions")
 
 
 def place(path: Path, line: int) -> str:
-    return f"{path}, {'row' if format_of(path) == 'parquet' else 'line'} {line}"
+    has_lines = path is not IN_MEMORY and format_of(path) != "parquet"
+    return f"{path}, {'line' if has_lines else 'row'} {line}"
 
 
 @dataclass

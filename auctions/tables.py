@@ -9,7 +9,7 @@ from floorcast.auctions.columns import FAULT, LINE, Wanted
 from floorcast.auctions.delimited import read_delimited
 from floorcast.auctions.files import format_of
 from floorcast.auctions.json_lines import read_json_lines
-from floorcast.auctions.skipped import EXAMPLES, Skipped
+from floorcast.auctions.skipped import EXAMPLES, IN_MEMORY, Skipped
 from floorcast.errors import FloorcastError
 
 CHUNK_ROWS = 250_000
@@ -41,6 +41,12 @@ def drop_broken(path: Path, table: pl.DataFrame, skipped: Skipped) -> pl.DataFra
     return table.filter(pl.col(FAULT).is_null())
 
 
+def read_frame(frame: pl.DataFrame, wanted: Wanted) -> pl.DataFrame:
+    """As `read_table`, for rows that are in memory."""
+    positions = wanted.locate(IN_MEMORY, frame.columns)
+    return _numbered(pl.DataFrame({name: frame[:, at] for name, at in positions.items()}), 0)
+
+
 def _read_parquet(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:
     if not path.stat().st_size:
         return
@@ -49,7 +55,10 @@ def _read_parquet(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:
     rows = scan.select(pl.len()).collect().item()
     scan = scan.select(pl.nth(at).alias(name) for name, at in positions.items())
     for start in range(0, max(rows, 1), PARQUET_ROWS):
-        table = scan.slice(start, PARQUET_ROWS).collect()
-        yield table.with_columns(
-            pl.lit(None, pl.String).alias(FAULT), (pl.int_range(pl.len()) + start + 1).alias(LINE)
-        )
+        yield _numbered(scan.slice(start, PARQUET_ROWS).collect(), start)
+
+
+def _numbered(table: pl.DataFrame, rows_before: int) -> pl.DataFrame:
+    return table.with_columns(
+        pl.lit(None, pl.String).alias(FAULT), (pl.int_range(pl.len()) + rows_before + 1).alias(LINE)
+    )

@@ -1,6 +1,9 @@
 """The `floorcast` command."""
 
+import atexit
+import gc
 import importlib
+import os
 import pkgutil
 import signal
 import sys
@@ -28,6 +31,10 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # Unwinding on SIGTERM, as on Ctrl-C, removes whatever was half written.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # A last collection would spend up to a second on memory that is about to be freed anyway.
+    atexit.register(gc.freeze)
+    # No model uses Keras. This keeps TensorFlow from loading it, which is a quarter of its start.
+    os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
     try:
         build_app()()
     except FloorcastError as error:

@@ -11,3 +11,7 @@ class RequestError(FloorcastError):
 
 class ModelError(FloorcastError):
     """A model is missing, damaged, or cannot do what was asked of it."""
+
+
+def no_rate(currency: str) -> RequestError:
+    return RequestError(f"currency: {currency[:16]!r} has no rate under [rates] in the settings")

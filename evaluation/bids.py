@@ -1,5 +1,6 @@
 """What a log shows of each auction's bids, and so which other floors it can replay."""
 
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.rules import revenue, settle
-from floorcast.auctions.schema import best_header_bid
+from floorcast.auctions.schema import best_header_bid, prices_in
 from floorcast.evaluation.sums import Flags, Indices
 from floorcast.pricing.evidence import Fact, Floats, Outcomes, facts_from_price
 
@@ -59,8 +60,7 @@ class Bids(NamedTuple):
 
 
 def bids_of(log: pl.DataFrame, auction: Auction, groups: Indices) -> Bids:
-    def prices(column: str) -> Floats:
-        return log[column].to_numpy() if column in log else np.full(log.height, np.nan)
+    prices = partial(prices_in, log)
 
     def logged(bid: str, shown: Floats) -> Floats:
         for column in (bid, f"true_{bid}"):

@@ -1,13 +1,6 @@
-"""Columns that a log may lack, and ids reduced to numbers that name nobody."""
+"""Ids reduced to numbers that name nobody."""
 
 import polars as pl
-
-from floorcast.auctions.schema import SCHEMA
-
-
-def with_absent(log: pl.DataFrame, *names: str) -> pl.DataFrame:
-    """The log, with an empty column for each of `names` that it does not have."""
-    return log.with_columns(pl.lit(None, SCHEMA[n]).alias(n) for n in names if n not in log)
 
 
 def key(name: str) -> pl.Expr:

@@ -10,10 +10,10 @@ import polars as pl
 
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.rules import revenue
-from floorcast.auctions.schema import best_header_bid
+from floorcast.auctions.schema import best_header_bid, with_absent
 from floorcast.auctions.skipped import Skipped
 from floorcast.errors import FloorcastError
-from floorcast.evaluation.keys import key, with_absent
+from floorcast.evaluation.keys import key
 
 CONTROL, EXPLORE = "control", "explore"
 KEYS = ("auction", "period", "arm", "unit")

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from floorcast.auctions.kind import Auction
+from floorcast.auctions.schema import with_absent
 from floorcast.auctions.skipped import Skipped
 from floorcast.errors import FloorcastError
-from floorcast.evaluation.keys import key, with_absent
+from floorcast.evaluation.keys import key
 from floorcast.online.forecasts import Flags, Floats, Forecast
 from floorcast.online.panel import Panel
 

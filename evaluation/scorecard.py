@@ -1,11 +1,10 @@
 """Scores one model on a log, chunk by chunk, through the path that the gateway uses."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 
 from floorcast.auctions.kind import Auction
+from floorcast.auctions.schema import with_absent
 from floorcast.errors import FloorcastError
 from floorcast.evaluation.bids import Bids, bids_of
 from floorcast.evaluation.calibration import CalibrationTally
@@ -17,12 +16,12 @@ from floorcast.evaluation.risks import RISKS, CoverageTally, RiskTally
 from floorcast.evaluation.sums import GROUPS, Flags, mean_of
 from floorcast.features.fields import POSITION
 from floorcast.features.table import impressions_of
-from floorcast.pricing.engine import Curves, Engine, Ids, TimeRemaining
+from floorcast.pricing._desk import ANSWER_COLUMNS
 from floorcast.pricing.evidence import Floats
 from floorcast.pricing.manifest import Curve
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.store import Model
-from floorcast.pricing.table import BATCH_ROWS, batches_of, price_table, probe_table
+from floorcast.pricing.table import BATCH_ROWS, Appraised
 from floorcast.settings import Settings
 
 
@@ -36,8 +35,7 @@ class Scorecard:
             "policy": settings.policy.model_copy(update={"off": None}),
             "experiment": settings.experiment.model_copy(update={"shadow": False}),
         }
-        remembering = replace(model, engine=_Remembering(model.engine))
-        self._pricer = Pricer(settings.model_copy(update=live), {self._auction: remembering})
+        self._pricer = Pricer(settings.model_copy(update=live), {self._auction: model})
         self._known_values = np.sort(model.vocabulary.keys)
         self._counts, self._forecasts = Counts(), ForecastTally()
         self._calibration, self._sample = CalibrationTally(), PlacementSample()
@@ -56,10 +54,8 @@ class Scorecard:
         groups, segments = self._describe(log)
         bids = bids_of(log, self._auction, groups)
         tested = tested_prices(bids)
-        self._batches = list(batches_of(log))
-        promised, _ = probe_table(
-            self._pricer, log, self._auction, np.nan_to_num(tested), self._batches
-        )
+        appraised = Appraised(self._pricer, log, self._auction)
+        promised, _ = appraised.probe(np.nan_to_num(tested))
         familiar = ~np.isnan(promised[:, 0])
         if not familiar.all():
             self._counts.unfamiliar += int((~familiar).sum())
@@ -68,14 +64,14 @@ class Scorecard:
         self._count(log, bids)
         kinds = {kind: rows for kind in (False, True) if (rows := bids.has_true_bid == kind).any()}
         if self._auction is Auction.SECOND:
-            self._replay(log, bids, kinds)
+            self._replay(appraised, bids, kinds)
         if self._floors_only:
             return
         self._sample.add(log)
         self._forecasts.add(bids, tested, promised)
         promise, failed = promised[:, 0].copy(), ~bids.sold
         for level, risk in enumerate(RISKS):
-            floors, soft_floors, failure, _ = self._answers(log, risk, "risk")
+            floors, soft_floors, failure, _ = _answers(appraised, risk, "risk")
             for kind, rows in kinds.items():
                 tally = self._risks[kind][level]
                 tally.add(bids.where(rows), floors[rows], soft_floors[rows], failure[rows])
@@ -85,36 +81,27 @@ class Scorecard:
                 promise[turn], failed[turn] = failure[turn], bids.fails(floors)[0][turn]
         self._calibration.add(segments, groups, promise, failed)
 
-    def _replay(self, log: pl.DataFrame, bids: Bids, kinds: dict[bool, Flags]) -> None:
+    def _replay(self, appraised: Appraised, bids: Bids, kinds: dict[bool, Flags]) -> None:
         for kind, rows in kinds.items():
             self._revenue[kind].add_baselines(bids.where(rows))
         if self._model.manifest.supports_revenue:
-            floors, soft_floors, _, earned = self._answers(log, None, "revenue")
+            floors, soft_floors, _, earned = _answers(appraised, None, "revenue")
             earned = np.full_like(earned, np.nan) if self._floors_only else earned
             for kind, rows in kinds.items():
                 tally = self._revenue[kind]
                 tally.add_model(bids.where(rows), floors[rows], soft_floors[rows], earned[rows])
 
-    def _answers(self, log: pl.DataFrame, risk: float | None, objective: str) -> list[Floats]:
-        table = price_table(self._pricer, log, self._auction, risk, objective, self._batches)
-        names = ("recommended_floor", "recommended_soft_floor", "failure_rate", "expected_revenue")
-        return [table[name].to_numpy() for name in names]
-
     def _describe(self, log: pl.DataFrame) -> tuple[np.ndarray, pl.DataFrame]:
         """Each row's group for confidence intervals, and its segments."""
-
-        def text(column: str) -> pl.Series:
-            absent = pl.repeat(None, log.height, dtype=pl.String, eager=True)
-            return log.get_column(column, default=absent)
-
-        users = text("user_id").alias("user_id")
+        log = with_absent(log, "user_id", "placement_id", "device")
+        users = log["user_id"]
         hashes = impressions_of(users.to_frame()).hashes[:, POSITION["user_id"]]
         named = (users.fill_null("") != "").to_numpy()
         turns = self._counts.rows + np.arange(log.height)
         groups = np.where(named, (hashes % GROUPS).astype(np.int64), turns % GROUPS)
         left, right = (np.searchsorted(self._known_values, hashes, s) for s in ("left", "right"))
         user = pl.Series(["no id", "new", "known"]).gather(named * (1 + (left < right)))
-        segments = {"placement": text("placement_id"), "device": text("device"), "user": user}
+        segments = {"placement": log["placement_id"], "device": log["device"], "user": user}
         return groups, pl.DataFrame(segments)
 
     def _count(self, log: pl.DataFrame, bids: Bids) -> None:
@@ -156,14 +143,7 @@ class Scorecard:
         return evaluation
 
 
-class _Remembering:
-    """Keeps an engine's last curves, since each batch is priced at several risks in a row."""
-
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._last: tuple[Ids, Curves] | None = None
-
-    def curves(self, ids: Ids, time_remaining: TimeRemaining | None = None) -> Curves:
-        if self._last is None or not np.array_equal(ids, self._last[0]):
-            self._last = ids, self._engine.curves(ids)
-        return self._last[1]
+def _answers(appraised: Appraised, risk: float | None, objective: str) -> list[Floats]:
+    answers = appraised.price(risk, objective)
+    names = ("floor", "soft_floor", "failure_rate", "expected_revenue")
+    return [answers[:, ANSWER_COLUMNS.index(name)].copy() for name in names]

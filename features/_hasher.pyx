@@ -16,11 +16,20 @@ cnp.import_array()
 
 cdef enum:
     MAX_FIELDS = 64
-    LOWER_CASE_BUFFER = 2048
+    FOLDING_BYTES = 2048
+    LETTER_BITS = 14
     # Header bids from 2^-10 to 2^20, in steps of a quarter of a doubling.
     BUCKETS_PER_DOUBLING = 4
     LOWEST_BUCKET = -40
     BUCKETS = 120
+
+
+# The UTF-8 bytes of a letter beyond ASCII, and of its case-folded form. That is 0 for a space, and
+# for a letter whose folded form has another length.
+cdef struct Letter:
+    uint32_t written
+    uint32_t folded
+
 
 cdef Py_ssize_t FIELD_COUNT = len(FIELDS)
 cdef int HOUR = POSITION["hour"], HEADER_BID = POSITION["header_bid"]
@@ -32,6 +41,7 @@ cdef bint HAS_SYNONYMS[MAX_FIELDS]
 cdef uint64_t ABSENT[MAX_FIELDS]
 cdef uint64_t HOUR_HASH[24]
 cdef uint64_t BUCKET_HASH[BUCKETS]
+cdef Letter LETTERS[1 << LETTER_BITS]
 cdef HashIndex SYNONYMS
 cdef cnp.ndarray CANONICAL
 
@@ -45,8 +55,34 @@ cdef inline uint64_t hash_tidied(int field, const char* text, Py_ssize_t size) n
     return murmur3(text + skipped, size - skipped, SEED[field])
 
 
+cdef int fold_beyond_ascii(char* text, Py_ssize_t size) except -1:
+    """Fold case in place, asking Python only about new letters. 0 if that cannot be done."""
+    cdef Py_ssize_t index = 0, length, byte
+    cdef unsigned char first
+    cdef uint32_t written
+    cdef Letter* letter
+    while index < size:
+        first = text[index]
+        if first < 0x80:
+            index += 1
+            continue
+        length, written = min(2 + (first >= 0xE0) + (first >= 0xF0), size - index), 0
+        for byte in range(length):
+            written |= <uint32_t><unsigned char>text[index + byte] << 8 * byte
+        letter = &LETTERS[<uint32_t>(written * 0x9E3779B1U) >> (32 - LETTER_BITS)]
+        if letter.written != written:
+            folded = text[index:index + length].decode().casefold().strip().encode()
+            letter[0] = Letter(written, int.from_bytes(folded, "little") if len(folded) == length else 0)
+        if not letter.folded:
+            return 0
+        for byte in range(length):
+            text[index + byte] = <char>(letter.folded >> 8 * byte)
+        index += length
+    return 1
+
+
 cdef uint64_t hash_spelling(int field, const char* text, Py_ssize_t size) except? 0:
-    cdef char lowered[LOWER_CASE_BUFFER]
+    cdef char lowered[FOLDING_BYTES]
     cdef const char* cut
     cdef char seen = 0
     cdef Py_ssize_t index
@@ -61,11 +97,11 @@ cdef uint64_t hash_spelling(int field, const char* text, Py_ssize_t size) except
         text += 1
         size -= 1
 
-    if size <= LOWER_CASE_BUFFER:
+    if size <= FOLDING_BYTES:
         for index in range(size):
             seen |= text[index]
             lowered[index] = text[index] + 32 * (c"A" <= text[index] <= c"Z")
-        if not seen & 0x80:
+        if not seen & 0x80 or fold_beyond_ascii(lowered, size):
             return hash_tidied(field, <const char*>lowered if IGNORES_CASE[field] else text, size)
 
     cdef str value = text[:size].decode().strip()
@@ -105,6 +141,12 @@ cdef class Impressions:
 
     def __len__(self):
         return self.count
+
+    def __getitem__(self, rows):
+        """A copy of the rows at a list of positions."""
+        taken = Impressions(len(rows))
+        taken.hashes[:], taken.numbers[:] = self.hashes[rows], self.numbers[rows]
+        return taken
 
     def hash_column(self, str column, bytes joined, sizes):
         """Hash one column, given as its values end to end and the size of each in bytes."""

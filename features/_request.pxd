@@ -1,9 +1,5 @@
 from floorcast.features._hasher cimport Impressions
-
-
-cdef struct Span:
-    const char* data
-    Py_ssize_t size
+from floorcast.features._wire cimport Span
 
 
 cdef class Request:
@@ -19,3 +15,8 @@ cdef class Request:
 
 
 cpdef Request read_request(bytes message, Py_ssize_t max_impressions, Py_ssize_t max_field_bytes)
+cdef Span read_impression(
+    Span rest, Impressions impressions, Py_ssize_t row, Py_ssize_t limit, str place, dict columns
+) except *
+cdef int check_auction(int auction) except -1
+cdef too_long(str name, Py_ssize_t limit)

@@ -1,7 +1,5 @@
 from floorcast.features._hasher import Impressions
 
-MAX_PRICE: float
-
 class Request:
     impressions: Impressions
     auction: int

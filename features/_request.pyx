@@ -11,16 +11,12 @@ from floorcast.protos.floors_pb2 import Impression
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport NAN, fmax
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memcpy
 
 from floorcast.features._hasher cimport Numbers, hash_of_absent, hash_text
+from floorcast.features._wire cimport FIXED64, SIZED, VARINT, Entry, advance, text_of
 
-# A tag is a field's number and its wire type, as in floors.proto.
+# Tags, as in floors.proto.
 cdef enum:
-    VARINT = 0
-    FIXED64 = 1
-    SIZED = 2
-    FIXED32 = 5
     TAGS = 256
     ID = 1 << 3 | SIZED
     AUCTION = 2 << 3 | VARINT
@@ -38,21 +34,17 @@ cdef enum:
     LIMIT_TRACKING = 8 << 3 | VARINT
     TIMESTAMP = 2 << 3 | SIZED
     SECONDS = 1 << 3 | VARINT
+    NANOS = 2 << 3 | VARINT
     BID_PRICE = 2 << 3 | FIXED64
 
 MAX_PRICE = 1e12
+NOT_UTF8 = "request: holds text that is not UTF-8"
 cdef double PRICE_LIMIT = MAX_PRICE
 cdef int USER_ID = POSITION["user_id"]
+cdef tuple COLUMNS = tuple([field.column for field in FIELDS])
 # One more than the position of the text field at [tag in the impression][tag in that message].
 cdef char TEXT_FIELD[TAGS][TAGS]
 cdef bint HAS_TEXT[TAGS]
-
-
-cdef struct Entry:
-    uint64_t tag
-    uint64_t integer
-    double number
-    Span content
 
 
 cdef class Request:
@@ -73,20 +65,19 @@ cpdef Request read_request(bytes message, Py_ssize_t max_impressions, Py_ssize_t
             if entry.tag == IMPRESSION:
                 count += 1
             elif entry.tag == ID:
-                request.id = checked_id(entry.content, max_field_bytes, -1)
+                request.id = checked_id(entry.content, max_field_bytes, "", 0)
             elif entry.tag == AUCTION:
                 request.auction = <int32_t>entry.integer
             elif entry.tag == RISK:
                 request.risk, has_risk = entry.number, True
             elif entry.tag == CURRENCY:
-                request.currency = entry.content.data[:entry.content.size].decode()
+                request.currency = text_of(entry.content)
             elif entry.tag == OBJECTIVE:
                 request.objective = <int32_t>entry.integer
             elif entry.tag == DRY_RUN:
                 request.dry_run = entry.integer != 0
 
-        if not 1 <= request.auction <= 2:
-            raise RequestError("auction: must be AUCTION_FIRST_PRICE or AUCTION_SECOND_PRICE")
+        check_auction(request.auction)
         if not 0 <= request.objective <= 2:
             raise RequestError("objective: must be OBJECTIVE_RISK or OBJECTIVE_REVENUE")
         if has_risk and not 0 < request.risk < 1:
@@ -101,122 +92,109 @@ cpdef Request read_request(bytes message, Py_ssize_t max_impressions, Py_ssize_t
         rest, count = whole, 0
         while advance(&rest, &entry):
             if entry.tag == IMPRESSION:
-                read_impression(request, count, entry.content, max_field_bytes)
+                request.impression_ids[count] = read_impression(
+                    entry.content, request.impressions, count, max_field_bytes, "impressions[{}]", None
+                )
                 count += 1
     except UnicodeDecodeError:
-        raise RequestError("request: holds text that is not UTF-8") from None
+        raise RequestError(NOT_UTF8) from None
     return request
 
 
-cdef int read_impression(Request request, Py_ssize_t row, Span rest, Py_ssize_t limit) except -1:
-    cdef uint64_t* hashes = request.impressions.hashes_of(row)
-    cdef Numbers* numbers = request.impressions.numbers_of(row)
+cdef Span read_impression(
+    Span rest, Impressions impressions, Py_ssize_t row, Py_ssize_t limit, str place, dict columns
+) except *:
+    """Hash an Impression into a row, and return its id. Errors name `place.format(row)`.
+
+    Its values also go into `columns`, under the log's names, unless that is None.
+    """
+    cdef uint64_t* hashes = impressions.hashes_of(row)
+    cdef Numbers* numbers = impressions.numbers_of(row)
+    cdef Span impression_id = Span(NULL, 0)
     cdef Entry entry, inner
     cdef bint limit_tracking = False
+    cdef double bid
     cdef int field
-    request.impression_ids[row] = Span(NULL, 0)
     while advance(&rest, &entry):
         if entry.tag == ID:
-            request.impression_ids[row] = checked_id(entry.content, limit, row)
+            impression_id = checked_id(entry.content, limit, place, row)
+            if columns is not None:
+                columns["impression_id"] = text_of(impression_id)
         elif entry.tag == CURRENT_FLOOR:
-            numbers.current_floor = checked_price(entry.number, row, "current_floor")
+            numbers.current_floor = checked_price(entry.number, place, row, "current_floor", columns)
         elif entry.tag == MIN_FLOOR:
-            numbers.min_floor = checked_price(entry.number, row, "min_floor")
+            numbers.min_floor = checked_price(entry.number, place, row, "min_floor", columns)
         elif entry.tag == PROBE_FLOOR:
-            numbers.probe_floor = checked_price(entry.number, row, "probe_floor")
+            numbers.probe_floor = checked_price(entry.number, place, row, "probe_floor", None)
         elif entry.tag == HEADER_BID:
+            bid = 0
             while advance(&entry.content, &inner):
                 if inner.tag == BID_PRICE:
-                    checked_price(inner.number, row, "header_bids.price")
-                    numbers.header_bid = fmax(numbers.header_bid, inner.number)
+                    bid = checked_price(inner.number, place, row, "header_bids.price", None)
+            numbers.header_bid = fmax(numbers.header_bid, bid)
+            if columns is not None:
+                columns.setdefault("header_bids", []).append(bid)
         elif entry.tag < TAGS and HAS_TEXT[entry.tag]:
             while advance(&entry.content, &inner):
                 field = TEXT_FIELD[entry.tag][inner.tag] - 1 if inner.tag < TAGS else -1
                 if field >= 0:
                     if inner.content.size > limit:
-                        raise too_long(f"impressions[{row}].{FIELDS[field].proto_path}", limit)
+                        raise too_long(f"{place.format(row)}.{FIELDS[field].proto_path}", limit)
                     hashes[field] = hash_text(field, inner.content.data, inner.content.size)
+                    if columns is not None:
+                        columns[COLUMNS[field]] = text_of(inner.content)
                 elif entry.tag == USER and inner.tag == LIMIT_TRACKING:
                     limit_tracking = inner.integer != 0
+                    if columns is not None:
+                        columns["limit_tracking"] = limit_tracking
                 elif entry.tag == CONTEXT and inner.tag == TIMESTAMP:
-                    numbers.timestamp = read_seconds(inner.content)
+                    numbers.timestamp = read_seconds(inner.content, columns)
     if limit_tracking:
         hashes[USER_ID] = hash_of_absent(USER_ID)
-    return 0
+    return impression_id
 
 
-cdef double read_seconds(Span rest) except? -1:
+cdef double read_seconds(Span rest, dict columns) except? -1:
     cdef Entry entry
     cdef int64_t seconds = 0
+    cdef int32_t nanos = 0
     while advance(&rest, &entry):
         if entry.tag == SECONDS:
             seconds = <int64_t>entry.integer
+        elif entry.tag == NANOS:
+            nanos = <int32_t>entry.integer
+    if columns is not None:
+        columns["timestamp"] = seconds, nanos
     return seconds
 
 
-cdef inline double checked_price(double price, Py_ssize_t row, str name) except -1:
+cdef int check_auction(int auction) except -1:
+    if not 1 <= auction <= 2:
+        raise RequestError("auction: must be AUCTION_FIRST_PRICE or AUCTION_SECOND_PRICE")
+    return 0
+
+
+cdef inline double checked_price(
+    double price, str place, Py_ssize_t row, str name, dict columns
+) except -1:
     if not 0 <= price <= PRICE_LIMIT:
         raise RequestError(
-            f"impressions[{row}].{name}: must be a price from 0 to {MAX_PRICE:g}, not {price}"
+            f"{place.format(row)}.{name}: must be a price from 0 to {MAX_PRICE:g}, not {price}"
         )
+    if columns is not None:
+        columns[name] = price
     return price
 
 
-cdef Span checked_id(Span text, Py_ssize_t limit, Py_ssize_t row) except *:
+cdef Span checked_id(Span text, Py_ssize_t limit, str place, Py_ssize_t row) except *:
     if text.size > limit:
-        raise too_long("id" if row < 0 else f"impressions[{row}].id", limit)
-    text.data[:text.size].decode()  # It goes back in the response, which must stay valid.
+        raise too_long(f"{place.format(row)}.id" if place else "id", limit)
+    text_of(text)  # It goes back in the response, which must stay valid.
     return text
 
 
 cdef too_long(str name, Py_ssize_t limit):
     return RequestError(f"{name}: is longer than the limit of {limit} bytes")
-
-
-cdef inline int advance(Span* rest, Entry* entry) except -1:
-    """Take the next field off the front of a message. Returns 0 at its end."""
-    if rest.size == 0:
-        return 0
-    cdef uint64_t size
-    take_varint(rest, &entry.tag)
-    if entry.tag & 7 == VARINT:
-        take_varint(rest, &entry.integer)
-        return 1
-    if entry.tag & 7 == SIZED:
-        take_varint(rest, &size)
-    elif entry.tag & 7 == FIXED64:
-        size = 8
-    elif entry.tag & 7 == FIXED32:
-        size = 4
-    else:
-        return malformed()
-    if size > <uint64_t>rest.size:
-        return malformed()
-    if entry.tag & 7 == FIXED64:
-        memcpy(&entry.number, rest.data, 8)
-    entry.content = Span(rest.data, size)
-    rest.data += size
-    rest.size -= size
-    return 1
-
-
-cdef inline int take_varint(Span* rest, uint64_t* value) except -1:
-    cdef unsigned char byte
-    cdef int shift = 0
-    value[0] = 0
-    while rest.size and shift < 64:
-        byte = rest.data[0]
-        rest.data += 1
-        rest.size -= 1
-        value[0] |= <uint64_t>(byte & 0x7F) << shift
-        if byte < 0x80:
-            return 0
-        shift += 7
-    return malformed()
-
-
-cdef int malformed() except -1:
-    raise RequestError("request: is not a valid protobuf message")
 
 
 cdef fill_tables():

@@ -31,7 +31,8 @@ def add_impressions(log: pl.DataFrame, add: Callable[[], Impression]) -> None:
         for impression, value in filled(column):
             setattr(impression, name, value)
     for impression, microseconds in filled("timestamp", pl.col("timestamp").dt.epoch("us")):
-        impression.context.timestamp.FromMicroseconds(microseconds)
+        moment = impression.context.timestamp
+        moment.seconds, moment.nanos = divmod(1000 * microseconds, 10**9)
     for impression, prices in filled("header_bids"):
         for price in prices:
             impression.header_bids.add(price=price)

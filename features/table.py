@@ -20,12 +20,12 @@ def impressions_of(log: pl.DataFrame) -> Impressions:
     impressions = Impressions(log.height)
     if log.is_empty():
         return impressions
-    for field in TEXT_FIELDS:
-        if field.column in log.columns:
-            values = log[field.column].fill_null("")
-            joined = values.str.join("").cast(pl.Binary).item()
-            impressions.hash_column(field.column, joined, values.str.len_bytes().to_numpy())
-    for position, (column, number) in enumerate(NUMBERS.items()):
-        if column in log.columns:
-            impressions.numbers[:, position] = log.select(number).to_series().to_numpy()
+    present = set(log.columns)
+    if columns := [field.column for field in TEXT_FIELDS if field.column in present]:
+        joined = log.select(pl.col(columns).str.join("").cast(pl.Binary)).row(0)
+        sizes = log.select(pl.col(columns).str.len_bytes().fill_null(0))
+        for column, text in zip(columns, joined, strict=True):
+            impressions.hash_column(column, text, sizes[column].to_numpy())
+    for numbers in log.select(number for column, number in NUMBERS.items() if column in present):
+        impressions.numbers[:, list(NUMBERS).index(numbers.name)] = numbers.to_numpy()
     return impressions

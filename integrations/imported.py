@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from floorcast.auctions.files import one_ahead
+from floorcast.auctions.chunks import one_ahead
 from floorcast.auctions.ordering import in_time_order
 from floorcast.auctions.skipped import Skipped, count_rows
 from floorcast.auctions.writer import write_table

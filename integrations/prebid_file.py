@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import orjson
 
 from floorcast.integrations.bid_request import Json
+from floorcast.pricing._arms import Arms
 from floorcast.settings import Settings
-from floorcast.settings.policy import Experiment
 
 MOST_FIELDS, MOST_RULES, MOST_BYTES = 3, 100, 60_000
 DELIMITER, ANY = "|", "*"
-# An exploring group's floors are the model's, times `explore_factor` to one of these powers.
-EXPLORE_POWERS = (1, -1, 0.5, -0.5)
+# Of the gateway's nine steps of exploration, those that get a group: the ends, and half-way.
+EXPLORED_STEPS = (8, 0, 6, 2)
 # What one group's rules may take, once each group has room for its other keys.
-RULE_BYTES = MOST_BYTES // (1 + len(EXPLORE_POWERS)) - 500
+RULE_BYTES = MOST_BYTES // (1 + len(EXPLORED_STEPS)) - 500
 # Events carry a group's modelVersion back, and the import reads the arm and the model from it.
 VERSION_PATTERN = r"floorcast-(?P<arm>model|explore|off)-v(?P<model>\d*)-\w+"
 
@@ -28,10 +28,8 @@ class FloorRule:
     lowest: float
     highest: float
 
-    def explored(self, power: float, experiment: Experiment) -> float:
-        # Multiples of a floor near zero would teach nothing.
-        centre = self.floor if power == -1 else max(self.floor, experiment.explore_from)
-        drawn = round(centre * float(experiment.explore_factor**power), 2)
+    def explored(self, step: int, arms: Arms) -> float:
+        drawn = round(arms.explored_floor(step, self.floor, 1), 4)
         return min(max(drawn, self.lowest), self.highest)
 
 
@@ -48,15 +46,15 @@ def floors_file(
     fields: list[str], rules: list[FloorRule], settings: Settings, model_version: str, running: bool
 ) -> Json:
     """The file's `data` object. Nothing is held out or explored unless it is `running`."""
-    experiment = settings.experiment
+    experiment, arms = settings.experiment, Arms(settings.experiment)
     skip_rate = _percent(experiment.control) if running else 0
     # Prebid picks a group and then skips, so the holdout takes its share of every group.
     exploring = running and skip_rate < 100
     weight = _percent(min(experiment.explore / (1 - skip_rate / 100), 1)) if exploring else 0
     plans = [("model" if running else "off", 100 - weight, [rule.floor for rule in rules])]
-    for number, power in enumerate(EXPLORE_POWERS):
-        floors = [rule.explored(power, experiment) for rule in rules]
-        plans.append(("explore", len(range(number, weight, len(EXPLORE_POWERS))), floors))
+    for number, step in enumerate(EXPLORED_STEPS):
+        floors = [rule.explored(step, arms) for rule in rules]
+        plans.append(("explore", len(range(number, weight, len(EXPLORED_STEPS))), floors))
 
     groups: list[Json] = []
     for arm, share, floors in plans:

@@ -10,12 +10,14 @@ from floorcast.integrations.prebid_rules import Floats, Indices, sum_by
 from floorcast.pricing.manifest import Curve
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.store import Model
-from floorcast.pricing.table import price_table, probe_table
+from floorcast.pricing.table import Appraised, limits_table
+from floorcast.protos.floors_pb2 import OBJECTIVE_REVENUE
 from floorcast.settings import Settings
-from floorcast.settings.policy import RULE_FIELDS, Guardrails, Policy, Rule
+from floorcast.settings.policy import RULE_FIELDS
 
 UNLIMITED = 1e9
-BATCH_ROWS = 4096
+# Few enough that a batch's tables stay in the cache.
+BATCH_ROWS = 1024
 GRID_STEPS = 200
 # What a unit of price beyond the supported range costs: more than any floor earns by it.
 UNSUPPORTED = 10.0
@@ -42,48 +44,21 @@ class Worth:
     modelled_rows: int
 
 
-def guardrail(traffic: pl.DataFrame, settings: Settings, key: str, unset: float) -> Floats:
-    """The value of one `[policy]` key for each row.
-
-    A pricer with no model answers with the default floor, so it is given the key as that: the
-    gateway's own matching of rules then decides.
-    """
-
-    def number(section: Guardrails) -> float | None:
-        value = getattr(section, key)
-        if key == "objective":
-            return value and float(value == "revenue") + 1
-        return None if value is None or value is False else float(value)
-
-    overall = number(settings.policy)
-    rules = tuple(
-        Rule(**rule.model_dump(include=set(RULE_FIELDS)), default_floor=number(rule))
-        for rule in settings.policy.rules
-    )
-    policy = Policy(default_floor=UNLIMITED if overall is None else overall, rules=rules)
-    pricer = Pricer(Settings(policy=policy), {})
+def _limits(traffic: pl.DataFrame, settings: Settings, running: bool) -> dict[str, Floats]:
+    """The gateway's limits for each row, and the `fallback` floor within them."""
     fields = traffic.select(RULE_FIELDS)
-    values = price_table(pricer, fields, Auction.FIRST)["recommended_floor"].to_numpy()
-    return np.where(values == UNLIMITED, unset, values)
-
-
-def _limits(
-    traffic: pl.DataFrame, settings: Settings, running: bool
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Each row's fallback floor, its lowest and highest allowed floor, and whether it is off."""
-    default = guardrail(traffic, settings, "default_floor", np.nan)
-    stated = traffic["current_floor"].to_numpy()
-    stated = np.where(np.isnan(stated), default, stated)
-    current = np.where(np.isnan(stated), traffic["usual_floor"].to_numpy(), stated)
-    lowest = guardrail(traffic, settings, "min_floor", 0)
-    highest = np.maximum(guardrail(traffic, settings, "max_floor", UNLIMITED), lowest)
-    step = guardrail(traffic, settings, "max_step", UNLIMITED)
-    low = np.fmin(np.fmax(current - step, lowest), highest)
-    high = np.fmax(np.fmin(current + step, highest), lowest)
+    default = pl.Series(limits_table(settings, fields)["default_floor"], nan_to_null=True)
+    stated = traffic["current_floor"].fill_null(default)
+    current = stated.fill_null(traffic["usual_floor"])
+    limits = limits_table(settings, fields.with_columns(current_floor=current))
+    off = (limits["off"] > 0) | (not running)
     # The usual floor may be the model's own, which is no floor to fall back on when it is off.
-    off = guardrail(traffic, settings, "off", 0) + (not running)
-    low, high = (np.where(off, np.nan_to_num(stated), end).round(4) for end in (low, high))
-    return np.clip(np.nan_to_num(current).round(4), low, high), low, high, off
+    lowest, highest = (
+        np.where(off, stated.fill_null(0), limits[end].clip(max=UNLIMITED)).round(4)
+        for end in ("lowest", "highest")
+    )
+    fallback = np.clip(current.fill_null(0).to_numpy().round(4), lowest, highest)
+    return limits | {"off": off, "lowest": lowest, "highest": highest, "fallback": fallback}
 
 
 def _price_grid(model: Model | None, rate: float, needed: list[Floats]) -> Floats:
@@ -110,17 +85,15 @@ def find_worth(
 ) -> Worth:
     """Rows whose `real` column is false only bring their guardrails."""
     pricer = Pricer(settings, {auction: model})
-    fallback, lowest, highest, off = _limits(traffic, settings, running)
-    risks = (
-        guardrail(traffic, settings, "risk", np.nan) if risk is None else np.full(len(off), risk)
+    limits = _limits(traffic, settings, running)
+    fallback, lowest, highest, off = (
+        limits[key] for key in ("fallback", "lowest", "highest", "off")
     )
-    objective = guardrail(traffic, settings, "objective", 0)
-    for_revenue = (objective == 2) | np.isnan(risks)
+    risks = limits["risk"] if risk is None else np.full(len(off), risk)
+    for_revenue = (limits["objective"] == OBJECTIVE_REVENUE) | np.isnan(risks)
     real = traffic["real"].to_numpy()
     steered, rate, supported = np.zeros_like(real), 1.0, np.array([0, UNLIMITED])
     if model is not None:
-        # The gateway's refusals, such as of revenue from a model that cannot tell it, hold here.
-        price_table(pricer, traffic, auction, risk)
         rate = settings.all_rates()[model.manifest.currency]
         supported = (np.array(model.manifest.supported_range) * rate).round(4)
         earns = auction is Auction.SECOND or Curve.REVENUE in model.manifest.curves
@@ -132,7 +105,11 @@ def find_worth(
     low, high, ideal = fallback.copy(), fallback.copy(), 0.0
     for start in range(0, traffic.height, BATCH_ROWS):
         rows = slice(start, start + BATCH_ROWS)
-        failure, revenue = probe_table(pricer, traffic[rows], auction, prices)
+        appraised = Appraised(pricer, traffic[rows], auction)
+        if model is not None:
+            # The gateway's refusals, as of revenue from a model that cannot tell it, hold here.
+            appraised.price(risk, None)
+        failure, revenue = appraised.probe(np.tile(prices, (len(real[rows]), 1)))
         steered[rows] &= ~np.isnan(failure[:, 0])
         for end, limit in zip((low, high), supported, strict=True):
             end[rows] = np.where(

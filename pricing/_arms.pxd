@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from floorcast.features._request cimport Span
+from floorcast.features._wire cimport Span
 
 cdef enum:
     NO_ARM = 0
@@ -24,4 +24,4 @@ cdef class Arms:
 
     cdef int assign(self, const uint64_t* hashes, Span request_id) noexcept
     cdef int draw_step(self, const uint64_t* hashes, Span request_id, Span impression_id) noexcept
-    cdef double explored_floor(self, int step, double centre, double unit) noexcept
+    cpdef double explored_floor(self, int step, double centre, double unit) noexcept

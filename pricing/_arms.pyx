@@ -65,7 +65,7 @@ cdef class Arms:
             seed = self.draws
         return avalanche(seed) % EXPLORE_STEPS
 
-    cdef double explored_floor(self, int step, double centre, double unit) noexcept:
+    cpdef double explored_floor(self, int step, double centre, double unit) noexcept:
         """`unit` is one of the gateway's currency in the caller's."""
         if centre < self.explore_from * unit:
             # Multiples of a floor near zero would teach nothing.

@@ -1,3 +1,4 @@
+cimport cython
 cimport numpy as cnp
 
 cdef enum:
@@ -13,9 +14,11 @@ cdef struct Landscape:
     double earnings[MAX_PRICES]
 
 
+@cython.final
 cdef class Grid:
     cdef int size
     cdef int width
+    cdef int last_bin
     cdef int second_row
     cdef int revenue_row
     cdef bint second_price

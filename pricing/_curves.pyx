@@ -8,15 +8,15 @@ import numpy as np
 
 from floorcast.auctions.kind import Auction
 from floorcast.errors import ModelError
-from floorcast.pricing.manifest import Curve
+from floorcast.pricing.manifest import TICK_TOLERANCE, Curve
 
+cimport cython
 from libc.math cimport NAN, ceil, exp, floor as round_down, lround
 from libc.string cimport memcpy
 
 cnp.import_array()
 
-# Keeps a price such as 0.07, which is a hair above 7 ticks in binary, on its own tick.
-cdef double TICK_TOLERANCE = 1e-6
+cdef double TOLERANCE = TICK_TOLERANCE
 cdef double NORMAL_QUARTILE_RANGE = 1.349
 # Drift is applied in steps of log price, up to a factor of 10, from a table made for the grid.
 cdef double SHIFT_STEP = 0.01
@@ -41,6 +41,7 @@ cdef inline void make_rise(double* curve, const double* least, int size) noexcep
         curve[k] = so_far
 
 
+@cython.final
 cdef class Grid:
     def __init__(self, manifest):
         cdef int k
@@ -108,7 +109,7 @@ cdef class Grid:
 
     cdef double tick_of(self, const Landscape* landscape, double price) noexcept:
         """The lowest bid that meets a price."""
-        return ceil(price * landscape.rate * self.ticks_per_unit - TICK_TOLERANCE)
+        return ceil(price * landscape.rate * self.ticks_per_unit - TOLERANCE)
 
     cdef double price_of(self, const Landscape* landscape, double tick) noexcept:
         if landscape.rate == 1:
@@ -117,12 +118,16 @@ cdef class Grid:
 
     cdef int bin_of(self, double tick) noexcept:
         cdef int low = 0, high = self.size - 1, middle
+        # One floor's figures ask about one bin several times over.
+        if self.ticks[self.last_bin] <= tick < self.ticks[self.last_bin + 1]:
+            return self.last_bin
         while high - low > 1:
             middle = (low + high) // 2
             if self.ticks[middle] <= tick:
                 low = middle
             else:
                 high = middle
+        self.last_bin = low
         return low
 
     cdef double at(self, const double* curve, double tick) noexcept:

@@ -1,25 +1,22 @@
-from collections.abc import Iterable
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from floorcast.auctions.kind import Auction
 from floorcast.features._hasher import Impressions
 from floorcast.features._request import Request
 from floorcast.online._drift import Drift
+from floorcast.pricing._appraisal import Appraisal
 from floorcast.pricing._tally import Tally
 from floorcast.pricing.engine import TimeRemaining
 from floorcast.pricing.store import Model
 from floorcast.settings import Settings
 
 ANSWER_COLUMNS: tuple[str, ...]
+LIMIT_COLUMNS: tuple[str, ...]
 
 class Desk:
-    auction: Auction
     model: Model | None
     def __init__(
         self,
-        auction: Auction,
         settings: Settings,
         model: Model | None,
         *,
@@ -28,17 +25,8 @@ class Desk:
         tally: Tally | None = None,
     ) -> None: ...
     def answer(self, request: Request, time_remaining: TimeRemaining | None = None) -> bytes: ...
+    def appraise(self, impressions: Impressions, currency: str) -> Appraisal: ...
     def price(
-        self, impressions: Impressions, currency: str, risk: float | None, objective: int
+        self, appraisal: Appraisal, risk: float | None, objective: int
     ) -> NDArray[np.float64]: ...
-    def probe(
-        self, impressions: Impressions, currency: str, floors: ArrayLike
-    ) -> NDArray[np.float64]: ...
-    def learn(
-        self,
-        impressions: Impressions,
-        currency: str,
-        floors: Iterable[float],
-        facts: Iterable[int],
-        prices: Iterable[float],
-    ) -> None: ...
+    def limits(self, impressions: Impressions) -> NDArray[np.float64]: ...

@@ -37,6 +37,19 @@ cdef struct Question:
     int explore_step
 
 
+cdef struct Bound:
+    double price
+    int reason
+
+
+cdef struct Range:
+    Bound low
+    Bound high
+
+
+cdef Range guarded_range(const Question* question) noexcept
+
+
 cdef class Policy:
     cdef Arms arms
     cdef Grid grid

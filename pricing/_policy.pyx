@@ -26,16 +26,6 @@ cdef int LARGEST_STEP = Reason.REASON_LARGEST_STEP
 cdef int SUPPORTED_RANGE = Reason.REASON_SUPPORTED_RANGE
 
 
-cdef struct Bound:
-    double price
-    int reason
-
-
-cdef struct Range:
-    Bound low
-    Bound high
-
-
 cdef inline void narrow(Range* allowed, double low, double high, int reason) noexcept:
     """Apply a limit as far as the earlier ones let it. An end that is NaN limits nothing."""
     if low > allowed.high.price:

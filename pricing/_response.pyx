@@ -1,40 +1,14 @@
 """Serialises a GetFloorsResponse without making a Python object for each floor."""
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.math cimport isnan
-from libc.string cimport memcpy, memmove
+from libc.string cimport memcpy
 
-from floorcast.features._request cimport Span
+from floorcast.features._wire cimport Span, put_bytes, put_number, put_size
 
 # More than the bytes of a Floor's numbers, arm, tags and sizes.
 cdef enum:
     FLOOR_BYTES = 128
     SIZE_BYTES = 5
-
-
-cdef inline char* put_size(char* out, size_t size) noexcept:
-    while size >= 0x80:
-        out[0] = <char>(size | 0x80)
-        out += 1
-        size >>= 7
-    out[0] = <char>size
-    return out + 1
-
-
-cdef inline char* put_bytes(char* out, int field, Span content) noexcept:
-    out[0] = field << 3 | 2
-    out = put_size(out + 1, content.size)
-    if content.size:
-        memmove(out, content.data, content.size)
-    return out + content.size
-
-
-cdef inline char* put_number(char* out, int field, double number) noexcept:
-    if isnan(number):
-        return out
-    out[0] = field << 3 | 1
-    memcpy(out + 1, &number, 8)
-    return out + 9
 
 
 cdef inline char* put_floor(char* out, Span impression_id, const Answer* answer, bytes arm) noexcept:

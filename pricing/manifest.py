@@ -20,6 +20,9 @@ WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 INPUT_NAME = "ids"
 OUTPUT_NAME = "curves"
 
+# Keeps a price such as 0.07, which is a hair above 7 ticks in binary, on its own tick.
+TICK_TOLERANCE = 1e-6
+
 
 class Curve(StrEnum):
     TOP = "top"  # P(top bid < price): the failure rate

@@ -28,7 +28,6 @@ class Pricer:
         self.settings = settings
         self.desks = {
             auction: Desk(
-                auction,
                 settings,
                 models.get(auction),
                 paused=auction in paused,
@@ -54,5 +53,5 @@ class Pricer:
     ) -> None:
         """Correct the auction's curves for drift. Callers that share a Drift must take turns."""
         facts, prices = facts_from_price(auction, outcomes)
-        floors = outcomes.floor.tolist()
-        self.desks[auction].learn(impressions, currency, floors, facts.tolist(), prices.tolist())
+        appraisal = self.desks[auction].appraise(impressions, currency)
+        appraisal.learn(outcomes.floor.tolist(), facts.tolist(), prices.tolist())

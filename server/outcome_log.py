@@ -1,59 +1,46 @@
 """Outcomes on disk, as JSON Lines that `floorcast train` reads: `<date>/<hour>-<writer>.jsonl`."""
 
 import os
-import re
 import uuid
-from datetime import UTC, datetime
-from operator import attrgetter
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import orjson
 
 from floorcast.auctions.kind import Auction
+from floorcast.auctions.version import FORMAT_VERSION
 from floorcast.errors import FloorcastError
 from floorcast.features.fields import TEXT_FIELDS, Spelling
-from floorcast.protos.floors_pb2 import Outcome
 from floorcast.storage.atomic import flush_to_disk
 
-# That of auctions/schema.py, which cannot be imported without polars.
-FORMAT_VERSION = 1
 LARGEST_FILE_BYTES = 256 * 2**20
-
-COLUMNS = (*(field.column for field in TEXT_FIELDS), "impression_id")
-TEXTS = attrgetter(*(field.proto_path for field in TEXT_FIELDS), "id")
 URL_COLUMNS = tuple(field.column for field in TEXT_FIELDS if field.spelling is Spelling.URL)
-QUERY_AND_FRAGMENT = re.compile(r"[?#].*", re.DOTALL)
-OUTCOME_TEXTS = ("request_id", "arm", "model_version")
-OUTCOME_NUMBERS = ("floor", "price", "soft_floor", "top_bid", "second_bid", "floor_probability")
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class StorageError(FloorcastError):
     """Nothing of the batch was kept. The reporter should send it again."""
 
 
-def log_line(outcome: Outcome, auction: Auction, currency: str, now: datetime) -> bytes:
-    impression, context = outcome.impression, outcome.impression.context
-    row: dict[str, object] = {
+def log_line(columns: dict[str, Any], auction: Auction, currency: str, now: datetime) -> bytes:
+    """One outcome of a `Report`, without what is private."""
+    row = {
         "format_version": FORMAT_VERSION,
-        "timestamp": context.timestamp.ToDatetime(UTC) if context.HasField("timestamp") else now,
-        "auction": auction.value,
+        "timestamp": now,
+        "auction": auction,
         "currency": currency,
-        "sold": outcome.sold,
+        **columns,
     }
-    texts = {name: text for name, text in zip(COLUMNS, TEXTS(impression), strict=True) if text}
-    if impression.user.limit_tracking:
-        texts.pop("user_id", None)
-    for name in texts.keys() & URL_COLUMNS:
-        texts[name] = QUERY_AND_FRAGMENT.sub("", texts[name])
-    row |= texts
-    if impression.header_bids:
-        row["header_bids"] = "|".join(repr(bid.price) for bid in impression.header_bids)
-    for name in ("current_floor", "min_floor"):
-        if impression.HasField(name):
-            row[name] = getattr(impression, name)
-    for field, value in outcome.ListFields():
-        if field.name in OUTCOME_TEXTS or field.name in OUTCOME_NUMBERS:
-            row[field.name] = value
+    if row.pop("limit_tracking", False):
+        row.pop("user_id", None)
+    for name in URL_COLUMNS:
+        if name in row:
+            row[name] = row[name].partition("?")[0].partition("#")[0]
+    if moment := columns.get("timestamp"):
+        row["timestamp"] = EPOCH + timedelta(0, moment[0], moment[1] // 1000)
+    if bids := columns.get("header_bids"):
+        row["header_bids"] = orjson.dumps(bids)[1:-1].replace(b",", b"|").decode()
     return orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
 
 

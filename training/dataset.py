@@ -12,6 +12,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from floorcast.auctions.chunks import at_least
+from floorcast.auctions.schema import with_absent
 from floorcast.errors import FloorcastError
 from floorcast.features._vocabulary import Vocabulary
 from floorcast.features.fields import FIELDS
@@ -156,20 +158,6 @@ def gather(
     )  # fmt: skip
 
 
-def at_least(rows: int, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Joins small chunks, as from a folder of small files, since each chunk has a fixed cost."""
-    waiting: list[pl.DataFrame] = []
-    count = 0
-    for chunk in chunks:
-        waiting.append(chunk)
-        count += chunk.height
-        if count >= rows:
-            yield pl.concat(waiting, how="diagonal_relaxed")
-            waiting, count = [], 0
-    if count:
-        yield pl.concat(waiting, how="diagonal_relaxed")
-
-
 def _in_the_draw(lottery: pl.DataFrame, rows: int) -> pl.DataFrame:
     return lottery.filter(pl.col("ticket") < 2 * SAMPLE_ROWS / rows)
 
@@ -187,17 +175,14 @@ def _hashed(chunk: pl.DataFrame) -> pl.DataFrame:
     impressions = impressions_of(chunk)
     impressions.hash_numbers(1.0, np.nan)
 
-    def column(name: str, dtype: pl.DataType) -> pl.Expr:
-        return pl.col(name) if name in chunk else pl.lit(None, dtype).alias(name)
-
-    header_bids = column("header_bids", pl.List(pl.Float64()))
-    outcomes = chunk.select(
+    outcomes = with_absent(chunk, "timestamp", "price", "header_bids", *OPTIONAL_PRICES).select(
         "floor",
         "sold",
-        column("timestamp", pl.Datetime("us", "UTC")),
-        *(column(name, pl.Float64()) for name in ("price", *OPTIONAL_PRICES)),
-        best_header_bid=header_bids.list.max(),
-        lowest_header_bid=header_bids.list.min(),
+        "timestamp",
+        "price",
+        *OPTIONAL_PRICES,
+        best_header_bid=pl.col("header_bids").list.max(),
+        lowest_header_bid=pl.col("header_bids").list.min(),
     )
     return outcomes.hstack(pl.DataFrame(impressions.hashes, schema=HASHES, orient="row"))
 

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import gaussian_filter1d, median_filter
 
 from floorcast.pricing.evidence import Floats
+from floorcast.pricing.manifest import TICK_TOLERANCE
 
 TICKS_PER_UNIT = (100, 1_000, 10_000)
-TICK_TOLERANCE = 1e-6
 # A price is a pile-up if it has this share of the bids, and several times its neighbours' count.
 PILE_UP_SHARE, PILE_UP_RATIO = 0.002, 2.5
 BLUR = 0.2
@@ -32,11 +32,10 @@ class PriceGrid:
         return self.ticks / self.ticks_per_unit
 
     def tick_up(self, price: ArrayLike) -> Floats:
-        """The lowest bid that meets a floor."""
-        return np.ceil(np.multiply(price, self.ticks_per_unit) - TICK_TOLERANCE)
+        return _tick_up(price, self.ticks_per_unit)
 
     def tick_down(self, price: ArrayLike) -> Floats:
-        return np.floor(np.multiply(price, self.ticks_per_unit) + TICK_TOLERANCE)
+        return _tick_down(price, self.ticks_per_unit)
 
     def place(self, tick: ArrayLike) -> NDArray[np.float32]:
         """Where a tick is on the grid: its bin, plus the share of the bin that is below it."""
@@ -53,8 +52,8 @@ def choose_grid(bids: Floats, floors: Floats, size: int) -> PriceGrid:
         (count for count in TICKS_PER_UNIT if _share_on_ticks(bids, count) > 0.98),
         TICKS_PER_UNIT[-1],
     )
-    bid_ticks = np.floor(bids * ticks_per_unit + TICK_TOLERANCE).clip(1)
-    floor_ticks = np.ceil(floors[floors > 0] * ticks_per_unit - TICK_TOLERANCE)
+    bid_ticks = _tick_down(bids, ticks_per_unit).clip(1)
+    floor_ticks = _tick_up(floors[floors > 0], ticks_per_unit)
 
     # The last bin ends where its uniform bids have the mean of the real ones.
     tail_start = np.quantile(bid_ticks, 1 - max(5e-4, min(10 / len(bids), 0.1)), method="lower")
@@ -76,6 +75,15 @@ def choose_grid(bids: Floats, floors: Floats, size: int) -> PriceGrid:
     return PriceGrid(
         ticks.astype(np.int64), ticks_per_unit, _smoothed(ticks, bid_ticks) - np.log(ticks_per_unit)
     )
+
+
+def _tick_up(price: ArrayLike, ticks_per_unit: int) -> Floats:
+    """The lowest bid that meets a floor."""
+    return np.ceil(np.multiply(price, ticks_per_unit) - TICK_TOLERANCE)
+
+
+def _tick_down(price: ArrayLike, ticks_per_unit: int) -> Floats:
+    return np.floor(np.multiply(price, ticks_per_unit) + TICK_TOLERANCE)
 
 
 def _share_on_ticks(prices: Floats, ticks_per_unit: int) -> float:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from floorcast.auctions.chunks import one_ahead
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.reader import Needs, read_log
 from floorcast.auctions.writer import write_table
@@ -61,7 +62,7 @@ def score(
             on_rows(reasons.total())
             yield answers.select(*chunk.drop(answers.columns, strict=False), pl.all())
 
-    write_table(scored(), out)
+    write_table(one_ahead(scored()), out)
     return reasons
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from floorcast.auctions.chunks import at_least
 from floorcast.auctions.kind import Auction
 from floorcast.errors import FloorcastError
-from floorcast.training.dataset import at_least
 
 PART_ROWS = 100_000
 # A row from further ahead has a wrong clock, and would drag the window past every real row.

@@ -35,20 +35,22 @@ def explain(
     config: ConfigOption = None,
 ) -> None:
     """Show one impression's curves, the floor chosen and why."""
+    from floorcast.auctions.reader import read_rows
     from floorcast.auctions.schema import SCHEMA
     from floorcast.cli.tables import print_results
     from floorcast.settings import load_settings
     from floorcast.workflows.explain import explain, row_of
-    from floorcast.workflows.impressions import typed_impressions
     from floorcast.workflows.score import local_pricer
 
     settings = load_settings(config)
     given = dict(field.partition("=")[::2] for field in fields or ())
     for unknown in given.keys() - SCHEMA.keys():
         raise FloorcastError(f"--set {unknown}: expected a log column, as in --set country=us")
-    impression = typed_impressions([given], settings)
+    impression = read_rows([given], settings)
     if file:
-        impression = row_of(file, row, settings).with_columns(impression.select(*given))
+        impression = row_of(file, row, settings).with_columns(
+            impression.select(name for name in given if name in impression)
+        )
     pricer = local_pricer(models, settings, auction, report_skipped_model)
     told = explain(pricer, impression, auction, risk, objective)
     print_results(told.verdict, told.tables, told.findings)

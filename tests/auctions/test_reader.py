@@ -86,7 +86,7 @@ def test_chunks_are_bounded_and_shares_partition_the_log(tmp_path, monkeypatch):
     pl.DataFrame({"floor": range(20), "sold": False, "price": None}).write_parquet(path)
     assert [chunk.height for chunk in read_log([path], Settings())] == [7, 7, 6]
     for worker in range(3):
-        mine = load_log([path], Settings(), share=(worker, 3))
+        mine = pl.concat(read_log([path], Settings(), share=(worker, 3)))
         assert mine["floor"].to_list() == list(range(worker, 20, 3))
 
 

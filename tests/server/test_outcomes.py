@@ -13,7 +13,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floorcast.auctions import schema
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.reader import load_log
 from floorcast.auctions.rules import settle
@@ -61,7 +60,7 @@ def test_outcomes_are_logged_for_training_and_privately(tmp_path):
         report(gateway.stub, [outcome(3)], auction=2)
     (file,) = (tmp_path / "logs").glob("20??-??-??/*.jsonl")
     assert "secret" not in file.read_text()
-    assert json.loads(file.read_text().splitlines()[0])["format_version"] == schema.FORMAT_VERSION
+    assert json.loads(file.read_text().splitlines()[0])["format_version"] == 1
     modes = [stat.S_IMODE(path.stat().st_mode) for path in (file, *file.parents[:2])]
     assert modes == [0o600, 0o700, 0o700]
 

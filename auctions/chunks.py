@@ -1,0 +1,32 @@
+"""Streams of chunks."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import polars as pl
+
+Item = TypeVar("Item")
+
+
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Has another thread make the next item while the caller works on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
+
+
+def at_least(rows: int, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Joins small chunks, as from a folder of small files, since each chunk has a fixed cost."""
+    waiting: list[pl.DataFrame] = []
+    count = 0
+    for chunk in chunks:
+        waiting.append(chunk)
+        count += chunk.height
+        if count >= rows:
+            yield pl.concat(waiting, how="diagonal_relaxed")
+            waiting, count = [], 0
+    if count:
+        yield pl.concat(waiting, how="diagonal_relaxed")

@@ -1,0 +1,4 @@
+"""The log's format version. It stands apart so that the gateway need not load polars."""
+
+# JSON Lines logs may carry this under the key `format_version`.
+FORMAT_VERSION = 1
