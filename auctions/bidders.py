@@ -3,9 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from floorcast.auctions.arrays import Floats
 from floorcast.auctions.kind import Response
-
-Floats = NDArray[np.float64]
 
 # One entry for each bidder. The last is a retargeter, who bids seldom and high.
 PRICE_STEPS = np.array([0.01, 0.01, 0.01, 0.05, 0.10, 0.25, 0.50, 0.01])

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from floorcast.auctions.arrays import Floats, Indices
 from floorcast.auctions.bidders import Bidders
 from floorcast.auctions.kind import Response
 
@@ -31,16 +32,13 @@ NAMES = {
 }
 TARGETED = ("country", "device", "browser", "channel", "ad_size")
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.int64]
-
 
 @dataclass(frozen=True)
 class Traffic:
     """Impressions, with what only the market knows about them."""
 
     impressions: pl.DataFrame
-    placement: Codes
+    placement: Indices
     best_header_bid: Floats
     # The log value of each impression, and its spread, given all that its fields show.
     value: Floats
@@ -71,7 +69,7 @@ class Market:
         self._peak_hour = rng.uniform(0, 24)
         self.usual_floors = np.round(np.exp(self._placement_worth) * 0.8, 1).clip(0.1)
 
-        def named(name: str, profiles: dict[str, Codes]) -> pl.Series:
+        def named(name: str, profiles: dict[str, Indices]) -> pl.Series:
             return pl.Series(NAMES[name]).gather(profiles[name])
 
         self._page_urls = pl.select(
@@ -139,11 +137,11 @@ class Market:
         return self.bidders.bid(rng, value, traffic.join_chance, traffic.taste)
 
 
-def _popular(rng: np.random.Generator, count: int, rows: int, skew: float) -> Codes:
+def _popular(rng: np.random.Generator, count: int, rows: int, skew: float) -> Indices:
     return (count * rng.random(rows) ** skew).astype(np.int64)
 
 
-def _profiles(rng: np.random.Generator, count: int, *names: str) -> dict[str, Codes]:
+def _profiles(rng: np.random.Generator, count: int, *names: str) -> dict[str, Indices]:
     return {name: _popular(rng, len(NAMES[name]), count, 1.6) for name in names}
 
 

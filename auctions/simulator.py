@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from floorcast.auctions.arrays import Floats
 from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Floats, Market, Traffic
+from floorcast.auctions.market import Market, Traffic
 from floorcast.auctions.rules import settle
 
 CHUNK_ROWS = 250_000

@@ -9,12 +9,12 @@ import numpy as np
 
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.market import Market
+from floorcast.auctions.progress import no_progress
 from floorcast.auctions.simulator import simulate_chunks
 from floorcast.settings.train import Train
 from floorcast.training.catalogue import recipe_for
-from floorcast.training.dataset import gather
+from floorcast.training.gathering import gather
 from floorcast.training.loop import Trainer
-from floorcast.training.train import no_progress
 
 MODELS = (
     "ps-nhb:embedding_width=256,tower_width=64,hidden_layers=[128,64,32],batch_size=512",

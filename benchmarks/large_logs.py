@@ -23,17 +23,18 @@ for batch in polars.scan_parquet(sys.argv[1]).collect_batches():
 LOOP = """
 import sys, tempfile, time, pathlib, numpy
 from floorcast.auctions.kind import Auction
+from floorcast.auctions.progress import no_progress
 from floorcast.auctions.reader import read_log
 from floorcast.settings import Settings
-from floorcast.training import catalogue, dataset, loop, train
+from floorcast.training import catalogue, gathering, loop
 
 auction, settings, rng = Auction(sys.argv[2]), Settings(), numpy.random.default_rng(0)
 with tempfile.TemporaryDirectory() as scratch:
     log = read_log([pathlib.Path(sys.argv[1])], settings)
-    data = dataset.gather(log, settings.train, pathlib.Path(scratch), 0)
+    data = gathering.gather(log, settings.train, pathlib.Path(scratch), 0)
     recipe = catalogue.recipe_for("landscape", auction, settings.train)
     network = recipe.network(data, auction, recipe.options, rng)
-    trainer = loop.Trainer(network, data, rng, train.no_progress)
+    trainer = loop.Trainer(network, data, rng, no_progress)
     for _ in range(2):
         start, before = time.perf_counter(), trainer.rows_seen
         trainer.learn(data.windows(rng), "", 0)

@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from floorcast.auctions.arrays import Floats, Indices
 from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Codes, Floats, Market, Traffic
+from floorcast.auctions.market import Market, Traffic
 from floorcast.auctions.rules import revenue
 from floorcast.auctions.simulator import run_auctions
 
@@ -41,7 +42,7 @@ class Day:
     def failure_rate(self, floors: Floats) -> float:
         return 1 - self.outcomes(floors)["sold"].to_numpy().mean()
 
-    def best_fixed(self, groups: Codes, candidates: Floats = CANDIDATES[:161]) -> float:
+    def best_fixed(self, groups: Indices, candidates: Floats = CANDIDATES[:161]) -> float:
         """Revenue of the best floor for each group, in hindsight. A header bid raises it."""
         header_bid = self.traffic.best_header_bid
         totals = [

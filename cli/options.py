@@ -37,7 +37,3 @@ ReportOption = Annotated[
     Path | None, typer.Option("--report", metavar="FILE.html", help="Write an HTML report.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
-
-
-def report_skipped_model(fault: Exception) -> None:
-    typer.echo(f"Skipped {fault}", err=True)

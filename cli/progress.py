@@ -1,19 +1,21 @@
 """A progress bar on a terminal, and silence in a pipe."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+
+from floorcast.auctions.progress import Progress, no_progress
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, float, float | None], None]]:
-    """Yield `show(stage, done, total)`. The total is None where it is not known."""
+def progress_bar() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield lambda stage, done, total: None
+        yield no_progress
         return
 
+    import rich.progress
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
 
     columns = (
         TextColumn("{task.description}", markup=False),
@@ -21,7 +23,7 @@ def progress_bar() -> Iterator[Callable[[str, float, float | None], None]]:
         TextColumn("{task.completed:,.0f}"),
         TimeElapsedColumn(),
     )
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    with rich.progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Starting", total=None)
         yield lambda stage, done, total: bar.update(
             task, description=stage, completed=done, total=total

@@ -2,12 +2,12 @@
 
 import re
 import sys
-from collections.abc import Iterable
 
 import rich.box
 import rich.console
 import rich.table
 
+from floorcast.evaluation.report import Report
 from floorcast.evaluation.table import Table
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -15,14 +15,14 @@ CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 PIPE_WIDTH = 400
 
 
-def print_results(verdict: str, tables: Iterable[Table], findings: Iterable[str] = ()) -> None:
+def print_report(report: Report) -> None:
     """Print the verdict, the findings under it, and the tables. Text is never read as markup."""
     width = None if sys.stdout.isatty() else PIPE_WIDTH
     console = rich.console.Console(markup=False, emoji=False, highlight=False, width=width)
-    console.print(_plain(verdict), style="bold")
-    for finding in findings:
+    console.print(_plain(report.verdict), style="bold")
+    for finding in report.findings:
         console.print(f"- {_plain(finding)}")
-    for table in tables:
+    for table in report.tables:
         grid = _grid(table, tight=False)
         if console.measure(grid).maximum >= console.width:
             grid = _grid(table, tight=True)

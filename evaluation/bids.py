@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from floorcast.auctions.arrays import Flags, Floats, Indices
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.rules import revenue, settle
 from floorcast.auctions.schema import best_header_bid, prices_in
-from floorcast.evaluation.sums import Flags, Indices
-from floorcast.pricing.evidence import Fact, Floats, Outcomes, facts_from_price
+from floorcast.pricing.evidence import Fact, Outcomes, facts_from_price
 
 
 class Bids(NamedTuple):

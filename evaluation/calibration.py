@@ -5,17 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from floorcast.evaluation.sums import (
-    GROUPS,
-    Estimate,
-    Flags,
-    Indices,
-    estimate,
-    quotient,
-    ratio,
-    replicates,
-)
-from floorcast.pricing.evidence import Floats
+from floorcast.auctions.arrays import Flags, Floats, Indices
+from floorcast.evaluation.sums import GROUPS, Estimate, estimate, quotient, ratio, replicates
 
 SEGMENTS = ("placement", "device", "user")
 BANDS = 10

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from floorcast.evaluation import model_tables as tables
 from floorcast.evaluation.model_charts import ranking_chart
-from floorcast.evaluation.model_report import Report, caveats, evidence, trust
-from floorcast.evaluation.page import Chart, Tone
+from floorcast.evaluation.model_report import caveats, evidence, trust
+from floorcast.evaluation.report import Chart, Report, Tone
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.sums import Estimate
 from floorcast.evaluation.table import MISSING, Table, cell

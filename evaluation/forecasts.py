@@ -5,9 +5,9 @@ from itertools import product
 
 import numpy as np
 
+from floorcast.auctions.arrays import Flags, Floats, Indices
 from floorcast.evaluation.bids import Bids
-from floorcast.evaluation.sums import Estimate, Flags, Indices, Mean, Sums, ratio
-from floorcast.pricing.evidence import Floats
+from floorcast.evaluation.sums import Estimate, Mean, Sums, ratio
 
 PROTOCOLS = ("fair", "dissertation")
 # A forecast of certainty is scored as this far from it.

@@ -10,12 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy import sparse
 
+from floorcast.auctions.arrays import Floats
 from floorcast.evaluation.contrast import Contrast
-
-Floats = NDArray[np.float64]
 
 TAIL = 0.025
 DEALS = 2000

@@ -1,25 +1,26 @@
 """A model's results as charts. The model's promise is always dashed, and what happened solid."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from floorcast.auctions.kind import Auction
 from floorcast.evaluation.calibration import Calibration
 from floorcast.evaluation.model_tables import FIXED_BIDS
-from floorcast.evaluation.page import COLOURS, Chart
+from floorcast.evaluation.report import COLOURS, Chart
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.sums import Estimate
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+PERCENT = "{x:z.0%}"
 REAL, PROMISED, GREY = COLOURS[0], COLOURS[1], "#8a929c"
 
 
 def calibration_chart(calibration: Calibration) -> Chart:
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         left, right = _panels(axes, 1, 2)[0]
         left.plot([0, 1], [0, 1], "--", color=PROMISED, label="A promise kept")
         bands = calibration.bands
@@ -42,7 +43,7 @@ def calibration_chart(calibration: Calibration) -> Chart:
         right.invert_yaxis()
         right.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
         for axis in (left.xaxis, left.yaxis, right.xaxis):
-            axis.set_major_formatter(PercentFormatter(1, decimals=0))
+            axis.set_major_formatter(PERCENT)
 
     note = (
         "A floor fails when no bid reaches it. Points on the dashed line are promises kept; above "
@@ -52,7 +53,7 @@ def calibration_chart(calibration: Calibration) -> Chart:
 
 
 def risk_chart(found: Evaluation) -> Chart:
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         scores = found.risks
         earned = [each.revenue for each in scores if each.revenue]
         panels = _panels(axes, 1, 2 + (len(earned) == len(scores)))[0]
@@ -72,7 +73,7 @@ def risk_chart(found: Evaluation) -> Chart:
                 panel.legend(loc="lower left")
         for panel in panels:
             panel.set(xlabel="Risk", xticks=risks, ylim=(0, 1.12 * panel.get_ylim()[1]))
-            panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+            panel.xaxis.set_major_formatter(PERCENT)
 
     note = "The risk is the share of impressions that you accept to leave unsold."
     if found.auction is Auction.FIRST:
@@ -81,7 +82,7 @@ def risk_chart(found: Evaluation) -> Chart:
 
 
 def placement_chart(found: Evaluation) -> Chart:
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         earns = any(np.isfinite([*p.promised_revenue, *p.revenue]).any() for p in found.placements)
         panels = _panels(axes, 1 + earns, len(found.placements), sharex="col")
         for column, curves in zip(panels.T, found.placements, strict=True):
@@ -107,7 +108,7 @@ def ranking_chart(title: str, note: str, measures: dict[str, dict[str, Estimate]
     """A panel for each measure, with a row for each model."""
     names = list(dict.fromkeys(name for figures in measures.values() for name in figures))
 
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         panels = _panels(axes, 1, len(measures), sharey="row")[0]
         for panel, (measure, figures) in zip(panels, measures.items(), strict=True):
             rows = [names.index(name) for name in figures]
@@ -121,22 +122,22 @@ def ranking_chart(title: str, note: str, measures: dict[str, dict[str, Estimate]
     return Chart(title, draw, note, 1 + 0.28 * len(names))
 
 
-def _panels(axes: Axes, rows: int, columns: int, **sharing: str) -> np.ndarray:
+def _panels(axes: "Axes", rows: int, columns: int, **sharing: str) -> np.ndarray:
     figure = axes.get_figure()
-    assert isinstance(figure, Figure)
+    assert figure
     axes.remove()
-    # Lasts only as long as the style in which the page draws this chart.
-    matplotlib.rcParams.update({"axes.titlesize": 10, "legend.fontsize": 9})
     return np.asarray(figure.subplots(rows, columns, squeeze=False, **sharing))  # type: ignore[call-overload]
 
 
-def _points(axes: Axes, at: Sequence[float], figures: Sequence[Estimate], label: str = "") -> None:
+def _points(
+    axes: "Axes", at: Sequence[float], figures: Sequence[Estimate], label: str = ""
+) -> None:
     margins = [each.high - each.value for each in figures]
     axes.errorbar(at, [each.value for each in figures], margins, fmt="o-", color=REAL, label=label)
 
 
 def _failure(
-    axes: Axes,
+    axes: "Axes",
     at: Sequence[float],
     promised: Sequence[float],
     least: Sequence[float],
@@ -148,7 +149,7 @@ def _failure(
     else:
         axes.fill_between(at, least, most, color=REAL, alpha=0.2, lw=0, label="The log allows")
     axes.plot(at, promised, "--", color=PROMISED, label="Promised")
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.yaxis.set_major_formatter(PERCENT)
 
 
 def _short(name: str, longest: int = 26) -> str:

@@ -1,11 +1,9 @@
 """What `evaluate` says of a model: a plain verdict, then the evidence."""
 
-from typing import NamedTuple
-
 from floorcast.evaluation import model_charts as charts
 from floorcast.evaluation import model_tables as tables
 from floorcast.evaluation.calibration import Calibration
-from floorcast.evaluation.page import Chart, Tone
+from floorcast.evaluation.report import Chart, Report, Tone
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.sums import Estimate
 from floorcast.evaluation.table import Table
@@ -13,20 +11,6 @@ from floorcast.evaluation.table import Table
 # A real failure rate this far from its promise is worth a mention, and this far it breaks it.
 NOTABLE, BROKEN = 0.03, 0.05
 LEAST_ROWS = 200
-
-
-class Report(NamedTuple):
-    """The arguments of `write_page`."""
-
-    title: str
-    verdict: str
-    parts: list[Table | Chart]
-    findings: list[str]
-    tone: Tone
-
-    @property
-    def tables(self) -> list[Table]:
-        return [part for part in self.parts if isinstance(part, Table)]
 
 
 def report_on(found: Evaluation) -> Report:

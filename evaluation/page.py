@@ -1,24 +1,17 @@
-"""The frame of every HTML report: a verdict, then tables and charts, in one file."""
+"""A report as one HTML file."""
 
 import io
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
 import jinja2
+import matplotlib.style
+from matplotlib.figure import Figure
 
-from floorcast.evaluation.table import Table
+from floorcast.evaluation.report import COLOURS, Chart, Report
 from floorcast.storage.atomic import replacing
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-Tone = Literal["good", "bad", "neutral"]
-
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444"]
 STYLE: dict[str, Any] = {
     "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.top": False,
@@ -29,6 +22,8 @@ STYLE: dict[str, Any] = {
     "grid.color": "#e6e9ed",
     "date.converter": "concise",
     "font.size": 10,
+    "axes.titlesize": 10,
+    "legend.fontsize": 9,
     "legend.frameon": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "floorcast",
@@ -37,25 +32,8 @@ STYLE: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Chart:
-    """`draw` plots on the axes that it is given. Whatever it labels gets a legend."""
-
-    title: str
-    draw: Callable[["Axes"], object]
-    note: str = ""
-    height_inches: float = 3.6
-
-
-def write_page(
-    path: Path,
-    title: str,
-    verdict: str,
-    parts: Sequence[Table | Chart],
-    findings: Sequence[str] = (),
-    tone: Tone = "neutral",
-) -> None:
-    """Write a report. The findings are listed under the verdict. All text is escaped."""
+def write_page(path: Path, report: Report) -> None:
+    """All text is escaped."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -63,19 +41,13 @@ def write_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    sections = [(part, _svg(part) if isinstance(part, Chart) else None) for part in parts]
-    page = templates.get_template("page.html").render(
-        title=title, verdict=verdict, findings=findings, tone=tone, sections=sections
-    )
+    sections = [(part, _svg(part) if isinstance(part, Chart) else None) for part in report.parts]
+    page = templates.get_template("page.html").render(vars(report), sections=sections)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8")
 
 
 def _svg(chart: Chart) -> str:
-    # Loading it takes a while, and most runs ask for no report.
-    import matplotlib.style
-    from matplotlib.figure import Figure
-
     drawing = io.StringIO()
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         # The browser draws the text, with fonts of its own.

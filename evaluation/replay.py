@@ -1,18 +1,20 @@
 """Runs a log in time order, and scores each estimator's prediction of every top bid."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from floorcast.auctions.arrays import Flags, Floats
 from floorcast.auctions.kind import Auction
+from floorcast.auctions.progress import Progress, no_progress
 from floorcast.auctions.schema import with_absent
 from floorcast.auctions.skipped import Skipped
 from floorcast.errors import FloorcastError
 from floorcast.evaluation.keys import key
-from floorcast.online.forecasts import Flags, Floats, Forecast
+from floorcast.online.forecasts import Forecast
 from floorcast.online.panel import Panel
 
 # Prices are modelled by their logarithm, so "no bid" becomes "a bid below this".
@@ -106,9 +108,7 @@ def top_bids(chunks: Iterable[pl.DataFrame], auction: Auction, skipped: Skipped)
     )
 
 
-def replay(
-    bids: pl.DataFrame, currency: str, progress: Callable[[int], None] = lambda rows: None
-) -> Replay:
+def replay(bids: pl.DataFrame, currency: str, progress: Progress = no_progress) -> Replay:
     """Score every estimator on the rows of `top_bids` that follow the warm-up."""
     seen = (~bids["censored"]).arg_true()
     if len(seen) <= WARM_UP_BIDS:
@@ -124,7 +124,7 @@ def replay(
         forecasts = panel.advance(users, placements, values, censored)
         if start:
             totals += [_score(block, name, forecast) for name, forecast in forecasts.items()]
-        progress(start + block.height)
+        progress("Replaying", start + block.height, bids.height)
     return Replay(pl.concat(totals), warm_up, 1 - len(seen) / bids.height, currency)
 
 

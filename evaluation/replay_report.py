@@ -1,12 +1,11 @@
 """A replay in words, tables and a chart."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
 
-from floorcast.evaluation.page import Chart, write_page
 from floorcast.evaluation.replay import Replay
+from floorcast.evaluation.report import Chart, Report
 from floorcast.evaluation.table import Table, cell
 
 if TYPE_CHECKING:
@@ -25,13 +24,29 @@ BATCH = ("tobit", "kaplan_meier", "aalen")
 MOST_HOURS = 48
 
 
-def verdict(replay: Replay) -> str:
+def report_on_replay(replay: Replay) -> Report:
+    hours = _by_hour(replay)
+
+    def draw(axes: "Axes") -> None:
+        marker = "." if hours.height <= MOST_HOURS else ""
+        for name, label in NAMES.items():
+            line = "--" if name in BATCH else "-"
+            axes.plot(hours["hour"], hours[name], line + marker, label=label, linewidth=1.3)
+        axes.set(xlabel="Time (UTC)", ylabel=_metric(replay))
+
+    overall, hourly = _tables(replay)
+    chart = Chart("Hour by hour", draw, "Dashed lines are the batch references.")
+    title = "Replay of the top bid"
+    return Report(title, _verdict(replay), [overall, chart, hourly], _findings(replay))
+
+
+def _verdict(replay: Replay) -> str:
     best = replay.ranking().row(0, named=True)
     name, score = NAMES[best["estimator"]], cell(best[replay.metric])
     return f"{name} predicts the top bid best. {_metric(replay)}: {score}."
 
 
-def findings(replay: Replay) -> list[str]:
+def _findings(replay: Replay) -> list[str]:
     lines = [
         f"Each of {replay.ranking()['rows'][0]:,} rows was predicted before it was learned from, "
         f"after a warm-up of {replay.warm_up_rows:,}.",
@@ -42,7 +57,7 @@ def findings(replay: Replay) -> list[str]:
     return lines
 
 
-def tables(replay: Replay) -> tuple[Table, Table]:
+def _tables(replay: Replay) -> tuple[Table, Table]:
     overall = [
         [NAMES[name], "batch" if name in BATCH else "online", cell(error), cell(likelihood)]
         for name, _, error, likelihood in replay.ranking().iter_rows()
@@ -68,22 +83,6 @@ def tables(replay: Replay) -> tuple[Table, Table]:
             cut if hours.height > MOST_HOURS else "",
         ),
     )
-
-
-def write_report(path: Path, replay: Replay) -> None:
-    hours = _by_hour(replay)
-
-    def draw(axes: "Axes") -> None:
-        marker = "." if hours.height <= MOST_HOURS else ""
-        for name, label in NAMES.items():
-            line = "--" if name in BATCH else "-"
-            axes.plot(hours["hour"], hours[name], line + marker, label=label, linewidth=1.3)
-        axes.set(xlabel="Time (UTC)", ylabel=_metric(replay))
-
-    overall, hourly = tables(replay)
-    chart = Chart("Hour by hour", draw, "Dashed lines are the batch references.")
-    title = "Replay of the top bid"
-    write_page(path, title, verdict(replay), [overall, chart, hourly], findings(replay))
 
 
 def _by_hour(replay: Replay) -> pl.DataFrame:

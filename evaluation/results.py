@@ -9,7 +9,7 @@ from floorcast.evaluation.placements import PlacementCurves
 from floorcast.evaluation.revenue import Revenue
 from floorcast.evaluation.risks import RiskScores
 from floorcast.evaluation.sums import Estimate
-from floorcast.pricing.evidence import WINS_ONLY_SHARE
+from floorcast.pricing.evidence import looks_like_wins_only
 
 # Fewer rows than this may all have sold by chance.
 WINS_ONLY_ROWS = 200
@@ -30,7 +30,7 @@ class Counts:
     @property
     def wins_only(self) -> bool:
         censored = self.with_floors and not self.with_true_bids and self.rows >= WINS_ONLY_ROWS
-        return bool(censored) and self.sold > WINS_ONLY_SHARE * self.rows
+        return bool(censored) and looks_like_wins_only(self.sold, self.rows)
 
 
 @dataclass

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from floorcast.auctions.arrays import Floats
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.rules import revenue, settle
 from floorcast.evaluation.bids import Bids
 from floorcast.evaluation.sums import PRICES, Estimate, Mean, Sums, price_cells, ratio
-from floorcast.pricing.evidence import Floats
 
 
 @dataclass

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from floorcast.auctions.arrays import Floats
 from floorcast.auctions.kind import Auction
 from floorcast.evaluation.bids import Bids
 from floorcast.evaluation.sums import (
@@ -16,7 +17,6 @@ from floorcast.evaluation.sums import (
     price_cells,
     quotient,
 )
-from floorcast.pricing.evidence import Floats
 
 RISKS = (0.1, 0.2, 0.3, 0.4, 0.5)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from floorcast.auctions.arrays import Flags, Floats
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.schema import with_absent
 from floorcast.errors import FloorcastError
@@ -13,11 +14,10 @@ from floorcast.evaluation.placements import PlacementSample
 from floorcast.evaluation.results import Counts, Evaluation, why_missing
 from floorcast.evaluation.revenue import RevenueTally
 from floorcast.evaluation.risks import RISKS, CoverageTally, RiskTally
-from floorcast.evaluation.sums import GROUPS, Flags, mean_of
+from floorcast.evaluation.sums import GROUPS, mean_of
 from floorcast.features.fields import POSITION
 from floorcast.features.table import impressions_of
 from floorcast.pricing._desk import ANSWER_COLUMNS
-from floorcast.pricing.evidence import Floats
 from floorcast.pricing.manifest import Curve
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.store import Model

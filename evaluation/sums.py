@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from floorcast.pricing.evidence import Floats
-
-Flags = NDArray[np.bool_]
-Indices = NDArray[np.int64]
+from floorcast.auctions.arrays import Floats, Indices
 
 GROUPS = 20
 # Student's t for a 95% interval, with GROUPS - 1 degrees of freedom.

@@ -1,16 +1,15 @@
 """An experiment's result in words, tables and charts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from floorcast.auctions.kind import Auction
 from floorcast.evaluation.intervals import Change
-from floorcast.evaluation.page import COLOURS, Chart, Tone, write_page
+from floorcast.evaluation.report import COLOURS, Chart, Report, Tone
 from floorcast.evaluation.table import MISSING, Table, cell
 from floorcast.evaluation.uplift import Comparison, Uplift
 from floorcast.pricing.pause import Brake
@@ -23,11 +22,30 @@ VERDICT_COLOURS = {"wins": COLOURS[2], "loses": COLOURS[1], "undecided": COLOURS
 HOURLY_UP_TO = timedelta(days=3)
 
 
-def verdict(uplift: Uplift) -> str:
+def report_on_uplift(
+    uplift: Uplift, ledger: pl.DataFrame, brakes: Mapping[Auction, Brake]
+) -> Report:
+    *comparisons, earnings, shares = _tables(uplift)
+    forest = Chart(
+        "Revenue uplift",
+        partial(_draw_intervals, uplift),
+        "An arm has a verdict once its interval is clear of zero.",
+        height_inches=0.9 + 0.4 * len(uplift.arms),
+    )
+    parts: list[Table | Chart] = [forest, *comparisons, earnings]
+    if ledger["period"].drop_nulls().n_unique() > 1:
+        note = "A small arm's line is the noisier one."
+        parts.append(Chart("Revenue over time", partial(_draw_history, uplift, ledger), note))
+    tone = TONES[next(iter(uplift.arms.values())).verdict]
+    findings = _findings(uplift, brakes)
+    return Report("Uplift against control", _verdict(uplift), [*parts, shares], findings, tone)
+
+
+def _verdict(uplift: Uplift) -> str:
     name, arm = next(iter(uplift.arms.items()))
     change = arm.revenue
     if uplift.wins_alone:
-        return "No verdict: every row is a sale, so what the floors lost is unknown."
+        return "No verdict: all but a few rows are sales, so what the floors lost is unknown."
     if change.estimate is None or change.low is None:
         return f"No verdict yet: there is too little to compare the {name} arm with control."
     amount = f"{abs(change.estimate):.1%} {'less' if change.estimate < 0 else 'more'}"
@@ -35,7 +53,7 @@ def verdict(uplift: Uplift) -> str:
     return f"No verdict yet: so far, the {claim}" if arm.verdict == "undecided" else f"The {claim}"
 
 
-def findings(uplift: Uplift, brakes: Mapping[Auction, Brake]) -> list[str]:
+def _findings(uplift: Uplift, brakes: Mapping[Auction, Brake]) -> list[str]:
     lines = []
     for auction, brake in brakes.items():
         state = "is PAUSED until `floorcast resume`" if brake.paused else "is not paused"
@@ -55,7 +73,7 @@ def findings(uplift: Uplift, brakes: Mapping[Auction, Brake]) -> list[str]:
     return lines
 
 
-def tables(uplift: Uplift) -> list[Table]:
+def _tables(uplift: Uplift) -> list[Table]:
     parts = {"Against control": uplift}
     parts |= {f"In {kind}-price auctions": part for kind, part in uplift.auctions.items()}
     columns = ["Arm", "Verdict", "Revenue uplift", "95% interval", "Fill change", "95% interval"]
@@ -95,22 +113,6 @@ def tables(uplift: Uplift) -> list[Table]:
         f"from the expected shares {check.p_value:.1%} of the time.",
     )
     return [*comparisons, earnings, shares]
-
-
-def write_report(path: Path, uplift: Uplift, ledger: pl.DataFrame, lines: Sequence[str]) -> None:
-    *comparisons, earnings, shares = tables(uplift)
-    forest = Chart(
-        "Revenue uplift",
-        partial(_draw_intervals, uplift),
-        "An arm has a verdict once its interval is clear of zero.",
-        height_inches=0.9 + 0.4 * len(uplift.arms),
-    )
-    parts: list[Table | Chart] = [forest, *comparisons, earnings]
-    if ledger["period"].drop_nulls().n_unique() > 1:
-        note = "A small arm's line is the noisier one."
-        parts.append(Chart("Revenue over time", partial(_draw_history, uplift, ledger), note))
-    tone = TONES[next(iter(uplift.arms.values())).verdict]
-    write_page(path, "Uplift against control", verdict(uplift), [*parts, shares], lines, tone)
 
 
 def _comparison_row(name: str, arm: Comparison) -> list[str]:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from floorcast.features.synonyms import OTHER_NAMES, canonical
-from floorcast.integrations.vocabulary import host, largest_size, read_user_agent, region_code
+from floorcast.integrations.spellings import host, largest_size, region_code
+from floorcast.integrations.user_agents import read_user_agent
 from floorcast.settings.integrations import OpenRtb
 
 Json = dict[str, Any]

@@ -11,6 +11,7 @@ import polars as pl
 from floorcast.auctions.cells import CellReader, blame
 from floorcast.auctions.columns import FAULT, Wanted
 from floorcast.auctions.files import find_inputs
+from floorcast.auctions.progress import Progress
 from floorcast.auctions.skipped import BROKEN_LIMIT
 from floorcast.auctions.tables import drop_broken, read_table
 from floorcast.errors import FloorcastError
@@ -21,7 +22,7 @@ from floorcast.integrations.gam_fields import (
     header_bids,
     targeted,
 )
-from floorcast.integrations.imported import Imported, Progress
+from floorcast.integrations.imported import Imported
 from floorcast.settings import Settings
 
 

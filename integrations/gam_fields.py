@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 
 from floorcast.features.synonyms import canonical
-from floorcast.integrations.vocabulary import host, largest_size, product_name, region_code
+from floorcast.integrations.spellings import host, largest_size, product_name, region_code
 from floorcast.settings.integrations import Gam
 
 DESCRIBING = (

@@ -9,13 +9,11 @@ import polars as pl
 
 from floorcast.auctions.chunks import one_ahead
 from floorcast.auctions.ordering import in_time_order
+from floorcast.auctions.progress import Progress
 from floorcast.auctions.skipped import Skipped, count_rows
 from floorcast.auctions.writer import write_table
 from floorcast.errors import FloorcastError
 from floorcast.storage.atomic import draft_in
-
-# Takes the stage, the rows done and the total if it is known.
-Progress = Callable[[str, float, float | None], None]
 
 
 @dataclass

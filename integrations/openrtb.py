@@ -15,11 +15,8 @@ from floorcast.integrations.bid_request import (
     read_user,
     text,
 )
-from floorcast.integrations.vocabulary import warm_up
 from floorcast.protos import floors_pb2 as pb
 from floorcast.settings import Settings
-
-__all__ = ["answer_openrtb", "warm_up"]
 
 MOST_IMPS = 1000
 AUCTIONS = {"1": pb.AUCTION_FIRST_PRICE, "2": pb.AUCTION_SECOND_PRICE}
@@ -73,6 +70,11 @@ def answer_openrtb(
         for at, priced in zip(places, answered.floors, strict=True):
             response.floors[at].CopyFrom(priced)
     return response
+
+
+def warm_up() -> None:
+    """Load the user-agent parser and the table of regions now, so that no request waits."""
+    read_user({"device": {"ua": "Mozilla/5.0", "geo": {"country": "us", "region": "nj"}}})
 
 
 def _parse(source: str) -> Json:

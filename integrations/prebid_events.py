@@ -12,6 +12,7 @@ import polars as pl
 from floorcast.auctions.cells import HIGHEST_PRICE
 from floorcast.auctions.files import find_inputs, read_blocks
 from floorcast.auctions.json_lines import NOT_AN_OBJECT, parse_object
+from floorcast.auctions.progress import Progress
 from floorcast.auctions.schema import SCHEMA
 from floorcast.auctions.skipped import place
 from floorcast.auctions.timestamps import EARLIEST, LATEST
@@ -28,9 +29,9 @@ from floorcast.integrations.bid_request import (
     read_user,
     text,
 )
-from floorcast.integrations.imported import Imported, Progress
+from floorcast.integrations.imported import Imported
 from floorcast.integrations.prebid_file import VERSION_PATTERN
-from floorcast.integrations.vocabulary import largest_size
+from floorcast.integrations.spellings import largest_size
 from floorcast.settings import Settings
 
 FLOOR_NOT_MET = "Bid does not meet price floor"

@@ -9,18 +9,20 @@ import numpy as np
 import orjson
 import polars as pl
 
+from floorcast.auctions.arrays import Floats
 from floorcast.auctions.files import find_inputs
 from floorcast.auctions.kind import Auction
-from floorcast.auctions.skipped import Skipped
+from floorcast.auctions.progress import Progress, counted, no_progress
+from floorcast.auctions.reader import Needs, Skipped, read_log
 from floorcast.auctions.writer import writing
 from floorcast.errors import FloorcastError, ModelError
 from floorcast.integrations.bid_request import Json
 from floorcast.integrations.prebid_file import ANY, MOST_FIELDS, MOST_RULES, FloorRule, floors_file
-from floorcast.integrations.prebid_rules import Choice, Floats, Key, choose_rules, number_keys
+from floorcast.integrations.prebid_rules import Choice, Key, choose_rules, number_keys
 from floorcast.integrations.prebid_traffic import FIELD_COLUMNS, sample_traffic
 from floorcast.integrations.prebid_worth import Worth, find_worth
 from floorcast.pricing.pause import paused_auctions
-from floorcast.pricing.store import Model, load_latest
+from floorcast.pricing.store import Model, load_latest, require_models_folder
 from floorcast.settings import Settings
 
 # What breaking a guardrail costs a cell: more than all the traffic could gain.
@@ -58,13 +60,17 @@ def export_prebid(
     models: Path | None,
     risk: float | None,
     out: Path,
+    progress: Progress = no_progress,
 ) -> Exported:
     """Write the floors file. With no model, it explores around the floors in use."""
     skipped, notes = Skipped(), list[str]()
     model = _header_model(models, auction, settings, notes) if models else None
     paused = models is not None and auction in paused_auctions(models)
     running = not (paused or settings.policy.off or settings.experiment.shadow)
-    traffic = sample_traffic(find_inputs(logs, out), settings, auction, skipped)
+    files, needs = find_inputs(logs, out), Needs.OUTCOMES_OR_TRUE_BIDS
+    log = read_log(files, settings, auction=auction, needs=needs, skipped=skipped)
+    traffic = sample_traffic(counted(log, progress, "Reading"), settings)
+    progress("Choosing rules", 0, None)
     fields = [field for field in FIELD_COLUMNS if field in settings.prebid.fields]
     keys = traffic.select(f"prebid_{field}" for field in fields)
     cells, cell_of = number_keys(keys.rows())
@@ -105,8 +111,7 @@ def export_prebid(
 def _header_model(
     models: Path, auction: Auction, settings: Settings, notes: list[str]
 ) -> Model | None:
-    if not models.is_dir():
-        raise FloorcastError(f"{models}: no such folder of models")
+    require_models_folder(models)
     model = load_latest(models, auction, settings, lambda fault: notes.append(f"Skipped {fault}"))
     if model is not None and model.manifest.demand == "exchange":
         raise ModelError(

@@ -4,13 +4,11 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from floorcast.auctions.arrays import Floats, Indices
 from floorcast.integrations.prebid_file import ANY, MOST_RULES, RULE_BYTES, rule_bytes
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 Key = tuple[str, ...]
 # A rule must add more than rounding error.
 SMALLEST_GAIN = 1e-4
@@ -25,7 +23,7 @@ def number_keys(keys: list[Key]) -> tuple[list[Key], Indices]:
     """The distinct keys, and each key's place among them."""
     places: dict[Key, int] = {}
     numbers = [places.setdefault(key, len(places)) for key in keys]
-    return list(places), np.array(numbers, dtype=np.intp)
+    return list(places), np.array(numbers, dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class _Rules:
         self.patterns = [_Pattern(named, cells, worth) for named in shapes[:-1]]
         self.worth, self.sums = worth, np.zeros((MOST_RULES, worth.shape[1]))
         self.keys, self.sums[0] = [(ANY,) * len(cells[0])], worth.sum(axis=0)
-        self.rule_of = np.zeros(len(cells), dtype=np.intp)
+        self.rule_of = np.zeros(len(cells), dtype=np.int64)
 
     def present(self) -> Floats:
         """What each cell is worth at its rule's best floor."""

@@ -1,13 +1,10 @@
 """A sample of recent traffic, with each row's values as Prebid's rules would see them."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable
 
 import polars as pl
 import pycountry
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.reader import Needs, Skipped, read_log
 from floorcast.auctions.schema import FEATURE_COLUMNS, SCHEMA
 from floorcast.errors import FloorcastError
 from floorcast.features.synonyms import canonical
@@ -27,18 +24,14 @@ FIELD_COLUMNS = {
 KEPT = ("timestamp", *FEATURE_COLUMNS, "floor", "current_floor", "arm")
 
 
-def sample_traffic(
-    logs: Sequence[Path], settings: Settings, auction: Auction, skipped: Skipped
-) -> pl.DataFrame:
+def sample_traffic(log: Iterable[pl.DataFrame], settings: Settings) -> pl.DataFrame:
     """An even sample of the logs, then rows that are not `real`.
 
     Those stand for traffic that the logs lack: one for each guardrail rule and one with no fields.
     A floor is set before the header bids come, so they are no part of any row.
     """
     sample = pl.DataFrame(schema={name: SCHEMA[name] for name in KEPT} | {"draw": pl.UInt64()})
-    needs = Needs.OUTCOMES_OR_TRUE_BIDS
-    chunks = read_log(logs, settings, auction=auction, needs=needs, skipped=skipped)
-    for number, chunk in enumerate(chunks):
+    for number, chunk in enumerate(log):
         if "demand" in chunk and (chunk["demand"] == "exchange").any():
             raise FloorcastError(
                 "the log describes the exchange's bids, and Prebid floors apply to header bidders; "

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from floorcast.auctions.arrays import Floats, Indices
 from floorcast.auctions.kind import Auction
-from floorcast.integrations.prebid_rules import Floats, Indices, sum_by
+from floorcast.integrations.prebid_rules import sum_by
 from floorcast.pricing.manifest import Curve
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.store import Model

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special, stats
 
-from floorcast.online.forecasts import AdditiveHazards, Flags, Floats, Normal, mills_ratio
+from floorcast.auctions.arrays import Flags, Floats
+from floorcast.online.forecasts import AdditiveHazards, Normal, mills_ratio
 
 # Just enough of a penalty to give constant or repeated features one answer.
 RIDGE = 1e-4

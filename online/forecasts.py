@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtr
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+from floorcast.auctions.arrays import Floats
 
 MEDIAN_KNOTS = 128
 

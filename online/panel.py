@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from floorcast.auctions.arrays import Flags, Floats
 from floorcast.online._filters import (
     CensoredKalman,
     KalmanRegression,
@@ -11,7 +12,7 @@ from floorcast.online._filters import (
 )
 from floorcast.online._lags import Lags
 from floorcast.online.batch import Aalen, KaplanMeier, Tobit
-from floorcast.online.forecasts import Flags, Floats, Forecast, Normal
+from floorcast.online.forecasts import Forecast, Normal
 
 # Both give a memory of about a thousand rows.
 FORGETTING, DRIFT = 0.999, 1e-6

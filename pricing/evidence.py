@@ -6,13 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from floorcast.auctions.arrays import Floats
 from floorcast.auctions.kind import Auction
-
-Floats = NDArray[np.float64]
 
 # Logs round prices, so one this close to a floor was set by that floor.
 PRICE_TOLERANCE = 5e-5
-# A log with floors and more than this share of sales has lost its unsold rows.
 WINS_ONLY_SHARE = 0.999
 
 
@@ -31,6 +29,11 @@ class Fact(IntEnum):
     TOP_AT = 1  # top bid = price
     BETWEEN = 2  # second bid <= price <= top bid
     SECOND_AT = 3  # second bid = price
+
+
+def looks_like_wins_only(sales: int, rows: int) -> bool:
+    """Whether a log that has floors seems to have lost its unsold rows."""
+    return sales > WINS_ONLY_SHARE * rows
 
 
 def facts_from_price(auction: Auction, outcomes: Outcomes) -> tuple[NDArray[np.int64], Floats]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from floorcast.auctions.kind import Auction
-from floorcast.errors import ModelError
+from floorcast.errors import FloorcastError, ModelError
 from floorcast.features._vocabulary import Vocabulary
 from floorcast.pricing.engine import EmbeddedEngine, Engine
 from floorcast.pricing.manifest import (
@@ -38,6 +38,12 @@ class Model:
     def fingerprint(self) -> str:
         """Tells models apart even where a version number has been used again."""
         return self.manifest.checksums[LITERT_FILE][:16]
+
+
+def require_models_folder(models: Path) -> None:
+    """For commands, where a mistyped folder must not pass for an empty one."""
+    if not models.is_dir():
+        raise FloorcastError(f"{models}: no such folder of models")
 
 
 def versions(models: Path, auction: Auction) -> list[int]:

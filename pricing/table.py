@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
+from floorcast.auctions.arrays import Floats
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.schema import prices_in
 from floorcast.features.table import impressions_of
 from floorcast.pricing._desk import ANSWER_COLUMNS, LIMIT_COLUMNS, Desk
 from floorcast.pricing._guardrails import objective_number
-from floorcast.pricing.evidence import Floats, Outcomes
+from floorcast.pricing.evidence import Outcomes
 from floorcast.pricing.pricer import Pricer
 from floorcast.protos.floors_pb2 import Reason
 from floorcast.settings import Settings

@@ -1,34 +1,20 @@
 """The parent process: it holds the port, keeps the workers alive and serves their metrics."""
 
-import os
 import signal
-import subprocess
-import sys
-import threading
-from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
-from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from queue import SimpleQueue
 
 from floorcast.errors import FloorcastError
+from floorcast.server.cpus import usable_cpus
+from floorcast.server.crew import Crew, Event
 from floorcast.server.log import log
-from floorcast.server.machine import join_address, listen, reserved_port, state_folder, usable_cpus
-from floorcast.server.messages import Launch, Report, Series, with_options
+from floorcast.server.messages import Launch, with_options
 from floorcast.server.metrics import serving_metrics
+from floorcast.server.ports import join_address, listen, reserved_port
 from floorcast.server.signals import next_on, put_stop_signals_on
+from floorcast.server.state_folder import state_folder
 from floorcast.settings import load_settings
-
-# A worker reports every second. One that is silent for this long is stuck, and is replaced.
-SILENCE_SECONDS = 30
-START_SECONDS = 300
-RETRY_SECONDS = 1
-REPORT_SECONDS = 1
-
-# A signal's number, None from a worker that has started, or why one could not.
-Event = int | FloorcastError | None
 
 
 def run_gateway(models: Path, config: Path | None, options: Mapping[str, object]) -> None:
@@ -67,126 +53,3 @@ def run_gateway(models: Path, config: Path | None, options: Mapping[str, object]
             finally:
                 crew.stop(signal.SIGTERM if event == signal.SIGTERM else signal.SIGINT)
     log("stopped")
-
-
-class Crew:
-    """The workers of one gateway."""
-
-    def __init__(self, launch: Launch, size: int, events: SimpleQueue[Event]) -> None:
-        self.stopping = threading.Event()
-        # Guards every worker's process, pipe and report.
-        self.changed = threading.Condition()
-        # What dead workers had counted, so that no counter ever falls.
-        self.retired: Counter[Series] = Counter({("worker_restarts",): 0})
-        self.workers = [Worker(self, launch, events) for _ in range(size)]
-
-    def is_ready(self) -> bool:
-        return not self.stopping.is_set() and any(worker.report for worker in self.workers)
-
-    def measure(self) -> tuple[Mapping[Series, float], list[Mapping[Series, float]]]:
-        """Counters summed over all workers, and the gauges of each one that is alive."""
-        with self.changed:
-            stale = {worker: worker.ask() for worker in self.workers if worker.report}
-            self.changed.wait_for(
-                lambda: all(worker.report is not old for worker, old in stale.items()),
-                REPORT_SECONDS,
-            )
-            reports = [worker.report for worker in self.workers if worker.report]
-            counters = self.retired.copy()
-        for report in reports:
-            counters.update(report.counters)
-        return counters, [report.gauges for report in reports]
-
-    def stop(self, number: signal.Signals) -> None:
-        with self.changed:
-            self.stopping.set()
-            for worker in self.workers:
-                if worker.process:
-                    worker.process.send_signal(number)
-        for worker in self.workers:
-            worker.thread.join()
-
-
-class Worker:
-    """One place in the crew, and the thread that keeps a process in it."""
-
-    def __init__(self, crew: Crew, launch: Launch, events: SimpleQueue[Event]) -> None:
-        self.process: subprocess.Popen[bytes] | None = None
-        self.report: Report | None = None
-        self._crew, self._launch, self._events = crew, launch, events
-        self._has_served = self._asked = False
-        self.thread = threading.Thread(target=self._keep_filled, daemon=True)
-        self.thread.start()
-
-    def ask(self) -> Report | None:
-        """Ask for a new report, and return the old one."""
-        if not self._asked:  # Else a stuck worker's pipe would fill.
-            self._asked = True
-            with suppress(OSError):
-                self._pipe.send(None)
-        return self.report
-
-    def _keep_filled(self) -> None:
-        crew = self._crew
-        while not crew.stopping.is_set():
-            fault = self._run_process()
-            with crew.changed:
-                last, self.report = self.report, None
-                crew.retired.update(last.counters if last else {})
-                crew.changed.notify_all()
-                if crew.stopping.is_set():
-                    return
-                crew.retired["worker_restarts",] += 1
-            if not self._has_served:
-                self._events.put(fault)
-                return
-            log("worker_replaced", "error", cause=str(fault))
-            if last:
-                self._launch = replace(self._launch, settings=last.settings)
-            else:
-                crew.stopping.wait(RETRY_SECONDS)
-
-    def _run_process(self) -> FloorcastError:
-        """Run a process to its end, and say why it ended."""
-        pipe, theirs = Pipe()
-        with pipe:
-            try:
-                with theirs, self._crew.changed:
-                    if self._crew.stopping.is_set():
-                        return FloorcastError("the gateway is stopping")
-                    process = self.process = _spawn(theirs)
-                    self._pipe = pipe
-            except OSError as error:
-                return FloorcastError(f"cannot start a worker: {error.strerror}")
-            fault = None
-            with suppress(EOFError, OSError):
-                fault = self._listen(pipe)
-                process.kill()
-            status = process.wait()
-            with self._crew.changed:
-                pipe.close()
-        return fault or FloorcastError(f"worker {process.pid} ended with status {status}")
-
-    def _listen(self, pipe: Connection) -> FloorcastError:
-        pipe.send(self._launch)
-        while pipe.poll(SILENCE_SECONDS if self.report else START_SECONDS):
-            message = pipe.recv()
-            if isinstance(message, FloorcastError):
-                return message
-            with self._crew.changed:
-                self.report, self._asked = message, False
-                self._crew.changed.notify_all()
-            if not self._has_served:
-                self._has_served = True
-                self._events.put(None)
-        return FloorcastError("a worker stopped responding")
-
-
-def _spawn(pipe: Connection) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", "floorcast.server.worker", str(pipe.fileno())],
-        pass_fds=[pipe.fileno()],
-        env={"OPENBLAS_NUM_THREADS": "1", "GRPC_VERBOSITY": "NONE", **os.environ},
-        # Ctrl-C then reaches only the supervisor, which passes it on.
-        process_group=0,
-    )

@@ -8,7 +8,7 @@ import tensorflow as tf
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from floorcast.pricing.evidence import Floats
+from floorcast.auctions.arrays import Floats
 from floorcast.training.dataset import Dataset
 from floorcast.training.interpolation import interpolate
 from floorcast.training.network import Network

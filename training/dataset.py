@@ -1,39 +1,23 @@
 """A log, hashed once and kept on disk in blocks, so that memory does not grow with it."""
 
-import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from floorcast.auctions.chunks import at_least
-from floorcast.auctions.schema import with_absent
-from floorcast.errors import FloorcastError
 from floorcast.features._vocabulary import Vocabulary
 from floorcast.features.fields import FIELDS
-from floorcast.features.table import impressions_of
-from floorcast.pricing.evidence import WINS_ONLY_SHARE
-from floorcast.settings.train import Train
-from floorcast.training.census import Census, Hashes, count_exactly
-from floorcast.training.team import ALONE, Team
+from floorcast.pricing.evidence import looks_like_wins_only
+from floorcast.training.team import Team
 
-MIN_ROWS, MIN_SALES = 500, 100
-HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 200_000
-SAMPLE_ROWS = 200_000
-BLOCK_ROWS, WINDOW_BLOCKS = 16_384, 32
-
+WINDOW_BLOCKS = 32
 HASHES = [f"#{field.column}" for field in FIELDS]
 OPTIONAL_PRICES = ("soft_floor", "top_bid", "second_bid")
-
-
-class TooFewRows(FloorcastError):
-    """The log is too small to learn from."""
 
 
 @dataclass
@@ -70,10 +54,12 @@ class Dataset:
     @cached_property
     def wins_only(self) -> bool:
         """Whether unsold impressions seem to have been left out of the log."""
-        return self.sales > WINS_ONLY_SHARE * self.rows and bool((self.sample["floor"] > 0).any())
+        return looks_like_wins_only(self.sales, self.rows) and bool(
+            (self.sample["floor"] > 0).any()
+        )
 
     def ids(self, rows: pl.DataFrame) -> NDArray[np.int32]:
-        return self.vocabulary.encode(_hash_matrix(rows))
+        return self.vocabulary.encode(hash_matrix(rows))
 
     def windows(self, rng: np.random.Generator) -> Iterator[pl.DataFrame]:
         """Every training row once."""
@@ -90,102 +76,5 @@ class Dataset:
         return pl.read_parquet(paths, glob=False) if paths else self.held_out.clear()
 
 
-def gather(
-    chunks: Iterable[pl.DataFrame],
-    settings: Train,
-    scratch: Path,
-    seed: int,
-    team: Team = ALONE,
-    familiar: Hashes | None = None,
-) -> Dataset:
-    """Read a log, or this worker's share of one, once. Raises TooFewRows.
-
-    The `familiar` values join the vocabulary however seldom they occur.
-    """
-    rng = np.random.default_rng(seed + team.index)
-    # A value that is frequent in the whole log has its part of the count in some share.
-    census = Census(-(-settings.min_count // team.size), settings.max_values)
-    blocks: list[Path] = []
-    latest = sample = pl.DataFrame()
-    own_rows = sales = 0
-    demands: set[str] = set()
-    digest = hashlib.sha256()
-
-    def store(frame: pl.DataFrame) -> None:
-        for block in frame.iter_slices(BLOCK_ROWS):
-            blocks.append(scratch / f"{len(blocks)}.parquet")
-            block.write_parquet(blocks[-1], compression="lz4", statistics=False)
-
-    for chunk in at_least(BLOCK_ROWS, chunks):
-        hashed = _hashed(chunk)
-        digest.update(hashed.hash_rows().to_numpy().tobytes() + b"end of chunk")
-        for field, column in zip(FIELDS, HASHES, strict=True):
-            census.add(field.column, hashed[column])
-        own_rows, sales = own_rows + chunk.height, sales + int(chunk["sold"].sum())
-        demands.update(chunk["demand"].drop_nulls().unique() if "demand" in chunk else ())
-
-        lottery = _in_the_draw(hashed.with_columns(ticket=rng.random(hashed.height)), own_rows)
-        sample = pl.concat([sample, lottery], how="diagonal")
-        sample = _winners(sample) if sample.height > 1.25 * SAMPLE_ROWS else sample
-        latest = _in_time_order([latest, hashed])
-        store(latest.head(-MAX_HELD_OUT))
-        latest = latest.tail(MAX_HELD_OUT)
-
-    shares = team.gather([own_rows, sales, sorted(demands), digest.hexdigest()])
-    rows, sales = (sum(share[at] for share in shares) for at in (0, 1))
-    demands = {demand for share in shares for demand in share[2]}
-    if rows < MIN_ROWS or sales < MIN_SALES:
-        raise TooFewRows(
-            f"the log is too small to learn from: it has {rows:,} rows and {sales:,} sales, and "
-            f"training needs at least {MIN_ROWS} rows and {MIN_SALES} sales"
-        )
-    if len(demands) > 1:
-        raise FloorcastError(
-            f"the logs mix the bids of {' and '.join(sorted(demands))} demand; train one model each"
-        )
-    held = min(int(rows * HELD_OUT_SHARE), MAX_HELD_OUT) * own_rows // rows
-    store(latest.head(latest.height - held))
-    held_out = _in_time_order(team.gather_frames(latest.tail(held)))
-    drawn = team.gather_frames(_in_the_draw(sample, rows) if own_rows and team.size > 1 else sample)
-    sample = _winners(pl.concat(drawn, how="diagonal"))
-
-    parts = (pl.read_parquet(blocks[at : at + 8], glob=False) for at in range(0, len(blocks), 8))
-    hashes = map(_hash_matrix, chain(parts, [held_out] if team.is_chief else []))
-    vocabulary, counts, media_types = count_exactly(census, hashes, settings, team, familiar)
-    return Dataset(
-        blocks, held_out, sample, rows, sales, vocabulary, counts, media_types,
-        demand=next(iter(demands), None), digest=" ".join(share[3] for share in shares), team=team,
-    )  # fmt: skip
-
-
-def _in_the_draw(lottery: pl.DataFrame, rows: int) -> pl.DataFrame:
-    return lottery.filter(pl.col("ticket") < 2 * SAMPLE_ROWS / rows)
-
-
-def _winners(lottery: pl.DataFrame) -> pl.DataFrame:
-    return lottery.sort("ticket").head(SAMPLE_ROWS)
-
-
-def _in_time_order(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    rows = pl.concat(frames, how="diagonal")
-    return rows if rows["timestamp"].is_sorted() else rows.sort("timestamp", maintain_order=True)
-
-
-def _hashed(chunk: pl.DataFrame) -> pl.DataFrame:
-    impressions = impressions_of(chunk)
-    impressions.hash_numbers(1.0, np.nan)
-
-    outcomes = with_absent(chunk, "timestamp", "price", "header_bids", *OPTIONAL_PRICES).select(
-        "floor",
-        "sold",
-        "timestamp",
-        "price",
-        *OPTIONAL_PRICES,
-        best_header_bid=pl.col("header_bids").list.max(),
-        lowest_header_bid=pl.col("header_bids").list.min(),
-    )
-    return outcomes.hstack(pl.DataFrame(impressions.hashes, schema=HASHES, orient="row"))
-
-
-def _hash_matrix(rows: pl.DataFrame) -> NDArray[np.uint64]:
+def hash_matrix(rows: pl.DataFrame) -> NDArray[np.uint64]:
     return rows.select(HASHES).to_numpy(order="c")

@@ -1,6 +1,6 @@
 """The training loop that every model shares."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import tensorflow as tf
 
+from floorcast.auctions.progress import Progress
 from floorcast.errors import ModelError
 from floorcast.training.calibration import Calibration, calibrate
 from floorcast.training.checkpoint import Checkpoint
@@ -15,8 +16,6 @@ from floorcast.training.dataset import Dataset
 from floorcast.training.network import Network
 from floorcast.training.optimizer import Optimizer
 from floorcast.training.team import Arrays, assign, values_of
-
-Progress = Callable[[str, float, float | None], None]
 
 # By default a run sees at most this many rows, unless one epoch is more.
 ROW_BUDGET = 6_000_000

@@ -10,8 +10,9 @@ import tensorflow as tf
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from floorcast.auctions.arrays import Floats
 from floorcast.auctions.kind import Auction
-from floorcast.pricing.evidence import Fact, Floats, facts_from_price
+from floorcast.pricing.evidence import Fact, facts_from_price
 from floorcast.pricing.manifest import Curve
 from floorcast.pricing.table import outcomes_of
 from floorcast.settings.section import Positive, Section, Share
@@ -65,7 +66,10 @@ class Network(tf.Module):
         self.auction, self.options = auction, options
         self.columns = len(data.vocabulary.columns)
         bids, floors = seen_bids(auction, data.sample), data.sample["floor"].to_numpy()
-        self.grid = choose_grid(bids, floors, options.prices)
+        shaping = self.rows_for_grid(data.sample)
+        self.grid = choose_grid(
+            seen_bids(auction, shaping), shaping["floor"].to_numpy(), options.prices
+        )
         self.median_log_bid = float(np.log(np.median(bids).clip(self.grid.prices[1])))
         self.floors_tried = (_inner_range(floors)[0], _inner_range(floors, HIGH_FLOOR_ROWS)[1])
         # Above the floors that were tried, only a log that shows top bids says how often one fails.
@@ -74,6 +78,10 @@ class Network(tf.Module):
         self.supported_range = (self.floors_tried[0], highest)
         table = rng.normal(0, 0.01, (len(data.vocabulary), options.embedding_width + 1))
         self.table = variable(table)
+
+    def rows_for_grid(self, sample: pl.DataFrame) -> pl.DataFrame:
+        """The rows whose bids and floors decide the prices of the grid."""
+        return sample
 
     def labels(self, rows: pl.DataFrame) -> Labels:
         """What `loss` needs to know of each row of a Dataset's frame."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import gaussian_filter1d, median_filter
 
-from floorcast.pricing.evidence import Floats
+from floorcast.auctions.arrays import Floats
 from floorcast.pricing.manifest import TICK_TOLERANCE
 
 TICKS_PER_UNIT = (100, 1_000, 10_000)

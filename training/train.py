@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from floorcast.auctions.kind import Auction
+from floorcast.auctions.progress import Progress, counted, no_progress
 from floorcast.errors import FloorcastError
 from floorcast.pricing.manifest import Curve
 from floorcast.pricing.store import Model, load_model, publish
@@ -16,9 +17,10 @@ from floorcast.settings import Settings
 from floorcast.storage.atomic import draft_in
 from floorcast.training.catalogue import Recipe, recipe_for
 from floorcast.training.checkpoint import Checkpoint
-from floorcast.training.dataset import Dataset, gather
+from floorcast.training.dataset import Dataset
 from floorcast.training.export import export
-from floorcast.training.loop import Fit, Progress, fit
+from floorcast.training.gathering import gather
+from floorcast.training.loop import Fit, fit
 from floorcast.training.network import Network
 from floorcast.training.scratch import remove_abandoned, scratch_folder
 from floorcast.training.team import ALONE, Team
@@ -64,10 +66,6 @@ class Trained:
                 else "Bidders show no response to floors, so only a risk will move them."
             )
         return lines
-
-
-def no_progress(stage: str, done: float, total: float | None) -> None:
-    pass
 
 
 def train(
@@ -145,7 +143,7 @@ class Run:
             remove_abandoned(self.models)
         with scratch_folder(settings.scratch_dir) as scratch:
             familiar = start.vocabulary.keys if start else None
-            chunks = _counted(log, self.progress)
+            chunks = counted(log, self.progress, "Reading")
             data = gather(chunks, settings, scratch, self.seed, team, familiar)
             checkpoints = [
                 Checkpoint(
@@ -184,11 +182,3 @@ def fit_recipe(
         return fitted
     refitted = learn(successor, checkpoints[1])
     return refitted if successor.is_convincing() else fitted
-
-
-def _counted(log: Iterable[pl.DataFrame], progress: Progress) -> Iterable[pl.DataFrame]:
-    rows = 0
-    for chunk in log:
-        rows += chunk.height
-        progress("Reading", rows, None)
-        yield chunk

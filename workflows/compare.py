@@ -6,19 +6,18 @@ from pathlib import Path
 import polars as pl
 
 from floorcast.auctions.kind import Auction
+from floorcast.auctions.progress import Progress, counted, labelled, no_progress
 from floorcast.errors import FloorcastError, ModelError
 from floorcast.evaluation.bids import has_outcome
-from floorcast.evaluation.comparison import Comparison, rank, report_on_comparison
-from floorcast.evaluation.page import write_page
+from floorcast.evaluation.comparison import Comparison, rank
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.scorecard import Scorecard
 from floorcast.settings import Settings
 from floorcast.training.catalogue import FLOORS_ONLY, NETWORKS, SLOW, recipe_for
-from floorcast.training.dataset import gather
+from floorcast.training.gathering import gather
 from floorcast.training.in_memory import model_in_memory
-from floorcast.training.loop import Progress
 from floorcast.training.scratch import scratch_folder
-from floorcast.training.train import fit_recipe, no_progress
+from floorcast.training.train import fit_recipe
 
 # The time of the split is found among at most this many rows, spread evenly.
 TIMED_ROWS = 1_000_000
@@ -40,13 +39,10 @@ def compare(
     evaluations: list[Evaluation] = []
     left_out: dict[str, str] = {}
     with scratch_folder(settings.train.scratch_dir) as scratch:
-        split = Split(log, test_share, scratch, progress)
+        split = Split(counted(log, progress, "Reading"), test_share, scratch)
         data = gather(split.rows(later=False), settings.train, scratch, seed)
         for name, recipe in recipes.items():
-
-            def show(stage: str, done: float, total: float | None, name: str = name) -> None:
-                progress(f"{name}: {stage}", done, total)
-
+            show = labelled(progress, name)
             try:
                 fitted = fit_recipe(recipe, data, auction, seed, show)
             except ModelError as error:
@@ -54,18 +50,12 @@ def compare(
                     raise ModelError(f"{name}: {error}") from None
                 left_out[name] = str(error)
                 continue
-            show("Scoring", 0, None)
             model = model_in_memory(fitted, name, data, settings.currency)
             scorecard = Scorecard(model, settings, floors_only=recipe.name in FLOORS_ONLY)
-            for chunk in split.rows(later=True):
+            for chunk in counted(split.rows(later=True), show, "Scoring"):
                 scorecard.add(chunk)
             evaluations.append(scorecard.result())
     return rank(evaluations, data.rows, left_out)
-
-
-def write_report(comparison: Comparison, path: Path) -> None:
-    """Write the results as one self-contained HTML file."""
-    write_page(path, *report_on_comparison(comparison))
 
 
 class Split:
@@ -74,9 +64,7 @@ class Split:
     Rows with no outcome cannot be trained on, so they all count as later.
     """
 
-    def __init__(
-        self, log: Iterable[pl.DataFrame], test_share: float, scratch: Path, progress: Progress
-    ) -> None:
+    def __init__(self, log: Iterable[pl.DataFrame], test_share: float, scratch: Path) -> None:
         self._parts: list[Path] = []
         timed, stride, rows = pl.DataFrame(), 1, 0
         for chunk in log:
@@ -89,7 +77,7 @@ class Split:
             times = chunk.filter(has_outcome(chunk)).select("_time", "_row")
             stride *= 2 if timed.height > TIMED_ROWS else 1
             timed = pl.concat([timed, times], how="diagonal").filter(pl.col("_row") % stride == 0)
-            progress("Reading", rows := rows + chunk.height, None)
+            rows += chunk.height
         if timed.is_empty():
             raise FloorcastError(
                 "no row has a floor and an outcome, so there is nothing to train on"

@@ -1,41 +1,36 @@
 """The whole product on a simulated market: learn, serve, call, and count the money."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.market import Market
+from floorcast.auctions.progress import Progress, labelled
 from floorcast.auctions.simulator import simulate
+from floorcast.evaluation.model_report import report_on
+from floorcast.evaluation.page import write_page
+from floorcast.evaluation.report import Report
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.table import Table, cell
 from floorcast.server.local import local_gateway
 from floorcast.settings import Settings
-from floorcast.training.loop import Progress
 from floorcast.training.train import train
-from floorcast.workflows.evaluate import evaluate, write_report
+from floorcast.workflows.evaluate import evaluate
 from floorcast.workflows.remote import Answer, gateway_at, price_remotely
 
 RISKS = (0.1, 0.3, 0.5)
 SHOWN_IMPRESSIONS = 4
+MODELS, PAGE = "models", "report.html"
 
 
-@dataclass(frozen=True)
-class Demo:
-    verdict: str
-    tables: list[Table]
-    models: Path
-    report: Path
-
-
-def run_demo(folder: Path, rows: int, seed: int, settings: Settings, progress: Progress) -> Demo:
-    """Train on one simulated day and judge on the next. Models and report stay in `folder`."""
-    market, models, report = Market(seed), folder / "models", folder / "report.html"
+def run_demo(folder: Path, rows: int, seed: int, settings: Settings, progress: Progress) -> Report:
+    """Train on one simulated day and judge on the next. MODELS and PAGE stay in `folder`."""
+    market, models, report = Market(seed), folder / MODELS, folder / PAGE
     trained, tomorrow = {}, {}
     for auction in Auction:
         log = simulate(market, auction, rows)
-        show = _labelled(progress, f"{auction.capitalize()} price")
+        show = labelled(progress, f"{auction.capitalize()} price")
         trained[auction] = train([log], auction, models, settings, seed=seed, progress=show).model
         tomorrow[auction] = simulate(market, auction, rows // 2, start_day=1)
 
@@ -44,13 +39,9 @@ def run_demo(folder: Path, rows: int, seed: int, settings: Settings, progress: P
         tables = [_floors(answer, tomorrow[auction], auction) for auction in Auction]
     progress("Replaying the next day", 0, None)
     evaluation = evaluate(trained[Auction.SECOND], tomorrow[Auction.SECOND], settings)
-    write_report(evaluation, report)
+    write_page(report, report_on(evaluation))
     verdict, earnings = _earnings(evaluation)
-    return Demo(verdict, [*tables, earnings], models, report)
-
-
-def _labelled(progress: Progress, label: str) -> Progress:
-    return lambda stage, done, total: progress(f"{label}: {stage.lower()}", done, total)
+    return Report("Demo", verdict, [*tables, earnings])
 
 
 def _floors(answer: Answer, log: pl.DataFrame, auction: Auction) -> Table:

@@ -7,8 +7,6 @@ import polars as pl
 
 from floorcast.auctions.kind import Auction
 from floorcast.errors import FloorcastError, ModelError
-from floorcast.evaluation.model_report import report_on
-from floorcast.evaluation.page import write_page
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.scorecard import Scorecard
 from floorcast.pricing.store import Model, load_latest
@@ -26,19 +24,10 @@ def model_to_evaluate(
 
 
 def evaluate(
-    model: Model,
-    log: pl.DataFrame | Iterable[pl.DataFrame],
-    settings: Settings,
-    on_rows: Callable[[int], None] = lambda rows: None,
+    model: Model, log: pl.DataFrame | Iterable[pl.DataFrame], settings: Settings
 ) -> Evaluation:
     """Score a model on a log, or on its chunks, with prices in the currency of the settings."""
-    scorecard, rows = Scorecard(model, settings), 0
+    scorecard = Scorecard(model, settings)
     for chunk in [log] if isinstance(log, pl.DataFrame) else log:
         scorecard.add(chunk)
-        on_rows(rows := rows + chunk.height)
     return scorecard.result()
-
-
-def write_report(evaluation: Evaluation, path: Path) -> None:
-    """Write the results as one self-contained HTML file."""
-    write_page(path, *report_on(evaluation))

@@ -1,7 +1,6 @@
 """One impression's curves, the floor chosen from them, and why."""
 
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import polars as pl
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.reader import Needs, read_log
 from floorcast.errors import FloorcastError
+from floorcast.evaluation.report import Report
 from floorcast.evaluation.table import Table, cell
 from floorcast.features.table import impressions_of
 from floorcast.pricing.pricer import Pricer
@@ -18,6 +18,7 @@ from floorcast.pricing.table import price_table, probe_table
 from floorcast.settings import Settings
 from floorcast.workflows.score import ADVICE
 
+TITLE = "One impression"
 SHOWN_FLOORS, BAR_WIDTH = 14, 18
 WHY = ADVICE | {
     "risk": "it is the highest floor within the risk.",
@@ -32,13 +33,6 @@ WHY = ADVICE | {
 }
 
 
-@dataclass(frozen=True)
-class Explanation:
-    verdict: str
-    findings: list[str]
-    tables: list[Table]
-
-
 def row_of(file: Path, number: int, settings: Settings) -> pl.DataFrame:
     """A file's row, counting from 1."""
     before = 0
@@ -51,13 +45,13 @@ def row_of(file: Path, number: int, settings: Settings) -> pl.DataFrame:
 
 def explain(
     pricer: Pricer, row: pl.DataFrame, auction: Auction, risk: float | None, objective: str | None
-) -> Explanation:
+) -> Report:
     answer = price_table(pricer, row, auction, risk, objective).row(0, named=True)
     floor, model = answer["recommended_floor"], pricer.desks[auction].model
     currency = row.row(0, named=True).get("currency") or pricer.settings.currency
     verdict = f"The floor is {floor:g} {currency}, because {WHY[answer['reason']]}"
     if model is None or answer["failure_rate"] is None:
-        return Explanation(verdict, [], [])
+        return Report(TITLE, verdict)
 
     rates = pricer.settings.all_rates()
     rate = rates[currency] / rates[model.manifest.currency]
@@ -71,7 +65,7 @@ def explain(
     if rare := _rare_fields(model, row, rate):
         findings.append(f"Absent, or too rare in training to have been learned: {', '.join(rare)}.")
     prices = np.divide(model.manifest.ticks, model.manifest.ticks_per_unit * rate)
-    return Explanation(verdict, findings, [_curves(pricer, row, auction, prices, floor)])
+    return Report(TITLE, verdict, [_curves(pricer, row, auction, prices, floor)], findings)
 
 
 def _rare_fields(model: Model, row: pl.DataFrame, rate: float) -> list[str]:

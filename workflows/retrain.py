@@ -8,13 +8,13 @@ import polars as pl
 
 from floorcast.auctions.files import find_files
 from floorcast.auctions.kind import Auction
+from floorcast.auctions.progress import Progress, counted, no_progress
 from floorcast.auctions.reader import Skipped, read_log
 from floorcast.pricing.store import Model, load_latest
 from floorcast.settings import Settings
-from floorcast.training.dataset import TooFewRows
-from floorcast.training.loop import Progress
+from floorcast.training.gathering import TooFewRows
 from floorcast.training.scratch import scratch_folder
-from floorcast.training.train import Run, no_progress
+from floorcast.training.train import Run
 from floorcast.workflows.gate import FEWEST_ROWS, Check, compare_with_live
 from floorcast.workflows.pruning import older_than, prune_versions
 from floorcast.workflows.window import TIME, Window
@@ -47,8 +47,9 @@ def retrain(
     live = load_latest(models, auction, settings)
     name = model or (live.manifest.model if live else "landscape")
     with scratch_folder(settings.train.scratch_dir) as scratch:
-        progress("Reading", 0, None)
-        window = Window(log, auction, settings.retrain.window_days, scratch)
+        window = Window(
+            counted(log, progress, "Reading"), auction, settings.retrain.window_days, scratch
+        )
         try:
             result = _attempt(Run(auction, models, settings, name, seed, progress), window, live)
         except TooFewRows as error:

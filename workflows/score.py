@@ -8,12 +8,13 @@ import polars as pl
 
 from floorcast.auctions.chunks import one_ahead
 from floorcast.auctions.kind import Auction
+from floorcast.auctions.progress import Progress, counted
 from floorcast.auctions.reader import Needs, read_log
 from floorcast.auctions.writer import write_table
 from floorcast.errors import FloorcastError, ModelError
 from floorcast.pricing.pause import paused_auctions
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.store import load_latest
+from floorcast.pricing.store import load_latest, require_models_folder
 from floorcast.settings import Settings
 
 PriceRows = Callable[[pl.DataFrame], pl.DataFrame]
@@ -36,14 +37,13 @@ def local_pricer(
     models: Path, settings: Settings, auction: Auction, on_skip: Callable[[ModelError], None]
 ) -> Pricer:
     """Prices as a gateway on this folder would, before it has heard any outcome."""
-    if not models.is_dir():
-        raise FloorcastError(f"{models}: no such folder of models")
+    require_models_folder(models)
     model = load_latest(models, auction, settings, on_skip)
     return Pricer(settings, {auction: model}, paused_auctions(models))
 
 
 def score(
-    file: Path, out: Path, price: PriceRows, settings: Settings, on_rows: Callable[[int], None]
+    file: Path, out: Path, price: PriceRows, settings: Settings, progress: Progress
 ) -> Counter[str]:
     """Write each row of `file` with its answer, and count the reasons."""
     if out.exists() and out.samefile(file):
@@ -59,10 +59,9 @@ def score(
         for chunk in read_log([file], settings, needs=Needs.IMPRESSIONS):
             answers = price(chunk).drop(unused)
             reasons.update(dict(answers["reason"].value_counts().iter_rows()))
-            on_rows(reasons.total())
             yield answers.select(*chunk.drop(answers.columns, strict=False), pl.all())
 
-    write_table(one_ahead(scored()), out)
+    write_table(counted(one_ahead(scored()), progress, "Scoring"), out)
     return reasons
 
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from floorcast.auctions.files import find_inputs, format_of
 from floorcast.auctions.kind import Auction
+from floorcast.auctions.progress import Progress, no_progress
 from floorcast.auctions.writer import write_table, writing
 from floorcast.errors import FloorcastError, RequestError
 from floorcast.integrations.openrtb import answer_openrtb
@@ -45,7 +46,7 @@ def score_openrtb(
     risk: float | None,
     objective: str | None,
     write_back: bool,
-    on_rows: Callable[[int], None],
+    progress: Progress = no_progress,
 ) -> Counter[str]:
     """Write a row for each `imp`, or the requests with their floors set, and count the reasons."""
     files, reasons = find_inputs([file], out), Counter[str]()
@@ -60,7 +61,7 @@ def score_openrtb(
             except RequestError as error:
                 raise FloorcastError(f"{request.place}: {error}") from None
             reasons.update(REASONS[floor.reason] for floor in response.floors)
-            on_rows(reasons.total())
+            progress("Scoring", reasons.total(), None)
             yield request, response
 
     if write_back:

@@ -12,6 +12,7 @@ from floorcast.cli.options import (
     ReportOption,
     SeedOption,
 )
+from floorcast.cli.output import present, warn
 from floorcast.cli.progress import progress_bar
 
 
@@ -39,10 +40,7 @@ def compare(
     config: ConfigOption = None,
 ) -> None:
     """Train several models on the earlier part of a log, and rank them on the later part."""
-    import orjson
-
     from floorcast.auctions.reader import Needs, Skipped, read_log
-    from floorcast.cli.tables import print_results
     from floorcast.evaluation.comparison import report_on_comparison
     from floorcast.settings import load_settings
 
@@ -53,13 +51,5 @@ def compare(
         from floorcast.workflows import compare as comparing
 
         found = comparing.compare(log, auction, settings, model or (), test_share, seed, show)
-    for line in skipped.lines():
-        typer.echo(line, err=True)
-    if report:
-        comparing.write_report(found, report)
-        typer.echo(f"Wrote {report}", err=True)
-    if json:
-        typer.echo(orjson.dumps(found, option=orjson.OPT_INDENT_2))
-    else:
-        told = report_on_comparison(found)
-        print_results(told.verdict, told.tables, told.findings)
+    warn(skipped.lines())
+    present(report_on_comparison(found), report, found if json else None)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from floorcast.cli.options import ConfigOption, SeedOption
+from floorcast.cli.output import present
 from floorcast.cli.progress import progress_bar
 
 
@@ -24,14 +25,13 @@ def demo(
     config: ConfigOption = None,
 ) -> None:
     """Simulate a market, train both auctions' models, serve them and show what they earn."""
-    from floorcast.cli.tables import print_results
     from floorcast.settings import load_settings
 
     settings = load_settings(config)
     with progress_bar() as show:
-        from floorcast.workflows.demo import run_demo
+        from floorcast.workflows.demo import MODELS, PAGE, run_demo
 
         result = run_demo(out, rows, seed, settings, show)
-    print_results(result.verdict, result.tables)
-    typer.echo(f"\nThe report is {result.report}")
-    typer.echo(f"To serve these models: floorcast serve --models {result.models}")
+    present(result)
+    typer.echo(f"\nThe report is {out / PAGE}")
+    typer.echo(f"To serve these models: floorcast serve --models {out / MODELS}")

@@ -2,6 +2,7 @@
 
 import typer
 
+from floorcast.auctions.progress import counted
 from floorcast.cli.options import (
     AuctionOption,
     ConfigOption,
@@ -9,8 +10,8 @@ from floorcast.cli.options import (
     LogsArgument,
     ModelsOption,
     ReportOption,
-    report_skipped_model,
 )
+from floorcast.cli.output import present, warn, warn_of_skipped_model
 from floorcast.cli.progress import progress_bar
 
 
@@ -28,27 +29,16 @@ def evaluate(
     config: ConfigOption = None,
 ) -> None:
     """Score a trained model on a later log: do its promises hold, and what would it have earned?"""
-    import orjson
-
     from floorcast.auctions.reader import Needs, Skipped, read_log
-    from floorcast.cli.tables import print_results
     from floorcast.evaluation.model_report import report_on
     from floorcast.settings import load_settings
     from floorcast.workflows import evaluate as evaluating
 
     settings, skipped = load_settings(config), Skipped()
-    model = evaluating.model_to_evaluate(models, auction, settings, report_skipped_model)
+    model = evaluating.model_to_evaluate(models, auction, settings, warn_of_skipped_model)
     needs = Needs.OUTCOMES_OR_TRUE_BIDS
     log = read_log(logs, settings, auction=auction, needs=needs, skipped=skipped)
     with progress_bar() as show:
-        found = evaluating.evaluate(model, log, settings, lambda rows: show("Scoring", rows, None))
-    for line in skipped.lines():
-        typer.echo(line, err=True)
-    if report:
-        evaluating.write_report(found, report)
-        typer.echo(f"Wrote {report}", err=True)
-    if json:
-        typer.echo(orjson.dumps(found, option=orjson.OPT_INDENT_2))
-    else:
-        told = report_on(found)
-        print_results(told.verdict, told.tables, told.findings)
+        found = evaluating.evaluate(model, counted(log, show, "Scoring"), settings)
+    warn(skipped.lines())
+    present(report_on(found), report, found if json else None)

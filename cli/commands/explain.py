@@ -11,8 +11,8 @@ from floorcast.cli.options import (
     ModelsOption,
     ObjectiveOption,
     RiskOption,
-    report_skipped_model,
 )
+from floorcast.cli.output import present, warn_of_skipped_model
 from floorcast.errors import FloorcastError
 
 
@@ -37,7 +37,6 @@ def explain(
     """Show one impression's curves, the floor chosen and why."""
     from floorcast.auctions.reader import read_rows
     from floorcast.auctions.schema import SCHEMA
-    from floorcast.cli.tables import print_results
     from floorcast.settings import load_settings
     from floorcast.workflows.explain import explain, row_of
     from floorcast.workflows.score import local_pricer
@@ -51,6 +50,5 @@ def explain(
         impression = row_of(file, row, settings).with_columns(
             impression.select(name for name in given if name in impression)
         )
-    pricer = local_pricer(models, settings, auction, report_skipped_model)
-    told = explain(pricer, impression, auction, risk, objective)
-    print_results(told.verdict, told.tables, told.findings)
+    pricer = local_pricer(models, settings, auction, warn_of_skipped_model)
+    present(explain(pricer, impression, auction, risk, objective))

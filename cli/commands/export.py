@@ -36,6 +36,5 @@ def prebid(
     from floorcast.settings import load_settings
 
     with progress_bar() as show:
-        show("Choosing rules", 0, None)
-        exported = export_prebid(logs, load_settings(config), auction, models, risk, out)
+        exported = export_prebid(logs, load_settings(config), auction, models, risk, out, show)
     typer.echo("\n".join(exported.lines()))

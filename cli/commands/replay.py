@@ -1,9 +1,8 @@
-"""`floorcast replay`"""
-
-import json
+"""`floorcast replay`."""
 
 import typer
 
+from floorcast.auctions.progress import counted
 from floorcast.cli.options import (
     AuctionOption,
     ConfigOption,
@@ -11,6 +10,7 @@ from floorcast.cli.options import (
     LogsArgument,
     ReportOption,
 )
+from floorcast.cli.output import present, warn
 from floorcast.cli.progress import progress_bar
 
 
@@ -23,29 +23,19 @@ def replay(
     logs: LogsArgument,
     auction: AuctionOption,
     report: ReportOption = None,
-    as_json: JsonOption = False,
+    json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
     """Run a log in time order, and score online estimators of the top bid by hour."""
     from floorcast.auctions.reader import Skipped, read_log
-    from floorcast.cli.tables import print_results
     from floorcast.evaluation import replay as replaying
-    from floorcast.evaluation.replay_report import findings, tables, verdict, write_report
+    from floorcast.evaluation.replay_report import report_on_replay
     from floorcast.settings import load_settings
 
     settings, skipped = load_settings(config), Skipped()
+    log = read_log(logs, settings, auction=auction, skipped=skipped)
     with progress_bar() as show:
-        show("Reading", 0, None)
-        chunks = read_log(logs, settings, auction=auction, skipped=skipped)
-        bids = replaying.top_bids(chunks, auction, skipped)
-        result = replaying.replay(
-            bids, settings.currency, lambda rows: show("Replaying", rows, bids.height)
-        )
-    for line in skipped.lines():
-        typer.echo(line, err=True)
-    if report:
-        write_report(report, result)
-    if as_json:
-        typer.echo(json.dumps(result.as_json(), indent=2))
-    else:
-        print_results(verdict(result), tables(result), findings(result))
+        bids = replaying.top_bids(counted(log, show, "Reading"), auction, skipped)
+        result = replaying.replay(bids, settings.currency, show)
+    warn(skipped.lines())
+    present(report_on_replay(result), report, result.as_json() if json else None)

@@ -1,4 +1,4 @@
-"""`floorcast resume`"""
+"""`floorcast resume`."""
 
 from typing import Annotated
 

@@ -6,6 +6,7 @@ import typer
 
 from floorcast.auctions.kind import Auction
 from floorcast.cli.options import ConfigOption, LogsArgument, ModelsOption, SeedOption
+from floorcast.cli.output import warn
 from floorcast.cli.progress import progress_bar
 
 
@@ -40,8 +41,7 @@ def retrain(
         with progress_bar() as show:
             result = retrain(log, auction, models, settings, model, seed, show)
         typer.echo("\n".join(result.lines()))
-    for line in skipped.lines():
-        typer.echo(line, err=True)
+    warn(skipped.lines())
     if pruned := prune_logs(files, settings):
         days = settings.retrain.keep_log_days
         typer.echo(f"Removed {len(pruned):,} outcome logs that were over {days} days old.")

@@ -13,8 +13,8 @@ from floorcast.cli.options import (
     ConfigOption,
     ObjectiveOption,
     RiskOption,
-    report_skipped_model,
 )
+from floorcast.cli.output import warn, warn_of_skipped_model
 from floorcast.cli.progress import progress_bar
 from floorcast.errors import FloorcastError
 
@@ -61,7 +61,7 @@ def score(
     with ExitStack() as stack:
         answer: Callable[[bytes], bytes]
         if models is not None:
-            pricer = scoring.local_pricer(models, settings, auction, report_skipped_model)
+            pricer = scoring.local_pricer(models, settings, auction, warn_of_skipped_model)
             answer, price = pricer.answer, partial(price_table, pricer)
         else:
             from floorcast.workflows.remote import gateway_at, price_remotely
@@ -69,21 +69,17 @@ def score(
             answer = stack.enter_context(gateway_at(str(server), settings))
             price = partial(price_remotely, answer)
         show = stack.enter_context(progress_bar())
-
-        def on_rows(rows: int) -> None:
-            show("Scoring", rows, None)
-
         if openrtb:
             from floorcast.workflows.score_openrtb import score_openrtb
 
             reasons = score_openrtb(
-                file, out, answer, settings, auction, risk, objective, write_back, on_rows
+                file, out, answer, settings, auction, risk, objective, write_back, show
             )
         else:
             reasons = scoring.score(
-                file, out, lambda rows: price(rows, auction, risk, objective), settings, on_rows
+                file, out, lambda rows: price(rows, auction, risk, objective), settings, show
             )
     counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
     typer.echo(f"Wrote {reasons.total():,} floors to {out}" + (f" ({counts})" if counts else ""))
     if advice := scoring.fallback_advice(reasons):
-        typer.echo(advice, err=True)
+        warn([advice])

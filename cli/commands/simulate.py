@@ -1,18 +1,15 @@
 """`floorcast simulate`."""
 
 import math
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from floorcast.auctions.kind import Response
+from floorcast.auctions.progress import counted
 from floorcast.cli.options import AuctionOption, ConfigOption, SeedOption
 from floorcast.cli.progress import progress_bar
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def register(app: typer.Typer) -> None:
@@ -53,7 +50,7 @@ def simulate(
 ) -> None:
     """Write the log of a simulated market, with its true bids. The seed fixes the market."""
     from floorcast.auctions.market import Market
-    from floorcast.auctions.simulator import CHUNK_ROWS, USUAL_HABIT, FloorHabit, simulate_chunks
+    from floorcast.auctions.simulator import USUAL_HABIT, FloorHabit, simulate_chunks
     from floorcast.auctions.writer import write_table
     from floorcast.settings import load_settings
 
@@ -62,12 +59,6 @@ def simulate(
     habit = FloorHabit(random_share, header_share, static_floor, soft_floor)
     market = Market(seed, hidden_spread, response)
     with progress_bar() as show:
-
-        def chunks() -> Iterator["pl.DataFrame"]:
-            simulated = simulate_chunks(market, auction, rows, day, days, habit, price_level)
-            for number, chunk in enumerate(simulated):
-                show("Simulating", number * CHUNK_ROWS, rows)
-                yield chunk
-
-        write_table(chunks(), out)
+        chunks = simulate_chunks(market, auction, rows, day, days, habit, price_level)
+        write_table(counted(chunks, show, "Simulating", rows), out)
     typer.echo(f"Wrote {rows:,} simulated {auction}-price impressions to {out}")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from floorcast.cli.options import AuctionOption, ConfigOption, LogsArgument, SeedOption
+from floorcast.cli.output import warn
 from floorcast.cli.progress import progress_bar
 
 
@@ -50,8 +51,7 @@ def train(
                 run.follow(log)
                 return
             trained = run.lead(log)
-    for line in skipped.lines():
-        typer.echo(line, err=True)
+    warn(skipped.lines())
     typer.echo(f"Wrote {trained.model.folder}")
     for line in trained.summary():
         typer.echo(f"  {line}")

@@ -1,10 +1,12 @@
-from floorcast.cli.tables import print_results
+from floorcast.cli.tables import print_report
+from floorcast.evaluation.report import Report
 from floorcast.evaluation.table import Table
 
 
 def test_markup_is_printed_as_it_is_and_control_characters_are_not(capsys):
     text = "[/bold] :smile: \x1b[2J"
-    print_results(text, [Table(text, [text, "Rows"], [[text, "12"]], note=text)], [text])
+    table = Table(text, [text, "Rows"], [[text, "12"]], note=text)
+    print_report(Report("", text, [table], [text]))
     printed = capsys.readouterr().out
     assert printed.count("[/bold] :smile:  [2J") == 6
     assert "\x1b" not in printed

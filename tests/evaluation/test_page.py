@@ -1,6 +1,7 @@
 from html.parser import HTMLParser
 
-from floorcast.evaluation.page import Chart, write_page
+from floorcast.evaluation.page import write_page
+from floorcast.evaluation.report import Chart, Report
 from floorcast.evaluation.table import Table, cell
 
 AWKWARD = "</svg><b>$1_$ & 東京</b>"
@@ -23,7 +24,7 @@ class Page(HTMLParser):
 def test_text_stays_text_in_a_page_that_needs_no_other_file(tmp_path):
     table = Table("Arms", ["Arm", "Uplift"], [[AWKWARD, cell(0.031, "+.1%")], ["b", cell(None)]])
     chart = Chart("Curve", lambda axes: axes.plot([1, 2], label=AWKWARD))
-    write_page(tmp_path / "r.html", "Title", AWKWARD, [table, chart], [AWKWARD])
+    write_page(tmp_path / "r.html", Report("Title", AWKWARD, [table, chart], [AWKWARD]))
 
     page = Page(tmp_path / "r.html")
     assert page.texts.count(AWKWARD) == 4

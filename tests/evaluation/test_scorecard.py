@@ -11,11 +11,12 @@ from floorcast.errors import FloorcastError
 from floorcast.evaluation import calibration, placements
 from floorcast.evaluation.comparison import rank, report_on_comparison
 from floorcast.evaluation.model_report import report_on
+from floorcast.evaluation.page import write_page
 from floorcast.evaluation.sums import GROUPS, Mean
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table, probe_table
 from floorcast.settings import Settings
-from floorcast.workflows.evaluate import evaluate, write_report
+from floorcast.workflows.evaluate import evaluate
 from tests.evaluation.known_market import TRAINED_TO, TRUE_BIDS, known_log, known_model
 
 SECOND, SETTINGS, LOG, MODEL = Auction.SECOND, Settings(), known_log(), known_model()
@@ -228,7 +229,7 @@ def test_the_verdict_tells_a_good_model_from_a_bad_one(found):
 
 
 def test_the_report_is_one_file_with_no_user_ids_or_markup_from_the_log(found, tmp_path):
-    write_report(found, tmp_path / "report.html")
+    write_page(tmp_path / "report.html", report_on(found))
     page = (tmp_path / "report.html").read_text()
     order = ["would have earned", "fail as often as the model says?", "More risk", "largest place"]
     assert sorted(order, key=page.index) == order and page.count("<svg") == 3
@@ -240,7 +241,7 @@ def test_the_report_is_one_file_with_no_user_ids_or_markup_from_the_log(found, t
 @pytest.mark.parametrize("rows", [1, 40])
 def test_a_tiny_log_gets_a_report_and_no_verdict(rows, tmp_path):
     tiny = evaluate(MODEL, LOG.head(rows).select("floor", "sold", "price"), SETTINGS)
-    write_report(tiny, tmp_path / "report.html")
+    write_page(tmp_path / "report.html", report_on(tiny))
     assert "too few" in (tmp_path / "report.html").read_text()
 
 

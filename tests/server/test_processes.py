@@ -10,7 +10,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from floorcast.errors import FloorcastError
 from floorcast.protos import floors_pb2 as pb
-from floorcast.server import machine, supervisor
+from floorcast.server import cpus, ports, state_folder
+from floorcast.server.crew import Crew
 from floorcast.server.messages import Launch
 from floorcast.settings import Settings
 from tests.commands import floorcast
@@ -85,12 +86,12 @@ def test_a_killed_worker_is_replaced_with_the_last_good_settings(models, tmp_pat
 
 
 def test_a_stuck_worker_is_replaced(tmp_path, monkeypatch):
-    monkeypatch.setattr(supervisor, "SILENCE_SECONDS", 2)
+    monkeypatch.setattr("floorcast.server.crew.SILENCE_SECONDS", 2)
     launch, events = (
         Launch("127.0.0.1:0", tmp_path, tmp_path, None, {}, Settings()),
         queue.SimpleQueue(),
     )
-    crew = supervisor.Crew(launch, 1, events)
+    crew = Crew(launch, 1, events)
     try:
         assert events.get() is None
         stuck = crew.workers[0].process
@@ -116,9 +117,9 @@ def test_a_port_that_another_gateway_holds_is_an_error(gateway, tmp_path):
 
 
 def test_a_port_is_held_even_while_no_worker_listens():
-    with machine.reserved_port("localhost", 0) as (host, port):
+    with ports.reserved_port("localhost", 0) as (host, port):
         assert host == "127.0.0.1"
-        with pytest.raises(FloorcastError, match="in use"), machine.reserved_port(host, port):
+        with pytest.raises(FloorcastError, match="in use"), ports.reserved_port(host, port):
             pass
 
 
@@ -173,12 +174,14 @@ def test_workers_follow_the_cpu_quota(tmp_path, monkeypatch, files, expected):
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert machine.usable_cpus(tmp_path) == expected
+    assert cpus.usable_cpus(tmp_path) == expected
 
 
 def test_only_abandoned_state_is_removed(tmp_path):
     def claim(name):
-        return machine.state_folder(tmp_path / name, Settings(adaptation={"state_dir": tmp_path}))
+        return state_folder.state_folder(
+            tmp_path / name, Settings(adaptation={"state_dir": tmp_path})
+        )
 
     with claim("abandoned") as abandoned, claim("recent") as recent:
         pass
@@ -192,5 +195,5 @@ def test_only_abandoned_state_is_removed(tmp_path):
 def test_a_home_that_cannot_be_written_does_not_stop_the_start(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "file"))
-    with machine.state_folder(tmp_path, Settings()) as folder:
+    with state_folder.state_folder(tmp_path, Settings()) as folder:
         assert folder.is_dir()

@@ -30,11 +30,11 @@ from pathlib import Path
 import polars as pl
 from floorcast.auctions.kind import Auction
 from floorcast.settings import Settings
-from floorcast.training import dataset
+from floorcast.training import dataset, gathering
 from floorcast.training.cluster import joined_team
 from floorcast.training.train import Run
 
-dataset.BLOCK_ROWS, dataset.WINDOW_BLOCKS = 1000, 10
+gathering.BLOCK_ROWS, dataset.WINDOW_BLOCKS = 1000, 10
 with joined_team() as team:
     log = pl.read_parquet("log.parquet").filter((pl.int_range(pl.len()) % 50 == 0) == team.is_chief)
     run = Run(Auction.SECOND, Path("models"), Settings(), team=team)

@@ -10,8 +10,8 @@ from floorcast.auctions.simulator import simulate
 from floorcast.errors import FloorcastError
 from floorcast.features._hasher import hash_value
 from floorcast.settings.train import Train
-from floorcast.training import dataset
-from floorcast.training.dataset import gather
+from floorcast.training import dataset, gathering
+from floorcast.training.gathering import gather
 from floorcast.training.price_grid import choose_grid
 
 LOG = simulate(Market(1), Auction.FIRST, 6000)
@@ -36,7 +36,7 @@ def test_a_field_keeps_only_its_commonest_values(tmp_path):
 
 
 def test_the_latest_rows_are_held_out_whatever_the_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset, "MAX_HELD_OUT", 400)
+    monkeypatch.setattr(gathering, "MAX_HELD_OUT", 400)
     monkeypatch.setattr(dataset, "WINDOW_BLOCKS", 3)
     data = gather(
         LOG.sample(fraction=1, shuffle=True, seed=0).iter_slices(700), Train(), tmp_path, 0

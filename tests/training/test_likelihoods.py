@@ -16,7 +16,7 @@ from floorcast.pricing.evidence import Outcomes
 from floorcast.settings.train import Train
 from floorcast.training.calibration import Calibration, fit_calibration
 from floorcast.training.catalogue import recipe_for
-from floorcast.training.dataset import gather
+from floorcast.training.gathering import gather
 from floorcast.training.models import response
 from floorcast.training.models.landscape_second import order_curves
 from floorcast.training.price_grid import PriceGrid

@@ -14,7 +14,7 @@ from floorcast.features.table import impressions_of
 from floorcast.pricing.manifest import Curve
 from floorcast.settings import Settings
 from floorcast.settings.train import Train
-from floorcast.training import dataset
+from floorcast.training import dataset, gathering
 from floorcast.training.catalogue import recipe_for
 from floorcast.training.scratch import remove_abandoned, scratch_folder
 from floorcast.training.train import Run, train
@@ -36,7 +36,7 @@ def interrupt_at(wanted, share):
 
 
 def test_a_run_resumes_in_mid_epoch_and_gives_the_same_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset, "BLOCK_ROWS", 500)
+    monkeypatch.setattr(gathering, "BLOCK_ROWS", 500)
     monkeypatch.setattr(dataset, "WINDOW_BLOCKS", 3)
     whole = train([LOG], FIRST, tmp_path / "whole", Settings(), MODEL)
     with pytest.raises(KeyboardInterrupt):
@@ -101,7 +101,7 @@ def test_only_week_old_checkpoints_and_drafts_are_removed(tmp_path):
 def test_inherited_weights_keep_the_curves_on_another_grid_and_vocabulary(landscape, tmp_path):
     last, tomorrow = landscape
     auction, log = last.manifest.auction, tomorrow[:5000].drop("browser")
-    data = dataset.gather([log], Train(), tmp_path, 0, familiar=last.vocabulary.keys)
+    data = gathering.gather([log], Train(), tmp_path, 0, familiar=last.vocabulary.keys)
     recipe = recipe_for("landscape:prices=60", auction, Train())
     network = recipe.network(data, auction, recipe.options, np.random.default_rng(0))
     assert data.vocabulary.columns != last.vocabulary.columns

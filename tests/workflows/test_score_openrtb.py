@@ -21,7 +21,7 @@ PRICED = REQUEST.replace("0.10", "0.75").replace("}]}}", '}]},"bidfloorcur":"USD
 def score(folder, text, name, out, write_back=True):
     (folder / name).write_text(text, encoding="utf-8")
     answer = Pricer(SETTINGS, {}).answer
-    arguments = (Auction.FIRST, None, None, write_back, lambda rows: None)
+    arguments = (Auction.FIRST, None, None, write_back)
     score_openrtb(folder / name, folder / out, answer, SETTINGS, *arguments)
     return (folder / out).read_text(encoding="utf-8")
 

@@ -22,11 +22,9 @@ from floorcast.training.network import (
     Tensors,
     flattened,
     given_a_sale,
-    seen_bids,
     summed_shift,
     variable,
 )
-from floorcast.training.price_grid import choose_grid
 
 LEAST_LIKELIHOOD = 1e-7
 
@@ -52,12 +50,6 @@ class FirstPriceLandscape(Network):
         super().__init__(data, auction, options, rng)
         self._truncated, self.rejected = data.wins_only, RejectedBids(data.sample)
         self._responds = options.response == "on"
-        if self._responds:
-            self._usual_floors = response.usual_floors(data.sample)
-            rows = response.evened_out(data.sample)
-            self.grid = choose_grid(
-                seen_bids(auction, rows), rows["floor"].to_numpy(), options.prices
-            )
         smooth = self.grid.smooth_log_prices
         self._centres = tf.constant(
             (smooth[1:] + smooth[:-1]) / 2 - self.median_log_bid, tf.float32
@@ -68,9 +60,13 @@ class FirstPriceLandscape(Network):
         inputs = self.columns * (options.embedding_width + 1)
         self.layers = Perceptron(inputs, options.hidden_layers, start, rng)
         if self._responds:
+            self._usual_floors = response.usual_floors(data.sample)
             self.curves = (Curve.TOP, Curve.REVENUE)
             self.supported_range = self.floors_tried
             self.style_logits = variable(np.log(response.STARTING_SHARES) / FAST_WEIGHT)
+
+    def rows_for_grid(self, sample: pl.DataFrame) -> pl.DataFrame:
+        return response.evened_out(sample) if self.options.response == "on" else sample
 
     def labels(self, rows: pl.DataFrame) -> Labels:
         outcomes, grid = outcomes_of(rows), self.grid

@@ -12,8 +12,8 @@ import tensorflow as tf
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
 
+from floorcast.auctions.arrays import Floats
 from floorcast.auctions.kind import Auction
-from floorcast.pricing.evidence import Floats
 from floorcast.settings.section import Positive, Probability
 from floorcast.training.dataset import Dataset
 from floorcast.training.models.rivals import (

@@ -11,8 +11,8 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from scipy.stats import CensoredData, ecdf
 
+from floorcast.auctions.arrays import Floats
 from floorcast.auctions.kind import Auction
-from floorcast.pricing.evidence import Floats
 from floorcast.training.dataset import Dataset
 from floorcast.training.models.rivals import (
     censoring_prices,

@@ -16,7 +16,8 @@ import polars as pl
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from floorcast.pricing.evidence import Floats, Outcomes
+from floorcast.auctions.arrays import Floats
+from floorcast.pricing.evidence import Outcomes
 from floorcast.training.interpolation import interpolate
 from floorcast.training.network import Labels, Tensors
 from floorcast.training.price_grid import PriceGrid

@@ -5,8 +5,8 @@ import polars as pl
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from floorcast.auctions.arrays import Floats
 from floorcast.errors import ModelError
-from floorcast.pricing.evidence import Floats
 from floorcast.training.dataset import Dataset
 from floorcast.training.network import Network
 

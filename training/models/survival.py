@@ -11,8 +11,8 @@ import polars as pl
 import tensorflow as tf
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from floorcast.auctions.arrays import Floats
 from floorcast.auctions.kind import Auction
-from floorcast.pricing.evidence import Floats
 from floorcast.settings.section import Positive
 from floorcast.training.dataset import Dataset
 from floorcast.training.models.rivals import (

@@ -13,8 +13,8 @@ from floorcast.pricing.table import price_table, probe_table
 from floorcast.settings import Settings
 from floorcast.training import in_memory
 from floorcast.training.catalogue import recipe_for
-from floorcast.training.dataset import gather
 from floorcast.training.export import export
+from floorcast.training.gathering import gather
 from floorcast.training.in_memory import model_in_memory
 from floorcast.training.train import fit_recipe
 

@@ -1,0 +1,48 @@
+"""Spells what needs more than a table of synonyms in one way, whichever format it came in."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+import pycountry
+
+from floorcast.features.synonyms import canonical, without_accents
+
+HOST = r"^(?:[a-z][a-z0-9+.-]*://)?(?:[^/?#@]*@)?(?:www\.)?([^/?#:]*)"
+
+
+def product_name(column: str, name: str) -> str:
+    """A browser or an operating system without its version: `Safari (iPad) 17.Any` is `safari`."""
+    return canonical(
+        column, re.sub(r"\s+(\(|\d|(any|other|unknown|xp|vista)\b).*", "", name.lower())
+    )
+
+
+def region_code(country: str, region: str) -> str:
+    """The ISO 3166-2 code without its country, for `New Jersey`, `US-NJ` or `NJ`."""
+    country, region = canonical("country", country), region.strip().lower()
+    region = region.removeprefix(f"{country}-")
+    return _region_codes().get((country, without_accents(region)), region)
+
+
+@cache
+def _region_codes() -> dict[tuple[str, str], str]:
+    # Where a region and a province within it share a name, the region comes last and wins.
+    areas = sorted(pycountry.subdivisions, key=lambda area: area.parent_code is None)
+    return {
+        (area.country_code.lower(), without_accents(name.strip().lower())): area.code[3:].lower()
+        for area in areas
+        for name in re.findall(r"[^\[\]]+", area.name)
+    }
+
+
+def host(address: str) -> str:
+    """The site in a URL or a domain name, without `www.`."""
+    found = re.match(HOST, address.strip().lower())
+    return found[1] if found else ""
+
+
+def largest_size(sizes: Iterable[tuple[int, int]]) -> str:
+    """One size to stand for a slot that takes several, whatever their order. Empty if none."""
+    area, width, height = max(((w * h, w, h) for w, h in sizes), default=(0, 0, 0))
+    return f"{width}x{height}" if area else ""
