@@ -77,7 +77,8 @@ def _as_cells(chunk: pl.DataFrame) -> pl.DataFrame:
         if dtype == pl.List:
             cells = cells.cast(pl.List(pl.String)).list.join("|")
         if dtype in (pl.String, pl.List, pl.Categorical, pl.Enum):
-            cells = cells.cast(pl.String).str.replace(f"^{FORMULA}", "'${0}")
+            cells = cells.cast(pl.String)
+            cells = pl.when(cells.str.contains(f"^{FORMULA}")).then("'" + cells).otherwise(cells)
         elif dtype == pl.Datetime("us", "UTC"):
             cells = cells.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
         columns.append(cells.alias(f"'{name}" if re.match(FORMULA, name) else name))

@@ -7,9 +7,9 @@ import grpc
 import numpy as np
 import polars as pl
 
+from benchmarks.messages import add_impressions
 from floorcast.auctions.rules import revenue
 from floorcast.auctions.simulator import run_auctions
-from floorcast.features.messages import add_impressions
 from floorcast.protos import floors_pb2
 from floorcast.protos.floors_pb2_grpc import FloorServiceStub
 from floorcast.server.local import local_gateway

@@ -24,9 +24,9 @@ import grpc
 import numpy as np
 
 from benchmarks.grpc_load import Call, answers_a_second, open_loop_latencies
+from benchmarks.messages import add_impressions
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.reader import load_log
-from floorcast.features.messages import add_impressions
 from floorcast.protos import floors_pb2 as pb
 from floorcast.server.local import LocalGateway, local_gateway
 from floorcast.settings import Settings

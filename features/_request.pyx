@@ -5,8 +5,8 @@ would take longer than all the rest of pricing an impression.
 """
 
 from floorcast.errors import RequestError
+from floorcast.features._wire import wire_numbers
 from floorcast.features.fields import FIELDS, POSITION, TEXT_FIELDS
-from floorcast.protos.floors_pb2 import Impression
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport NAN, fmax
@@ -200,10 +200,7 @@ cdef too_long(str name, Py_ssize_t limit):
 cdef fill_tables():
     cdef int outer_tag, inner_tag
     for position, field in enumerate(TEXT_FIELDS):
-        outer_name, inner_name = field.proto_path.split(".")
-        outer = Impression.DESCRIPTOR.fields_by_name[outer_name]
-        outer_tag = outer.number << 3 | SIZED
-        inner_tag = outer.message_type.fields_by_name[inner_name].number << 3 | SIZED
+        outer_tag, inner_tag = [number << 3 | SIZED for number in wire_numbers(field.proto_path)]
         assert outer_tag < TAGS and inner_tag < TAGS
         HAS_TEXT[outer_tag] = True
         TEXT_FIELD[outer_tag][inner_tag] = position + 1

@@ -84,8 +84,7 @@ cdef inline char* put_size(char* out, size_t size) noexcept:
 
 
 cdef inline char* put_bytes(char* out, int field, Span content) noexcept:
-    out[0] = field << 3 | SIZED
-    out = put_size(out + 1, content.size)
+    out = put_size(put_size(out, field << 3 | SIZED), content.size)
     if content.size:
         memmove(out, content.data, content.size)
     return out + content.size

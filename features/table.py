@@ -1,6 +1,10 @@
 """Impressions from the columns of a log."""
 
+from typing import NamedTuple
+
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from floorcast.features._hasher import Impressions
 from floorcast.features.fields import TEXT_FIELDS
@@ -15,17 +19,36 @@ NUMBERS = {
 }
 
 
+class Text(NamedTuple):
+    column: str
+    # Its values end to end, and the size of each in bytes.
+    joined: bytes
+    sizes: NDArray[np.uint32]
+
+
 def impressions_of(log: pl.DataFrame) -> Impressions:
     """Hash a log's text fields. Absent columns are absent values."""
     impressions = Impressions(log.height)
-    if log.is_empty():
-        return impressions
-    present = set(log.columns)
-    if columns := [field.column for field in TEXT_FIELDS if field.column in present]:
-        joined = log.select(pl.col(columns).str.join("").cast(pl.Binary)).row(0)
-        sizes = log.select(pl.col(columns).str.len_bytes().fill_null(0))
-        for column, text in zip(columns, joined, strict=True):
-            impressions.hash_column(column, text, sizes[column].to_numpy())
-    for numbers in log.select(number for column, number in NUMBERS.items() if column in present):
-        impressions.numbers[:, list(NUMBERS).index(numbers.name)] = numbers.to_numpy()
+    for text in texts_of(log):
+        impressions.hash_column(*text)
+    impressions.numbers[:] = numbers_of(log)
     return impressions
+
+
+def texts_of(log: pl.DataFrame) -> list[Text]:
+    present = set(log.columns)
+    columns = [field.column for field in TEXT_FIELDS if field.column in present]
+    if not columns or log.is_empty():
+        return []
+    joined = log.select(pl.col(columns).str.join("").cast(pl.Binary)).row(0)
+    sizes = log.select(pl.col(columns).str.len_bytes().fill_null(0))
+    return [Text(own.name, text, own.to_numpy()) for text, own in zip(joined, sizes, strict=True)]
+
+
+def numbers_of(log: pl.DataFrame) -> NDArray[np.float64]:
+    """[rows, NUMBERS]. What is absent is NaN, but for a header bid, which is 0."""
+    numbers, present = np.full((log.height, len(NUMBERS)), np.nan), set(log.columns)
+    numbers[:, list(NUMBERS).index("header_bids")] = 0
+    for column in log.select(number for name, number in NUMBERS.items() if name in present):
+        numbers[:, list(NUMBERS).index(column.name)] = column.to_numpy()
+    return numbers

@@ -9,11 +9,12 @@ from google.protobuf.json_format import ParseDict
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.messages import add_impressions
 from floorcast.auctions.schema import FEATURE_COLUMNS, SCHEMA
+from floorcast.client._calls import write_impressions
 from floorcast.errors import RequestError
 from floorcast.features._request import read_request
-from floorcast.features.messages import add_impressions
-from floorcast.features.table import impressions_of
+from floorcast.features.table import impressions_of, numbers_of, texts_of
 from floorcast.protos.floors_pb2 import GetFloorsRequest
 
 prices = st.floats(0, 1e6)
@@ -44,6 +45,19 @@ def test_messages_and_columns_give_the_same_impressions(records):
     from_wire, from_table = read(request.SerializeToString()).impressions, impressions_of(log)
     np.testing.assert_array_equal(from_wire.hashes, from_table.hashes)
     np.testing.assert_array_equal(from_wire.numbers, from_table.numbers)
+
+
+@given(st.lists(rows, min_size=1, max_size=4))
+def test_columns_are_written_as_protobuf_would_write_them(records):
+    log, expected = pl.DataFrame(records, schema=SCHEMA), GetFloorsRequest()
+    best = pl.col("header_bids").list.max()
+    plain = log.with_columns(
+        pl.col(pl.String).replace("", None),
+        header_bids=pl.when(best > 0).then(pl.concat_list(best)),
+    )
+    add_impressions(plain, expected.impressions.add)
+    written = b"".join(write_impressions(texts_of(log), numbers_of(log)))
+    assert GetFloorsRequest.FromString(written) == expected
 
 
 def test_reads_the_terms():

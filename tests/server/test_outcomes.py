@@ -13,10 +13,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.messages import add_impressions
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.reader import load_log
 from floorcast.auctions.rules import settle
-from floorcast.features.messages import add_impressions
 from floorcast.pricing.store import load_model
 from floorcast.protos import floors_pb2 as pb
 from floorcast.server import outcome_log, state
