@@ -15,7 +15,7 @@ from floorcast.auctions.kind import Auction
 from floorcast.auctions.repeats import Repeats
 from floorcast.auctions.schema import PRICE_COLUMNS, SCHEMA
 from floorcast.auctions.skipped import IN_MEMORY, Skipped, place
-from floorcast.auctions.tables import drop_broken, read_frame, read_table
+from floorcast.auctions.tables import drop_broken, frame_of, read_frame, read_table
 from floorcast.auctions.version import FORMAT_VERSION
 from floorcast.errors import FloorcastError
 from floorcast.settings import Settings
@@ -88,18 +88,8 @@ def load_log(
 
 def read_rows(rows: Rows, settings: Settings) -> pl.DataFrame:
     """Impressions that a caller holds in memory, checked and typed as a file's would be."""
-    if not isinstance(rows, pl.DataFrame):
-        try:
-            # The empty column keeps the rows that have no field at all.
-            rows = pl.DataFrame(
-                [{"user_id": None, **row} for row in rows], infer_schema_length=None
-            )
-        except (pl.exceptions.PolarsError, TypeError, OverflowError) as error:
-            cause = str(error).partition("\n")[0][:200]
-            raise FloorcastError(
-                f"{IN_MEMORY}: expected dicts in which each column has one type: {cause}"
-            ) from None
-    table = read_frame(rows if rows.width else rows.with_columns(user_id=None), _wanted(settings))
+    wanted = _wanted(settings)
+    table = read_frame(rows if isinstance(rows, pl.DataFrame) else frame_of(rows, wanted), wanted)
     table = table.drop(UNUSED_IN_SCORING, strict=False)
     (typed,) = _typed(IN_MEMORY, [table], settings)
     return _unbroken(IN_MEMORY, typed).drop(BOOKKEEPING, strict=False)

@@ -1,6 +1,7 @@
 """Reads the wanted columns of a file in any format, in chunks, before their cells are checked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from numbers import Real
 from pathlib import Path
 
 import polars as pl
@@ -25,8 +26,7 @@ def read_table(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:
         for table in readers[kind](path, wanted):
             yield from table.iter_slices(CHUNK_ROWS) if table.height else [table]
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        cause = str(error).partition("\n")[0][:200]
-        raise FloorcastError(f"{path}: cannot be read as {kind}: {cause}") from None
+        raise FloorcastError(f"{path}: cannot be read as {kind}: {_cause(error)}") from None
 
 
 def drop_broken(path: Path, table: pl.DataFrame, skipped: Skipped) -> pl.DataFrame:
@@ -45,6 +45,30 @@ def read_frame(frame: pl.DataFrame, wanted: Wanted) -> pl.DataFrame:
     """As `read_table`, for rows that are in memory."""
     positions = wanted.locate(IN_MEMORY, frame.columns)
     return _numbered(pl.DataFrame({name: frame[:, at] for name, at in positions.items()}), 0)
+
+
+def frame_of(rows: Iterable[Mapping[str, object]], wanted: Wanted) -> pl.DataFrame:
+    """Dicts as a frame. Unlike a file, they may have none of the wanted columns."""
+
+    def cell(value: object) -> object:
+        # As in a CSV file, since polars would take a list's type from its first price.
+        is_prices = isinstance(value, list | tuple) and all(isinstance(v, Real) for v in value)
+        return "|".join(map(str, value)) if is_prices else value  # type: ignore[call-overload]
+
+    try:
+        cells = [{"": None} | {name: cell(value) for name, value in row.items()} for row in rows]
+        frame = pl.DataFrame(cells, infer_schema_length=None)
+    except (pl.exceptions.PolarsError, TypeError, AttributeError, OverflowError) as error:
+        raise FloorcastError(
+            f"{IN_MEMORY}: expected a list of dicts with one type in each column: {_cause(error)}"
+        ) from None
+    if wanted.count_in(frame.columns):
+        return frame
+    return pl.Series(wanted.names[0]).clear(frame.height).to_frame()
+
+
+def _cause(error: BaseException) -> str:
+    return str(error).partition("\n")[0][:200]
 
 
 def _read_parquet(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:
