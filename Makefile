@@ -7,7 +7,7 @@ ENVIRONMENTS ?= build/environments
 NEEDS_slim := --group slim
 NEEDS_full := --requirements pyproject.toml $(if $(CUDA),'tensorflow[and-cuda]')
 
-.PHONY: install demo test test-k8s test-docs wheel lint protos constraints clean
+.PHONY: install demo test test-k8s test-docs test-installs wheel lint protos constraints clean
 
 install: $(INSTALLED)
 
@@ -33,7 +33,11 @@ test-k8s: install environment-slim environment-full
 
 # Runs the commands in the README and the manual.
 test-docs: install
-	$(BIN)/pytest --quiet --numprocesses 2 tests/docs/check_commands.py
+	$(BIN)/pytest --quiet --numprocesses 2 tests/docs/check_*.py
+
+# Installs from a wheel, a source archive and a git URL, with each of PYTHONS, and runs the demo.
+test-installs: install wheel
+	$(BIN)/pytest --quiet --numprocesses 2 tests/packaging/check_installs.py
 
 wheel: build/wheel/built
 

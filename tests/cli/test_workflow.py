@@ -86,6 +86,17 @@ def test_the_api_trains_and_names_what_is_wrong(folder, tmp_path):
         api.load(tmp_path, "first").price([{}], risk=20)
 
 
+def test_the_api_takes_dicts_as_people_write_them(folder):
+    price = api.load(folder / "models", "first").price
+    rows = [{"header_bids": bids} for bids in ([90], [90, 90.5], "91|2", (), None)]
+    assert price(rows)["recommended_floor"].to_list() == [90, 90.5, 91, 0, 0]
+    assert price([{"User ID": "u7", "Current Floor": "0.5"}])["recommended_floor"].item() == 0.5
+    assert price([]).is_empty()
+    for rows in ({"country": "us"}, [{"country": {"code": "us"}}], [{"os": ["ios"]}, {"os": 1}]):
+        with pytest.raises(api.FloorcastError, match=r"^impressions: "):
+            price(rows)
+
+
 def test_the_demo_beats_the_best_single_floor(tmp_path):
     done = floorcast("demo", "--rows", 30_000, "--out", tmp_path)
     gains = [float(word.rstrip("%")) for word in done.stdout.splitlines()[0].split() if "%" in word]

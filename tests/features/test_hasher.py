@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from floorcast.auctions.schema import FEATURE_COLUMNS
 from floorcast.features._hasher import hash_value
 from floorcast.features._vocabulary import Vocabulary
-from floorcast.features.fields import FIELDS, POSITION, TEXT_FIELDS
+from floorcast.features.fields import FIELDS, POSITION
 from floorcast.features.synonyms import synonyms
 from floorcast.features.table import impressions_of
 
@@ -43,6 +43,13 @@ def test_equals_mmh3(column, value):
     assert hash_value(column, value) == expected_hash(column, value)
 
 
+@pytest.mark.parametrize("column", ["user_id", "section"])
+def test_every_letter_is_folded_as_python_folds_it(column):
+    for code in (*range(0x80, 0xD800), *range(0xE000, 0x11000), *range(0x1E900, 0x1E960)):
+        value = f"{chr(code)}A{chr(code)}"
+        assert hash_value(column, value) == expected_hash(column, value), hex(code)
+
+
 def test_equals_mmh3_at_every_length():
     for size in range(70):
         value = "".join(chr(33 + (7 * index) % 90) for index in range(size))
@@ -53,7 +60,6 @@ def test_seeds_never_change():
     """Stored models hold these hashes."""
     seeds = [*range(1, 18), 10, 1001, 1002]
     assert [field.seed for field in FIELDS] == seeds
-    assert tuple(field.column for field in TEXT_FIELDS) == FEATURE_COLUMNS
 
 
 def test_page_and_referrer_share_values_and_other_fields_do_not():

@@ -1,9 +1,7 @@
 """The whole Prebid loop, with the real prebid.js running the page's script from the docs."""
 
-import hashlib
 import json
 import re
-import shutil
 import subprocess
 import threading
 from functools import partial
@@ -16,6 +14,7 @@ import pytest
 from floorcast.auctions.reader import load_log
 from floorcast.settings import Settings
 from tests.commands import floorcast
+from tests.npm import installed
 
 ROOT = Path(__file__).parents[2]
 SOURCES = Path(__file__).with_name("prebid")
@@ -24,20 +23,7 @@ SETTINGS = "[experiment]\ncontrol = 0.25\nexplore = 0.15\n[policy]\nmin_floor = 
 
 @pytest.fixture(scope="module")
 def page_folder():
-    if not shutil.which("npm"):
-        pytest.skip("needs npm")
-    version = subprocess.run(["node", "--version"], capture_output=True, text=True).stdout
-    if int(version[1:].partition(".")[0]) < 20:
-        pytest.skip("needs Node 20")
-    pins = hashlib.sha256((SOURCES / "package.json").read_bytes()).hexdigest()[:8]
-    folder = ROOT / "build" / f"prebid-{pins}"
-    shutil.copytree(SOURCES, folder, dirs_exist_ok=True)
-    if not (folder / "installed").exists():
-        quietly = ["--ignore-scripts", "--no-package-lock", "--no-audit", "--no-fund"]
-        if subprocess.run(["npm", "install", *quietly], cwd=folder).returncode:
-            pytest.skip("npm could not install prebid.js")
-        (folder / "installed").touch()
-    return folder
+    return installed(SOURCES)
 
 
 class Site(SimpleHTTPRequestHandler):
