@@ -14,6 +14,13 @@ def _check_risk(risk: float | None) -> float | None:
     return risk
 
 
+def _check_report(path: Path | None) -> Path | None:
+    # `--report *.csv` would otherwise put the page in place of the first log.
+    if path is not None and path.suffix.lower() not in (".html", ".htm"):
+        raise typer.BadParameter(f"must end in .html, and {path} does not")
+    return path
+
+
 LogsArgument = Annotated[
     list[Path], typer.Argument(metavar="LOG...", help="Log files, folders or globs.")
 ]
@@ -34,6 +41,9 @@ SeedOption = Annotated[
     int, typer.Option("--seed", min=0, max=2**31 - 1, help="The same seed gives the same result.")
 ]
 ReportOption = Annotated[
-    Path | None, typer.Option("--report", metavar="FILE.html", help="Write an HTML report.")
+    Path | None,
+    typer.Option(
+        "--report", metavar="FILE.html", callback=_check_report, help="Write an HTML report."
+    ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]

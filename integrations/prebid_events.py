@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from floorcast.auctions.files import find_inputs, read_blocks
 from floorcast.auctions.json_lines import NOT_AN_OBJECT, parse_object
 from floorcast.auctions.progress import Progress
 from floorcast.auctions.schema import SCHEMA
-from floorcast.auctions.skipped import place
+from floorcast.auctions.skipped import BROKEN_LIMIT, place
 from floorcast.auctions.timestamps import EARLIEST, LATEST
 from floorcast.errors import FloorcastError
 from floorcast.features.fields import TEXT_FIELDS
@@ -35,6 +35,7 @@ from floorcast.integrations.spellings import largest_size
 from floorcast.settings import Settings
 
 FLOOR_NOT_MET = "Bid does not meet price floor"
+NO_FLOOR = "their ad unit's floor is unknown when nobody bids; collect `floors` as the docs do"
 OUTCOME_COLUMNS = (
     "floor", "sold", "price", "top_bid", "second_bid",
     "request_id", "impression_id", "arm", "model_version",
@@ -75,6 +76,8 @@ class _Import:
         self.imported = Imported()
         # The floor that bids met under each rule, or None if they met several.
         self._floors: dict[str, float | None] = {}
+        # How many rows each rule had, and how many of them showed no floor.
+        self._rule_rows, self._floorless = Counter[str](), Counter[str]()
 
     def read(self, files: list[Path]) -> Iterator[pl.DataFrame]:
         for path in files:
@@ -94,9 +97,15 @@ class _Import:
         # An event names a floor only on its bids, so one with no bid takes its rule's floor.
         known = pl.col("rule").replace_strict(self._floors, default=None, return_dtype=pl.Float64)
         log = log.with_columns(pl.col("floor").fill_null(known)) if self._floors else log
-        reason = "no bid, and no event shows the floor; collect `floors` as the docs do"
+        # Keeping the sales of a rule whose losses were dropped would flatter its floors.
+        partial = [
+            rule
+            for rule, count in self._floorless.items()
+            if self._floors.get(rule) is None and count > BROKEN_LIMIT * self._rule_rows[rule]
+        ]
+        unknown = pl.col("floor").is_null() | pl.col("rule").is_in(partial)
         return (
-            self.imported.leave_out(log, pl.col("floor").is_null(), reason)
+            self.imported.leave_out(log, unknown, NO_FLOOR)
             .drop("rule")
             .with_columns(
                 currency=pl.lit(self._settings.currency),
@@ -149,14 +158,20 @@ class _Import:
             row["rule"] = f"{version} {text(floors.get('modelTimestamp'))} {row['domain']} {code}"
             if not floors or floors.get("skipped"):
                 row["floor"] = 0.0
-            elif row["floor"] is not None:
-                same = self._floors.get(row["rule"], row["floor"]) == row["floor"]
-                self._floors[row["rule"]] = row["floor"] if same else None
-            elif code in part(event, "floors"):
-                asked = part(part(event, "floors"), code)
-                row["floor"] = self._price(asked, "floor", "currency") if asked else 0.0
+            else:
+                if row["floor"] is None and code in part(event, "floors"):
+                    asked = part(part(event, "floors"), code)
+                    row["floor"] = self._price(asked, "floor", "currency") if asked else 0.0
+                self._note_floor(row["rule"], row["floor"])
             rows.append(row | _experiment(floors, version))
         return rows
+
+    def _note_floor(self, rule: str, floor: float | None) -> None:
+        self._rule_rows[rule] += 1
+        if floor is None:
+            self._floorless[rule] += 1
+        else:
+            self._floors[rule] = floor if self._floors.get(rule, floor) == floor else None
 
     def _bids(self, responses: list[Json]) -> dict[str, list[Bid]]:
         """Each ad unit's open-auction bids. A deal is not held to the floor."""

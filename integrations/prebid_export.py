@@ -21,8 +21,9 @@ from floorcast.integrations.prebid_file import ANY, MOST_FIELDS, MOST_RULES, Flo
 from floorcast.integrations.prebid_rules import Choice, Key, choose_rules, number_keys
 from floorcast.integrations.prebid_traffic import FIELD_COLUMNS, sample_traffic
 from floorcast.integrations.prebid_worth import Worth, find_worth
+from floorcast.pricing.folder import require_models_folder
 from floorcast.pricing.pause import paused_auctions
-from floorcast.pricing.store import Model, load_latest, require_models_folder
+from floorcast.pricing.store import Model, load_latest
 from floorcast.settings import Settings
 
 # What breaking a guardrail costs a cell: more than all the traffic could gain.

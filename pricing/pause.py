@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from floorcast.auctions.kind import Auction
-from floorcast.errors import FloorcastError
+from floorcast.pricing.folder import require_models_folder
 from floorcast.storage.atomic import replacing
 
 FORMAT_VERSION = 1
@@ -29,9 +29,8 @@ def paused_auctions(models_dir: Path) -> frozenset[Auction]:
 
 
 def read_brakes(models_dir: Path) -> dict[Auction, Brake]:
-    """For commands, where a mistyped folder must not pass for one with no pause."""
-    if not models_dir.is_dir():
-        raise FloorcastError(f"{models_dir}: no such models folder")
+    """For commands. Raises FloorcastError if it is no folder of models."""
+    require_models_folder(models_dir)
     return {auction: read_brake(models_dir, auction) for auction in Auction}
 
 

@@ -1,4 +1,4 @@
-"""The models folder, laid out for TF Serving: `<first_price or second_price>/<version>/`."""
+"""Seals a version of a model, and checks and loads one."""
 
 import hashlib
 import json
@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from floorcast.auctions.kind import Auction
-from floorcast.errors import FloorcastError, ModelError
+from floorcast.errors import ModelError
 from floorcast.features._vocabulary import Vocabulary
 from floorcast.pricing.engine import EmbeddedEngine, Engine
+from floorcast.pricing.folder import version_folder, wanted_versions
 from floorcast.pricing.manifest import (
     FORMAT_VERSION,
     LITERT_FILE,
@@ -38,28 +39,6 @@ class Model:
     def fingerprint(self) -> str:
         """Tells models apart even where a version number has been used again."""
         return self.manifest.checksums[LITERT_FILE][:16]
-
-
-def require_models_folder(models: Path) -> None:
-    """For commands, where a mistyped folder must not pass for an empty one."""
-    if not models.is_dir():
-        raise FloorcastError(f"{models}: no such folder of models")
-
-
-def versions(models: Path, auction: Auction) -> list[int]:
-    """The version numbers of an auction's models, newest first."""
-    names = (path.name for path in (models / auction.model_name).glob("[1-9]*"))
-    return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
-
-
-def version_folder(models: Path, auction: Auction, version: int) -> Path:
-    return models / auction.model_name / str(version)
-
-
-def wanted_versions(models: Path, auction: Auction, settings: Settings) -> list[int]:
-    """The versions to serve, best first: the pinned one, or else all from the newest."""
-    pinned = settings.pin.get(auction.value)
-    return [pinned] if pinned else versions(models, auction)
 
 
 def load_latest(
@@ -129,19 +108,6 @@ def seal(draft: Path, manifest: Manifest) -> None:
     (draft / MANIFEST_FILE).write_text(sealed.model_dump_json(indent=1))
     for path in (*files, draft / MANIFEST_FILE):
         flush_to_disk(path)
-
-
-def publish(draft: Path, models: Path, auction: Auction) -> Path:
-    """Rename a sealed draft, on the same file system, to the next version number."""
-    (models / auction.model_name).mkdir(parents=True, exist_ok=True)
-    while True:
-        newest = max(versions(models, auction), default=0)
-        target = version_folder(models, auction, newest + 1)
-        try:
-            return draft.rename(target)
-        except OSError:
-            if not target.exists():  # else another training run took this number
-                raise
 
 
 def checksum(path: Path) -> str:

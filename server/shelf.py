@@ -6,7 +6,8 @@ from pathlib import Path
 
 from floorcast.auctions.kind import Auction
 from floorcast.errors import ModelError
-from floorcast.pricing.store import Model, load_model, version_folder, wanted_versions
+from floorcast.pricing.folder import version_folder, wanted_versions
+from floorcast.pricing.store import Model, load_model
 from floorcast.server.log import log
 from floorcast.settings import Settings
 

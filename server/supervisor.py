@@ -6,6 +6,7 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from floorcast.errors import FloorcastError
+from floorcast.pricing.folder import require_models_folder
 from floorcast.server.cpus import usable_cpus
 from floorcast.server.crew import Crew, Event
 from floorcast.server.log import log
@@ -21,8 +22,8 @@ def run_gateway(models: Path, config: Path | None, options: Mapping[str, object]
     """Serve until SIGTERM or SIGINT. `options` outrank the [serve] section of `config`."""
     settings = with_options(load_settings(config), options)
     serve = settings.serve
-    if models.exists() and not models.is_dir():
-        raise FloorcastError(f"{models}: is a file, not a folder of models")
+    if models.exists():
+        require_models_folder(models)
     events: SimpleQueue[Event] = SimpleQueue()
     put_stop_signals_on(events)
     with (

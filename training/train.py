@@ -11,8 +11,9 @@ import polars as pl
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.progress import Progress, counted, no_progress
 from floorcast.errors import FloorcastError
+from floorcast.pricing.folder import publish
 from floorcast.pricing.manifest import Curve
-from floorcast.pricing.store import Model, load_model, publish
+from floorcast.pricing.store import Model, load_model
 from floorcast.settings import Settings
 from floorcast.storage.atomic import draft_in
 from floorcast.training.catalogue import Recipe, recipe_for

@@ -9,6 +9,7 @@ from floorcast.auctions.kind import Auction
 from floorcast.errors import FloorcastError, ModelError
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.scorecard import Scorecard
+from floorcast.pricing.folder import require_models_folder
 from floorcast.pricing.store import Model, load_latest
 from floorcast.settings import Settings
 
@@ -17,6 +18,7 @@ def model_to_evaluate(
     models: Path, auction: Auction, settings: Settings, on_skip: Callable[[ModelError], None]
 ) -> Model:
     """The version that a gateway on this folder would serve."""
+    require_models_folder(models)
     model = load_latest(models, auction, settings, on_skip)
     if model is None:
         raise FloorcastError(f"{models}: there is no {auction}-price model here; train one first")

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from floorcast.auctions.kind import Auction
-from floorcast.pricing.store import version_folder, versions
+from floorcast.pricing.folder import version_folder, versions
 from floorcast.settings import Settings
 from floorcast.storage.atomic import draft_in
 

@@ -7,14 +7,16 @@ from pathlib import Path
 import polars as pl
 
 from floorcast.auctions.chunks import one_ahead
+from floorcast.auctions.files import find_inputs
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.progress import Progress, counted
 from floorcast.auctions.reader import Needs, read_log
 from floorcast.auctions.writer import write_table
-from floorcast.errors import FloorcastError, ModelError
+from floorcast.errors import ModelError
+from floorcast.pricing.folder import require_models_folder
 from floorcast.pricing.pause import paused_auctions
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.store import load_latest, require_models_folder
+from floorcast.pricing.store import load_latest
 from floorcast.settings import Settings
 
 PriceRows = Callable[[pl.DataFrame], pl.DataFrame]
@@ -46,9 +48,7 @@ def score(
     file: Path, out: Path, price: PriceRows, settings: Settings, progress: Progress
 ) -> Counter[str]:
     """Write each row of `file` with its answer, and count the reasons."""
-    if out.exists() and out.samefile(file):
-        raise FloorcastError(f"{out}: --out would overwrite the file that is being scored")
-    unused = []
+    files, unused = find_inputs([file], out), []
     if all(each.soft_floor_quantile is None for each in (settings.policy, *settings.policy.rules)):
         unused.append("recommended_soft_floor")
     if not settings.experiment.shadow:
@@ -56,7 +56,7 @@ def score(
     reasons: Counter[str] = Counter()
 
     def scored() -> Iterator[pl.DataFrame]:
-        for chunk in read_log([file], settings, needs=Needs.IMPRESSIONS):
+        for chunk in read_log(files, settings, needs=Needs.IMPRESSIONS):
             answers = price(chunk).drop(unused)
             reasons.update(dict(answers["reason"].value_counts().iter_rows()))
             yield answers.select(*chunk.drop(answers.columns, strict=False), pl.all())

@@ -1,7 +1,10 @@
 """From a log to floors through the commands and the Python API, as a user would go."""
 
+import shutil
 import subprocess
 import sys
+from importlib.metadata import version
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -61,6 +64,27 @@ def test_a_bad_log_is_placed_and_leaves_the_models_alone(folder):
     )
     assert "bad.csv, line 3, column floor" in done.stderr
     assert sorted((folder / "models").rglob("*")) == before
+
+
+def test_no_output_takes_the_place_of_a_log(folder, tmp_path):
+    log = Path(shutil.copy(folder / "log.csv", tmp_path))
+    options = ["--auction", "first", "--models", folder / "models"]
+    assert ".html" in floorcast("evaluate", log, *options, "--report", log, status=2).stderr
+    assert (
+        "among the files" in floorcast("score", tmp_path, *options, "--out", log, status=1).stderr
+    )
+    assert log.read_bytes() == (folder / "log.csv").read_bytes()
+
+
+@pytest.mark.parametrize("inner", ["first_price", "first_price/1"])
+def test_a_folder_inside_the_models_folder_is_no_empty_one(folder, inner):
+    models = ["--models", folder / "models" / inner]
+    for command in (["serve", "--port", 0], ["explain", "--auction", "first"], ["resume"]):
+        assert f"name {folder / 'models'} itself" in floorcast(*command, *models, status=1).stderr
+
+
+def test_the_version_is_shown():
+    assert floorcast("--version").stdout == f"floorcast {version('floorcast')}\n"
 
 
 def test_explain_agrees_with_score(folder):

@@ -53,10 +53,26 @@ def test_outcomes(tmp_path):
         (0.5, True, 2, 2, 1),
         (0.5, False, None, 0.4, 0),
         (3, False, None, 0, 0),
+        (3, False, None, 0, 0),
     ]
     assert log.select("placement_id", "ad_size", "demand").row(0) == ("top", "4x3", "header")
-    assert lines[0] == "Kept 4 rows: 1 sold, 1 with every bid rejected, 2 with no bid"
-    assert len(lines) == 4
+    assert lines[0] == "Kept 5 rows: 1 sold, 1 with every bid rejected, 3 with no bid"
+    assert len(lines) == 3
+
+
+def test_sales_are_left_out_with_the_losses_whose_floor_is_unknown(tmp_path):
+    varied = FETCHED | {"modelVersion": "varied"}
+    log, lines = run(
+        tmp_path,
+        event([bid(1, 0.5)]),
+        event(),
+        event([bid(2, 0.6)], floors=varied),
+        event([bid(3, 0.7)], floors=varied),
+        event(floors=varied),
+        event(floors=varied | {"skipped": True, "skippedReason": "random"}),
+    )
+    assert log.select("floor", "price").rows() == [(0.5, 1), (0.5, None)]
+    assert lines[1].startswith("Left out 4 rows: their ad unit's floor is unknown")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ import pytest
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.market import Market
 from floorcast.auctions.simulator import simulate
-from floorcast.pricing.store import load_latest, versions
+from floorcast.pricing.folder import versions
+from floorcast.pricing.store import load_latest
 from floorcast.settings import Settings
 from floorcast.training.train import train
 from floorcast.workflows.evaluate import evaluate

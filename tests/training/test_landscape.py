@@ -10,9 +10,9 @@ from floorcast.auctions.schema import best_header_bid
 from floorcast.auctions.simulator import FloorHabit, run_auctions, simulate
 from floorcast.errors import FloorcastError
 from floorcast.features.table import impressions_of
+from floorcast.pricing.folder import versions
 from floorcast.pricing.manifest import Curve
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.store import versions
 from floorcast.pricing.table import price_table, probe_table
 from floorcast.settings import Settings
 from floorcast.training.train import train

@@ -4,8 +4,9 @@ import shutil
 import pytest
 
 from floorcast.errors import ModelError
+from floorcast.pricing.folder import version_folder
 from floorcast.pricing.manifest import LITERT_FILE, MANIFEST_FILE
-from floorcast.pricing.store import load_latest, version_folder
+from floorcast.pricing.store import load_latest
 from floorcast.settings import Settings
 
 

@@ -7,7 +7,7 @@ import pytest
 from floorcast.auctions.kind import Auction
 from floorcast.auctions.market import Market
 from floorcast.auctions.simulator import simulate
-from floorcast.pricing.store import versions
+from floorcast.pricing.folder import versions
 from floorcast.settings import Settings
 from floorcast.workflows import pruning
 from floorcast.workflows.retrain import outcome_files, read_recent, retrain
