@@ -39,6 +39,8 @@ def expected_hash(column, value):
 @example("domain", "WWW.News.example")
 @example("domain", "www.bücher.example")
 @example("country", " United States")
+@example("domain", "www.")
+@example("user_id", "\r\n\x0b\x0c\x1cu7\x1f\t\r")
 def test_equals_mmh3(column, value):
     assert hash_value(column, value) == expected_hash(column, value)
 
@@ -93,6 +95,13 @@ def test_hour_and_header_bid(moment, bid):
     assert hours.tolist() == [expected_hash("hour", str(moment.hour)), expected_hash("hour", "5")]
     bucket = str(math.floor(4 * math.log2(2 * bid)))
     assert buckets.tolist() == [expected_hash("header_bid", each) for each in (bucket, "")]
+
+
+@pytest.mark.parametrize(("bid", "bucket"), [(1e-9, "-40"), (2**-10, "-40"), (1e9, "79")])
+def test_extreme_header_bids_share_the_outer_buckets(bid, bucket):
+    impressions = impressions_of(pl.DataFrame({"header_bids": [[bid]]}))
+    impressions.hash_numbers(1.0, 0)
+    assert impressions.hashes[0, POSITION["header_bid"]] == expected_hash("header_bid", bucket)
 
 
 @given(st.lists(st.integers(0, 2**64 - 1), unique=True, max_size=40), st.integers(0, 2**64 - 1))

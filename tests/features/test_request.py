@@ -67,6 +67,12 @@ def test_reads_the_terms():
     assert math.isnan(read(serialised()).risk)
 
 
+def test_a_text_may_be_as_long_as_the_limit():
+    longest = "x" * 1000
+    impression = {"id": longest, "user": {"id": longest}}
+    assert len(read(serialised(id=longest, impressions=[impression])).impressions) == 1
+
+
 def test_limited_tracking_hides_the_user_id():
     users = [{"id": "u7", "limit_tracking": True}, {}, {"id": "u7"}]
     hidden, absent, shown = read(

@@ -114,6 +114,12 @@ def test_exploration_leaves_the_supported_range_and_a_floor_of_zero():
     assert (min(each.floor for each in floors), max(each.floor for each in floors)) == (0, 0.2)
 
 
+def test_the_lowest_explored_floors_are_converted_to_the_callers_currency():
+    settings = Settings(experiment={"control": 0, "explore": 1}, rates={"JPY": 0.01})
+    floors = answers(Pricer(settings, {}), impression={"current_floor": 1}, currency="JPY")
+    assert max(each.floor for each in floors) == 20
+
+
 def test_shadow_mode_changes_no_floor():
     floors = answers(MARKET.pricer(experiment={"shadow": True}), risk=0.5)
     expected = (0.4, decided(MARKET.pricer(), risk=0.5)[0], REASON_SHADOW, "")

@@ -24,3 +24,15 @@ def test_every_fact_is_true_of_the_bids(auction, one, other, floor, soft_floor):
     assert (fact == Fact.SECOND_AT) == (
         auction is Auction.SECOND and second > np.fmax(floor, soft_floor)
     )
+
+
+def test_a_price_that_the_log_rounded_was_still_set_by_its_floor():
+    floors, prices, absent = (
+        np.full(3, 0.12345),
+        np.array([0.1234, 0.12349, 0.124]),
+        np.full(3, np.nan),
+    )
+    facts, _ = facts_from_price(
+        Auction.SECOND, Outcomes(floors, prices > 0, prices, absent, absent)
+    )
+    assert facts.tolist() == [Fact.BETWEEN, Fact.BETWEEN, Fact.SECOND_AT]

@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 
 from floorcast.auctions.kind import Auction
 from floorcast.errors import ModelError, RequestError
+from floorcast.online._drift import STATE_DOUBLES, Drift
 from floorcast.pricing._tally import Tally
 from floorcast.pricing.manifest import Curve
 from floorcast.pricing.pricer import Pricer
@@ -155,6 +158,53 @@ def test_other_currencies_are_converted_or_refused():
         ask(pricer, currency="EUR")
     with pytest.raises(ModelError, match="prices are in EUR"):
         KnownMarket(currency="EUR").pricer()
+
+
+@pytest.mark.parametrize(
+    ("policy", "supported", "dollars", "reason"),
+    [
+        ({"min_floor": 3}, (0, 4), 3, "risk_unreachable"),
+        ({"default_floor": 0.25, "off": True}, (0, 4), 0.25, "off"),
+        ({"default_floor": 0.25, "max_step": 0.125}, (0, 4), 0.375, "largest_step"),
+        ({}, (3, 4), 3, "risk_unreachable"),
+    ],
+)
+def test_limits_are_converted_to_the_callers_currency(policy, supported, dollars, reason):
+    pricer = KnownMarket(supported_range=supported).pricer(rates={"JPY": 1 / 128}, policy=policy)
+    assert decided(pricer, risk=0.5, currency="JPY") == (128 * dollars, reason)
+
+
+@given(st.floats(0.05, 0.8), st.floats(0.001, 900))
+def test_rounding_in_another_currency_never_breaks_the_risk(risk, rate):
+    pricer = MARKET.pricer(rates={"XXX": rate})
+    (answer,) = ask(pricer, risk=risk, currency="XXX").floors
+    assert (
+        answer.failure_rate <= risk and answer.floor * rate <= decided(pricer, risk=risk)[0] + 1e-9
+    )
+
+
+def test_a_minimum_on_the_same_cent_as_the_floor_is_within_the_risk():
+    assert decided(MARKET.pricer(), {"min_floor": FREE + 1e-9}, risk=0.5) == (FREE + 1e-9, "risk")
+
+
+def test_curves_that_cross_are_read_as_equal():
+    crossed, equal = KnownMarket(), KnownMarket()
+    crossed.at_knots[1], equal.at_knots[1] = crossed.at_knots[0] ** 2, equal.at_knots[0]
+    assert ask(crossed.pricer()) == ask(equal.pricer())
+
+
+def test_a_learned_revenue_curve_gains_the_header_bid_and_follows_drift():
+    first = {"auction": Auction.FIRST}
+    market = KnownMarket(Auction.FIRST, curves=(Curve.TOP, Curve.REVENUE))
+    market.at_knots[1] = 2
+    (answer,) = ask(market.pricer(), header(0.7), risk=0.5, **first).floors
+    assert answer.expected_revenue == pytest.approx(2 + 0.7 * answer.failure_rate)
+
+    drift = Drift(np.zeros(STATE_DOUBLES), 2, 1e9)
+    for _ in range(1000):
+        drift.learn(0, time.time(), 0.99, 1, 0.5)
+    (answer,) = ask(market.pricer(drifts={Auction.FIRST: drift}), risk=0.5, **first).floors
+    assert answer.expected_revenue == pytest.approx(2 * 2)
 
 
 def test_long_ids_and_many_impressions_come_back_in_order():
