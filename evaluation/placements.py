@@ -28,36 +28,23 @@ class PlacementCurves:
     revenue: list[float]
 
 
-class PlacementSample:
-    """An even sample of the log, of bounded size."""
-
-    def __init__(self) -> None:
-        self._rng, self._kept, self._highest = np.random.default_rng(0), pl.DataFrame(), 1.0
-
-    def add(self, log: pl.DataFrame) -> None:
-        drawn = log.with_columns(ticket=self._rng.random(log.height))
-        drawn = drawn.filter(pl.col("ticket") < self._highest)
-        # Text that is only filtered keeps alive all the text of the chunk that it came from.
-        copied = drawn.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue()
-        self._kept = pl.concat([self._kept, pl.read_ipc(copied)], how="diagonal")
-        if self._kept.height > 2 * SAMPLE_ROWS:
-            self._highest /= 2
-            self._kept = self._kept.filter(pl.col("ticket") < self._highest).rechunk()
-
-    def curves(self, pricer: Pricer, auction: Auction) -> list[PlacementCurves]:
-        sample, unnamed = self._kept, pl.lit("all impressions")
-        if "true_top_bid" in sample and sample["true_top_bid"].count():
-            sample = sample.drop_nulls("true_top_bid")
-        name = pl.col("placement_id").fill_null("no id") if "placement_id" in sample else unnamed
-        sample = sample.with_columns(placement=name).sort("ticket")
-        sizes = sample["placement"].value_counts().sort("count", "placement", descending=True)
-        found = []
-        for placement, count in sizes.head(PLACEMENTS).iter_rows():
-            if count >= LEAST_ROWS:
-                rows = sample.filter(placement=placement).head(PLACEMENT_ROWS)
-                curves = _curves(pricer, auction, rows).tolist()
-                found.append(PlacementCurves(placement, count / sample.height, *curves))
-        return found
+def placement_curves(
+    sample: pl.DataFrame, pricer: Pricer, auction: Auction
+) -> list[PlacementCurves]:
+    """`sample` is drawn evenly from the log, and is in random order."""
+    if "true_top_bid" in sample and sample["true_top_bid"].count():
+        sample = sample.drop_nulls("true_top_bid")
+    unnamed = pl.lit("all impressions")
+    name = pl.col("placement_id").fill_null("no id") if "placement_id" in sample else unnamed
+    sample = sample.with_columns(placement=name)
+    sizes = sample["placement"].value_counts().sort("count", "placement", descending=True)
+    found = []
+    for placement, count in sizes.head(PLACEMENTS).iter_rows():
+        if count >= LEAST_ROWS:
+            rows = sample.filter(placement=placement).head(PLACEMENT_ROWS)
+            curves = _curves(pricer, auction, rows).tolist()
+            found.append(PlacementCurves(placement, count / sample.height, *curves))
+    return found
 
 
 def _curves(pricer: Pricer, auction: Auction, rows: pl.DataFrame) -> np.ndarray:

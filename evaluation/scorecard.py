@@ -5,12 +5,13 @@ import polars as pl
 
 from floorcast.auctions.arrays import Flags, Floats
 from floorcast.auctions.kind import Auction
+from floorcast.auctions.sample import EvenSample
 from floorcast.auctions.schema import with_absent
 from floorcast.errors import FloorcastError
 from floorcast.evaluation.bids import Bids, bids_of
 from floorcast.evaluation.calibration import CalibrationTally
 from floorcast.evaluation.forecasts import ForecastTally, tested_prices
-from floorcast.evaluation.placements import PlacementSample
+from floorcast.evaluation.placements import SAMPLE_ROWS, placement_curves
 from floorcast.evaluation.results import Counts, Evaluation, why_missing
 from floorcast.evaluation.revenue import RevenueTally
 from floorcast.evaluation.risks import RISKS, CoverageTally, RiskTally
@@ -38,7 +39,7 @@ class Scorecard:
         self._pricer = Pricer(settings.model_copy(update=live), {self._auction: model})
         self._known_values = np.sort(model.vocabulary.keys)
         self._counts, self._forecasts = Counts(), ForecastTally()
-        self._calibration, self._sample = CalibrationTally(), PlacementSample()
+        self._calibration, self._sample = CalibrationTally(), EvenSample(SAMPLE_ROWS)
         sold = {risk: CoverageTally() for risk in RISKS}
         # Rows with true bids are replayed apart, and if there are any, only they are reported.
         self._risks = {
@@ -136,7 +137,9 @@ class Scorecard:
             self._calibration.result() if whole else None,
             risks,
             self._revenue[kind].result() if replayed else None,
-            self._sample.curves(self._pricer, self._auction) if whole and forecasting else [],
+            placement_curves(self._sample.rows(), self._pricer, self._auction)
+            if whole and forecasting
+            else [],
             missing={},
         )
         evaluation.missing = why_missing(evaluation, manifest.supports_revenue)

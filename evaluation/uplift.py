@@ -12,7 +12,6 @@ from floorcast.errors import FloorcastError
 from floorcast.evaluation.contrast import contrast
 from floorcast.evaluation.intervals import Change, relative_change
 from floorcast.evaluation.ledger import CONTROL, EXPLORE, TOTALS
-from floorcast.pricing.evidence import looks_like_wins_only
 from floorcast.settings import Settings
 
 Verdict = Literal["wins", "loses", "undecided"]
@@ -89,8 +88,7 @@ def measure_uplift(ledger: pl.DataFrame, settings: Settings) -> Uplift:
     if not _is_experiment(ledger):
         names = ", ".join(map(repr, sorted(ledger["arm"].unique())))
         raise FloorcastError(f"uplift needs an arm named control and another; the log has {names}")
-    totals = _totals(ledger)
-    wins_alone = looks_like_wins_only(int(ledger["sold"].sum()), int(ledger["requests"].sum()))
+    totals, wins_alone = _totals(ledger), ledger["sold"].sum() == ledger["requests"].sum()
     arms = {
         name: _compare(ledger, name, settings.uplift.smallest_effect, wins_alone)
         for name in totals

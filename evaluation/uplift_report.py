@@ -45,7 +45,7 @@ def _verdict(uplift: Uplift) -> str:
     name, arm = next(iter(uplift.arms.items()))
     change = arm.revenue
     if uplift.wins_alone:
-        return "No verdict: all but a few rows are sales, so what the floors lost is unknown."
+        return "No verdict: every row is a sale, so what the floors lost is unknown."
     if change.estimate is None or change.low is None:
         return f"No verdict yet: there is too little to compare the {name} arm with control."
     amount = f"{abs(change.estimate):.1%} {'less' if change.estimate < 0 else 'more'}"

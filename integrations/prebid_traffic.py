@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import polars as pl
 import pycountry
 
-from floorcast.auctions.schema import FEATURE_COLUMNS, SCHEMA
+from floorcast.auctions.sample import EvenSample
+from floorcast.auctions.schema import FEATURE_COLUMNS, with_absent
 from floorcast.errors import FloorcastError
 from floorcast.features.synonyms import canonical
 from floorcast.integrations.prebid_file import ANY, DELIMITER
@@ -30,22 +31,22 @@ def sample_traffic(log: Iterable[pl.DataFrame], settings: Settings) -> pl.DataFr
     Those stand for traffic that the logs lack: one for each guardrail rule and one with no fields.
     A floor is set before the header bids come, so they are no part of any row.
     """
-    sample = pl.DataFrame(schema={name: SCHEMA[name] for name in KEPT} | {"draw": pl.UInt64()})
-    for number, chunk in enumerate(log):
+    sample = EvenSample(SAMPLE_ROWS)
+    for chunk in log:
         if "demand" in chunk and (chunk["demand"] == "exchange").any():
             raise FloorcastError(
                 "the log describes the exchange's bids, and Prebid floors apply to header bidders; "
                 "use a log from `floorcast import prebid`"
             )
-        drawn = chunk.select(
-            *(name for name in KEPT if name in chunk), draw=pl.int_range(pl.len()).hash(number)
-        )
-        sample = pl.concat([sample, drawn], how="diagonal").bottom_k(SAMPLE_ROWS, by="draw")
+        sample.add(with_absent(chunk, *KEPT).select(KEPT))
     rules = [rule.model_dump(include=set(RULE_FIELDS)) for rule in settings.policy.rules]
     unseen = pl.DataFrame(
         [dict.fromkeys(RULE_FIELDS), *rules], dict.fromkeys(RULE_FIELDS, pl.String)
     )
-    parts = [sample.sort("draw").with_columns(real=True), unseen.with_columns(real=False)]
+    parts = [
+        sample.rows().head(SAMPLE_ROWS).with_columns(real=True),
+        unseen.with_columns(real=False),
+    ]
     traffic = _with_fields(pl.concat(parts, how="diagonal"), settings)
 
     # One file cannot follow a floor that changes by the request, so each cell takes its median.
@@ -54,7 +55,7 @@ def sample_traffic(log: Iterable[pl.DataFrame], settings: Settings) -> pl.DataFr
     return traffic.with_columns(
         current_floor=pl.col("current_floor").quantile(0.5, "lower").over(cell),
         usual_floor=usual.quantile(0.5, "lower").over(cell),
-    ).drop("floor", "arm", "draw")
+    ).drop("floor", "arm")
 
 
 def _with_fields(traffic: pl.DataFrame, settings: Settings) -> pl.DataFrame:

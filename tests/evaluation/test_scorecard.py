@@ -7,8 +7,9 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 from floorcast.auctions.kind import Auction
+from floorcast.auctions.sample import EvenSample
 from floorcast.errors import FloorcastError
-from floorcast.evaluation import calibration, placements
+from floorcast.evaluation import calibration
 from floorcast.evaluation.comparison import rank, report_on_comparison
 from floorcast.evaluation.model_report import report_on
 from floorcast.evaluation.page import write_page
@@ -190,8 +191,7 @@ def test_chunks_and_switches_change_nothing(found):
 
 def test_what_is_kept_does_not_grow_with_the_log(monkeypatch):
     monkeypatch.setattr(calibration, "MAX_VALUES", 50)
-    monkeypatch.setattr(placements, "SAMPLE_ROWS", 100)
-    tally, sample, sizes = calibration.CalibrationTally(), placements.PlacementSample(), []
+    tally, sample, sizes = calibration.CalibrationTally(), EvenSample(100), []
     for part in range(40):
         names = [f"{part}-{n}" for n in range(200)] + ["large"] * 50
         log = pl.DataFrame({"placement": names, "device": "mobile", "user": "new"})

@@ -65,6 +65,8 @@ def test_evaluate_scores_a_published_model_from_the_command_line(tmp_path):
     log, models, report = tmp_path / "log.csv", tmp_path / "models", tmp_path / "report.html"
     write_table([known_log(Auction.FIRST, seed=1)], log)
     command = ("evaluate", log, "--auction", "first", "--models", models)
+    assert "no such folder" in floorcast(*command, status=1).stderr
+    models.mkdir()
     assert "no first-price model" in floorcast(*command, status=1).stderr
     train([known_log(Auction.FIRST)], Auction.FIRST, models, Settings(), "mve:max_epochs=2")
     assert "Pinball loss" in floorcast(*command, "--report", report).stdout
