@@ -1,6 +1,7 @@
 """Open streams: how many there may be, and how they end."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import SimpleQueue
@@ -12,6 +13,8 @@ from floorcast.server.threads import Threads
 
 # How many answers may wait for a caller that is slow to read.
 READ_AHEAD = 16
+# How long closing waits for such a caller.
+CLOSING_SECONDS = 0.5
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
@@ -83,8 +86,11 @@ class Streams:
             room.put(True)
 
     def close(self) -> None:
-        """End every stream with status OK, after the answers that are under way."""
+        """End every stream with status OK, after the answers under way, and wait a little for that."""
         with self._lock:
             self._closed = True
         for end in self._closers.copy():
             end()
+        deadline = time.monotonic() + CLOSING_SECONDS
+        while self._closers and time.monotonic() < deadline:
+            time.sleep(0.005)

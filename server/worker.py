@@ -66,8 +66,10 @@ class Gateway:
         """Tell balancers to look elsewhere, serve on while they do, then finish what has begun."""
         self._health.enter_graceful_shutdown()
         time.sleep(delay)
-        stopped = self._server.stop(timeout)
+        # Stopping pings each caller before it hangs up. A status that was sent before that ping has
+        # been read by then, where a later one could be lost to a caller that is still sending.
         self._service.streams.close()
+        stopped = self._server.stop(timeout)
         self._health.end_watches()
         stopped.wait(timeout)
 
