@@ -60,9 +60,8 @@ def time_jobs(folder, rows, names):
     subprocess.run([sys.executable, "-m", "benchmarks.awkward", folder, str(rows)], check=True)
     baselines = {}
     for file, read in BASELINES.items():
-        runs = [
-            measure(folder, sys.executable, "-c", f"import polars; polars.{read}") for _ in "123"
-        ]
+        command = sys.executable, "-c", f"import polars; polars.{read}"
+        runs = [measure(folder, *command) for _ in range(3 if rows < 100_000 else 1)]
         baselines[file], megabytes = min(runs)
         yield f"polars reads {file}", baselines[file], 1, megabytes
     for name in dict.fromkeys(["train", *names]):

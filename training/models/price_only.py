@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from pydantic import PositiveInt
 from scipy.optimize import minimize
 from scipy.special import expit
-from scipy.stats import CensoredData, ecdf
 
 from floorcast.auctions.arrays import Floats
 from floorcast.auctions.kind import Auction
@@ -60,6 +59,9 @@ class KaplanMeier(PriceOnly):
     @staticmethod
     def fit_curve(prices: Floats, failed: NDArray[np.bool_], at: Floats) -> Floats:
         """An unsold row is an event at its floor, and a sale is censored at its price."""
+        # Every training run imports this file, and scipy.stats takes half a second to load.
+        from scipy.stats import CensoredData, ecdf
+
         return np.asarray(ecdf(CensoredData.right_censored(prices, ~failed)).cdf.evaluate(at))
 
 
