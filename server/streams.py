@@ -86,7 +86,7 @@ class Streams:
             room.put(True)
 
     def close(self) -> None:
-        """End every stream with status OK, after the answers under way, and wait a little for that."""
+        """End every stream with status OK, after the answers under way. It waits for that."""
         with self._lock:
             self._closed = True
         for end in self._closers.copy():
