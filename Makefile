@@ -1,8 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := $(patsubst %/py.typed,%,$(wildcard */py.typed))
 INSTALLED := .venv/installed
-SOURCES := $(shell find $(PACKAGES) -type f -not -name '*.pyc' -not -name '*.so')
+SOURCES := $(shell find -L src/floorcast -type f -not -name '*.pyc' -not -name '*.so')
 ENVIRONMENTS ?= build/environments
 NEEDS_slim := --group slim
 NEEDS_full := --requirements pyproject.toml $(if $(CUDA),'tensorflow[and-cuda]')
@@ -15,10 +14,10 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
-$(INSTALLED): pyproject.toml setup.py constraints.txt $(wildcard */_*.pyx */_*.pxd) | $(BIN)/uv
+$(INSTALLED): pyproject.toml setup.py constraints.txt $(filter %.pyx %.pxd,$(SOURCES)) | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt \
 		--compile-bytecode --group dev --reinstall-package floorcast --editable .
-	$(BIN)/python -m compileall -q $(PACKAGES)
+	$(BIN)/python -m compileall -q src/floorcast/*
 	touch $@
 
 demo: install
@@ -29,7 +28,7 @@ test: lint
 
 # Needs etcd, kube-apiserver, kubectl and prometheus on the PATH. .ci/run installs them.
 test-k8s: install environment-slim environment-full
-	$(BIN)/pytest --quiet tests/k8s/check_*.py tests/training/check_*.py
+	$(BIN)/pytest --quiet tests/k8s/check_*.py tests/training/distributed/check_*.py
 
 # Runs the commands in the README and the manual.
 test-docs: install
@@ -57,8 +56,7 @@ environment-%: wheel
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	mkdir -p build/typing && ln -sfn ../.. build/typing/floorcast
-	$(BIN)/mypy $(addprefix --package floorcast.,$(PACKAGES))
+	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
 protos: install
@@ -69,4 +67,4 @@ constraints: | $(BIN)/uv
 		--group dev --output-file constraints.txt pyproject.toml
 
 clean:
-	rm -rf .venv build *.egg-info */*.so
+	rm -rf .venv build src/*.egg-info $(shell find -L src -name '*.so')

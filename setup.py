@@ -7,19 +7,18 @@ import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-sources = sorted(Path().glob("*/_*.pyx"))
-
-# Cython finds `floorcast.features._hasher` for a cimport only under a folder named floorcast.
-headers = Path("build/headers")
-for header in Path().glob("*/_*.pxd"):
-    link = headers / "floorcast" / header
-    link.parent.mkdir(parents=True, exist_ok=True)
-    link.unlink(missing_ok=True)
-    link.symlink_to(header.resolve())
+ROOT = Path("src")
+# Path.rglob would not follow the links to the folders at the top of the checkout.
+sources = sorted(
+    Path(folder, name)
+    for folder, _, names in os.walk(ROOT, followlinks=True)
+    for name in names
+    if name.endswith(".pyx")
+)
 
 extensions = [
     Extension(
-        f"floorcast.{source.parent}.{source.stem}",
+        ".".join(source.relative_to(ROOT).with_suffix("").parts),
         [str(source)],
         include_dirs=[numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
@@ -32,7 +31,7 @@ setup(
     ext_modules=cythonize(
         extensions,
         build_dir="build/cython",
-        include_path=[str(headers)],
+        include_path=[str(ROOT)],
         compiler_directives={"boundscheck": False, "wraparound": False, "cdivision": True},
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},

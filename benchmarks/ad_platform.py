@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from benchmarks.messages import add_impressions
-from floorcast.auctions.rules import revenue
-from floorcast.auctions.simulator import run_auctions
+from floorcast.auction import revenue
 from floorcast.protos import floors_pb2
 from floorcast.protos.floors_pb2_grpc import FloorServiceStub
 from floorcast.server.local import local_gateway
+from floorcast.simulation.simulator import run_auctions
 
 
 class Platform:

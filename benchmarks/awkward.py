@@ -9,10 +9,10 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.gam_import import SETTINGS, as_transfer
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market
-from floorcast.auctions.simulator import simulate
-from floorcast.auctions.writer import write_table
+from floorcast.auction import Auction
+from floorcast.logs.writer import write_table
+from floorcast.simulation.market import Market
+from floorcast.simulation.simulator import simulate
 
 AGENT = "Mozilla/5.0 (Linux; Android 14) AppleWebKit/537.36 Chrome/{}.0.0.0 Mobile Safari/537.36"
 

@@ -7,20 +7,20 @@ import numpy as np
 import polars as pl
 
 from benchmarks.experiments import assign, ledger_of, lose, traffic
-from floorcast.auctions.market import FIRST_DAY
-from floorcast.evaluation.brake import clearest_loss
-from floorcast.evaluation.contrast import contrast
-from floorcast.evaluation.intervals import relative_change
+from floorcast.experiments.brake import clearest_loss
+from floorcast.experiments.contrast import contrast
+from floorcast.experiments.intervals import relative_change
 from floorcast.settings.uplift import Uplift
+from floorcast.simulation.market import FIRST_DAY
 
 
-def brake_trips(ledger: pl.DataFrame) -> bool:
-    loss = clearest_loss(ledger, Uplift().false_alarm_rate)
+def brake_trips(unit_totals: pl.DataFrame) -> bool:
+    loss = clearest_loss(unit_totals, Uplift().false_alarm_rate)
     return loss is not None and loss.margin >= 0
 
 
-def interval_is_below_zero(ledger: pl.DataFrame) -> bool:
-    return (relative_change(contrast(ledger, ["model"]), "revenue").high or 0) < 0
+def interval_is_below_zero(unit_totals: pl.DataFrame) -> bool:
+    return (relative_change(contrast(unit_totals, ["model"]), "revenue").high or 0) < 0
 
 
 def main() -> None:
@@ -37,10 +37,10 @@ def main() -> None:
     alarms: dict[str, list[int]] = {name: [] for name in rules}
     for seed in range(options.runs):
         log = traffic(seed, options.days * options.rows_a_day, options.days)
-        ledger = ledger_of(lose(assign(log, seed, options.control), options.loss))
+        unit_totals = ledger_of(lose(assign(log, seed, options.control), options.loss))
         for name, trips in rules.items():
             for hour in range(options.every, 24 * options.days + 1, options.every):
-                if trips(ledger.filter(pl.col("period") < FIRST_DAY + timedelta(hours=hour))):
+                if trips(unit_totals.filter(pl.col("period") < FIRST_DAY + timedelta(hours=hour))):
                     alarms[name].append(hour)
                     break
     for name, hours in alarms.items():

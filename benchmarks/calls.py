@@ -24,12 +24,12 @@ from benchmarks.awkward import as_bid_requests, awkward
 from benchmarks.messages import add_impressions
 from benchmarks.serving import SCRIPTS, SERVICE, free_port
 from floorcast import api
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market
-from floorcast.auctions.simulator import simulate
+from floorcast.auction import Auction
 from floorcast.protos import floors_pb2 as pb
 from floorcast.server.local import local_gateway
 from floorcast.settings import Settings
+from floorcast.simulation.market import Market
+from floorcast.simulation.simulator import simulate
 from floorcast.training.catalogue import FLOORS_ONLY, NETWORKS
 from floorcast.training.train import train
 

@@ -15,13 +15,14 @@ from matplotlib.figure import Figure
 from benchmarks.ad_platform import failure_gap, platform_on
 from benchmarks.models import pricer_from
 from benchmarks.yardsticks import Day
-from floorcast.auctions.kind import Auction, Response
-from floorcast.auctions.market import Market
-from floorcast.auctions.reader import read_log
-from floorcast.auctions.simulator import FloorHabit, simulate, simulate_chunks
+from floorcast.auction import Auction
+from floorcast.logs.reader import read_log
 from floorcast.pricing.table import price_table
 from floorcast.settings import Settings
-from floorcast.workflows.retrain import retrain
+from floorcast.simulation.market import Market
+from floorcast.simulation.responses import BidderResponse
+from floorcast.simulation.simulator import LoggingPolicy, simulate, simulate_chunks
+from floorcast.workflows.retrain.run import retrain
 
 STATIC_FLOOR, BATCH, LAST_DAY_ROWS = 0.5, 500, 200_000
 
@@ -30,7 +31,7 @@ def run_days(market, auction, days, rows, folder):
     """Yields each day: its figures, its bids and its auctions."""
     models, outcomes, config = folder / "models", folder / "outcomes", folder / "floorcast.toml"
     config.write_text(f"serve.log_dir = '{outcomes}'")
-    first_log = simulate(market, auction, rows, habit=FloorHabit(0, 0, STATIC_FLOOR))
+    first_log = simulate(market, auction, rows, logging_policy=LoggingPolicy(0, 0, STATIC_FLOOR))
     first_log = first_log.drop("true_top_bid", "true_second_bid")
     with platform_on(models, config) as platform:
         for number in range(1, days + 1):
@@ -58,7 +59,9 @@ def _version(platform, day):
 
 
 def measure(auction, days, rows, seed):
-    market = Market(seed, response=Response.MIXED if auction is Auction.FIRST else Response.NONE)
+    market = Market(
+        seed, response=BidderResponse.MIXED if auction is Auction.FIRST else BidderResponse.NONE
+    )
     history = []
     with tempfile.TemporaryDirectory() as folder:
         for step in run_days(market, auction, days, rows, Path(folder)):
@@ -72,7 +75,7 @@ def measure(auction, days, rows, seed):
 
     window = round(Settings().retrain.window_days)
     randomised = simulate_chunks(
-        market, auction, window * rows, 0, window, FloorHabit(random_share=1)
+        market, auction, window * rows, 0, window, LoggingPolicy(random_share=1)
     )
     floors = price_table(pricer_from(randomised, auction), day.traffic.impressions, auction)
     ideal = day.earned(floors["recommended_floor"].to_numpy())

@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market
-from floorcast.auctions.reader import Needs, read_log
-from floorcast.auctions.simulator import simulate
-from floorcast.evaluation.model_tables import gain, within
-from floorcast.evaluation.table import MISSING, cell
+from floorcast.auction import Auction
+from floorcast.logs.reader import Needs, read_log
+from floorcast.reports.model_tables import gain, within
+from floorcast.reports.table import MISSING, cell
 from floorcast.settings import Settings
+from floorcast.simulation.market import Market
+from floorcast.simulation.simulator import simulate
 from floorcast.training.catalogue import FLOORS_ONLY, NETWORKS
 from floorcast.workflows.compare import compare
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market
-from floorcast.auctions.progress import no_progress
-from floorcast.auctions.simulator import simulate_chunks
-from floorcast.settings.train import Train
-from floorcast.training.catalogue import recipe_for
-from floorcast.training.gathering import gather
+from floorcast.auction import Auction
+from floorcast.progress import no_progress
+from floorcast.settings.train import TrainSettings
+from floorcast.simulation.market import Market
+from floorcast.simulation.simulator import simulate_chunks
+from floorcast.training.catalogue import model_spec
+from floorcast.training.data.build import build_dataset
 from floorcast.training.loop import Trainer
 
 MODELS = (
@@ -33,10 +33,12 @@ def main() -> None:
 
     rng, auction = np.random.default_rng(0), Auction.SECOND
     with tempfile.TemporaryDirectory() as scratch:
-        data = gather(simulate_chunks(Market(0), auction, options.rows), Train(), Path(scratch), 0)
+        data = build_dataset(
+            simulate_chunks(Market(0), auction, options.rows), TrainSettings(), Path(scratch), 0
+        )
         for model in options.models:
-            recipe = recipe_for(model, auction, Train())
-            network = recipe.network(data, auction, recipe.options, rng)
+            spec = model_spec(model, auction, TrainSettings())
+            network = spec.network(data, auction, spec.options, rng)
             trainer = Trainer(network, data, rng, no_progress)
             trainer.learn([data.sample.head(8192)], "Compiling", 0)
             start, before = time.perf_counter(), trainer.rows_seen

@@ -13,34 +13,34 @@ import numpy as np
 from benchmarks.ad_platform import failure_gap, platform_on
 from benchmarks.models import pricer_from
 from benchmarks.yardsticks import Day
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market
-from floorcast.auctions.reader import load_log
-from floorcast.auctions.simulator import simulate_chunks
+from floorcast.auction import Auction
 from floorcast.features.table import impressions_of
-from floorcast.online._drift import STATE_DOUBLES, Drift
+from floorcast.logs.reader import load_log
+from floorcast.pricing._drift import STATE_DOUBLES, Drift
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import outcomes_of, price_table
 from floorcast.settings import Settings
+from floorcast.simulation.market import Market
+from floorcast.simulation.simulator import simulate_chunks
 from floorcast.training.train import train
 
-HEARD, JUDGED, BATCH, RISK = 2000, 60_000, 100, 0.3
+REPORTED, JUDGED, BATCH, RISK = 2000, 60_000, 100, 0.3
 
 
 def simulated(market, auction, rows, models):
     stale = train(simulate_chunks(market, auction, rows), auction, models, Settings()).model
     stale = Pricer(Settings(), {auction: stale})
     for level in (0.6, 1.0, 1.4):
-        day = Day.draw(market, auction, HEARD + JUDGED, 1, level)
-        later, risk = slice(HEARD, HEARD + JUDGED), RISK if auction is Auction.FIRST else None
+        day = Day.draw(market, auction, REPORTED + JUDGED, 1, level)
+        later, risk = slice(REPORTED, REPORTED + JUDGED), RISK if auction is Auction.FIRST else None
         with platform_on(models) as platform:
             before = platform.run(day, later, 1000, RISK, report=False)
-            platform.run(day, slice(0, HEARD), BATCH, risk)
+            platform.run(day, slice(0, REPORTED), BATCH, risk)
             after = platform.run(day, later, 1000, RISK, report=False)
             adapted = platform.run(day, later, 5 * BATCH) if auction is Auction.SECOND else None
         print(
             f"{auction} price, bids x{level}: real minus promised failure rate "
-            f"{failure_gap(before):+.3f} at first, {failure_gap(after):+.3f} after {HEARD}",
+            f"{failure_gap(before):+.3f} at first, {failure_gap(after):+.3f} after {REPORTED}",
             flush=True,
         )
         if adapted is None:
@@ -64,7 +64,9 @@ def replayed(path):
     auction, log = Auction.FIRST, load_log([path], Settings()).sort("timestamp")
     stale = pricer_from([log[: log.height // 2]], auction)
     drift = Drift(np.zeros(STATE_DOUBLES), 2.0, 3600)
-    adapting = Pricer(Settings(), {auction: stale.desks[auction].model}, drifts={auction: drift})
+    adapting = Pricer(
+        Settings(), {auction: stale.by_auction[auction].model}, drifts={auction: drift}
+    )
     later = log[log.height // 2 :]
     for name, pricer in (("stale", stale), ("adapting", adapting)):
         promised = []

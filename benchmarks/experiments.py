@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market
-from floorcast.auctions.simulator import simulate
-from floorcast.auctions.skipped import Skipped
-from floorcast.evaluation.ledger import build_ledger
+from floorcast.auction import Auction
+from floorcast.experiments.unit_totals import total_by_unit
+from floorcast.logs.skipped import Skipped
+from floorcast.simulation.market import Market
+from floorcast.simulation.simulator import simulate
 
 KEPT = ("timestamp", "auction", "user_id", "header_bids", "floor", "sold", "price")
 
@@ -35,4 +35,4 @@ def lose(log: pl.DataFrame, share: float, where: pl.Expr | bool = True) -> pl.Da
 
 
 def ledger_of(log: pl.DataFrame) -> pl.DataFrame:
-    return build_ledger([log], Skipped())
+    return total_by_unit([log], Skipped())

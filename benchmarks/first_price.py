@@ -9,10 +9,11 @@ import numpy as np
 
 from benchmarks.models import pricer_from
 from benchmarks.yardsticks import CANDIDATES, Day
-from floorcast.auctions.kind import Auction, Response
-from floorcast.auctions.market import Market
-from floorcast.auctions.simulator import simulate_chunks
+from floorcast.auction import Auction
 from floorcast.pricing.table import price_table
+from floorcast.simulation.market import Market
+from floorcast.simulation.responses import BidderResponse
+from floorcast.simulation.simulator import simulate_chunks
 
 AUCTION = Auction.FIRST
 RISKS = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
@@ -44,9 +45,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=400_000)
     parser.add_argument("--seed", type=int, default=200)
-    parser.add_argument("--response", type=Response, action="append")
+    parser.add_argument("--response", type=BidderResponse, action="append")
     arguments = parser.parse_args()
-    for number, response in enumerate(arguments.response or Response):
+    for number, response in enumerate(arguments.response or BidderResponse):
         measure(Market(arguments.seed + number, response=response), response, arguments.rows)
 
 

@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market
-from floorcast.auctions.simulator import simulate_chunks
+from floorcast.auction import Auction
+from floorcast.simulation.market import Market
+from floorcast.simulation.simulator import simulate_chunks
 
 SETTINGS = """[gam]
 time_zone = "America/New_York"

@@ -22,18 +22,19 @@ for batch in polars.scan_parquet(sys.argv[1]).collect_batches():
 # Times an epoch of the loop alone, after one that compiles it.
 LOOP = """
 import sys, tempfile, time, pathlib, numpy
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.progress import no_progress
-from floorcast.auctions.reader import read_log
+from floorcast.auction import Auction
+from floorcast.progress import no_progress
+from floorcast.logs.reader import read_log
 from floorcast.settings import Settings
-from floorcast.training import catalogue, gathering, loop
+from floorcast.training import catalogue, loop
+from floorcast.training.data import build
 
 auction, settings, rng = Auction(sys.argv[2]), Settings(), numpy.random.default_rng(0)
 with tempfile.TemporaryDirectory() as scratch:
     log = read_log([pathlib.Path(sys.argv[1])], settings)
-    data = gathering.gather(log, settings.train, pathlib.Path(scratch), 0)
-    recipe = catalogue.recipe_for("landscape", auction, settings.train)
-    network = recipe.network(data, auction, recipe.options, rng)
+    data = build.build_dataset(log, settings.train, pathlib.Path(scratch), 0)
+    spec = catalogue.model_spec("landscape", auction, settings.train)
+    network = spec.network(data, auction, spec.options, rng)
     trainer = loop.Trainer(network, data, rng, no_progress)
     for _ in range(2):
         start, before = time.perf_counter(), trainer.rows_seen

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from floorcast.auctions.kind import Auction
+from floorcast.auction import Auction
 from floorcast.pricing.pricer import Pricer
 from floorcast.settings import Settings
 from floorcast.training.train import train

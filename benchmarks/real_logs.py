@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.models import pricer_from
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.reader import Needs, load_log, read_log
+from floorcast.auction import Auction
+from floorcast.logs.reader import Needs, load_log, read_log
 from floorcast.pricing.table import price_table
 from floorcast.settings import Settings
 

@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market
-from floorcast.auctions.simulator import simulate_chunks
-from floorcast.auctions.skipped import Skipped
-from floorcast.evaluation.replay import replay, top_bids
-from floorcast.online import _filters
-from floorcast.online.panel import DRIFT, FORGETTING, WIDTH
+from floorcast.auction import Auction
+from floorcast.logs.skipped import Skipped
+from floorcast.replay import _filters
+from floorcast.replay.estimators import DRIFT, FORGETTING, WIDTH
+from floorcast.replay.scoring import replay, top_bids
+from floorcast.simulation.market import Market
+from floorcast.simulation.simulator import simulate_chunks
 
 
 def numpy_kalman(features: np.ndarray, values: np.ndarray) -> None:

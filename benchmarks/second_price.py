@@ -10,18 +10,18 @@ import polars as pl
 
 from benchmarks.models import pricer_from
 from benchmarks.yardsticks import Day
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market
-from floorcast.auctions.simulator import FloorHabit, simulate
+from floorcast.auction import Auction
 from floorcast.pricing.table import price_table
+from floorcast.simulation.market import Market
+from floorcast.simulation.simulator import LoggingPolicy, simulate
 
 AUCTION = Auction.SECOND
 HIDDEN_SPREADS = (0.0, 0.2, 0.4, 0.6, 0.8)
 AWKWARD = {
-    "one static floor": (FloorHabit(0, 0, 0.8), False),
-    "a static floor for each placement": (FloorHabit(0, 0), False),
-    "no floor, no unsold row": (FloorHabit(0, 0, 0.0), True),
-    "wins alone": (FloorHabit(), True),
+    "one static floor": (LoggingPolicy(0, 0, 0.8), False),
+    "a static floor for each placement": (LoggingPolicy(0, 0), False),
+    "no floor, no unsold row": (LoggingPolicy(0, 0, 0.0), True),
+    "wins alone": (LoggingPolicy(), True),
 }
 
 
@@ -49,10 +49,12 @@ def against_yardsticks(market, rows):
 
 def against_logged_floors(market, rows):
     day = Day.draw(market, AUCTION, 100_000, 1)
-    for name, (habit, wins_alone) in AWKWARD.items():
-        log = simulate(market, AUCTION, rows, habit=habit).filter(pl.col("sold") | (not wins_alone))
+    for name, (logging_policy, wins_alone) in AWKWARD.items():
+        log = simulate(market, AUCTION, rows, logging_policy=logging_policy).filter(
+            pl.col("sold") | (not wins_alone)
+        )
         answers = price_table(pricer_from([log], AUCTION), day.traffic.impressions, AUCTION)
-        logged = habit.floors(np.random.default_rng(0), market, day.traffic)
+        logged = logging_policy.floors(np.random.default_rng(0), market, day.traffic)
         gain = day.earned(answers["recommended_floor"].to_numpy()).sum() / day.earned(logged).sum()
         print(f"hidden spread {market.hidden_spread}, {name}: {gain - 1:+.1%}", flush=True)
 

@@ -25,8 +25,8 @@ import numpy as np
 
 from benchmarks.grpc_load import Call, answers_a_second, open_loop_latencies
 from benchmarks.messages import add_impressions
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.reader import load_log
+from floorcast.auction import Auction
+from floorcast.logs.reader import load_log
 from floorcast.protos import floors_pb2 as pb
 from floorcast.server.local import LocalGateway, local_gateway
 from floorcast.settings import Settings
@@ -106,7 +106,7 @@ class Bench:
         self.calls[STREAM][name] = replace(single, path=path, messages=1000, in_flight=4)
         self.calls[HUNDRED][name] = replace(self.floors(address, 100), in_flight=8)
 
-    def launch(
+    def worker_config(
         self, name: str, command: list[str], environment: dict[str, str], first: Call
     ) -> None:
         started = time.perf_counter()
@@ -130,7 +130,7 @@ class Bench:
         port = free_port()
         self.add_floor_service("empty grpcio", f"127.0.0.1:{port}")
         command = [sys.executable, str(SCRIPTS / "empty.py"), str(port)]
-        self.launch("empty grpcio", command, {}, self.calls[SINGLE]["empty grpcio"])
+        self.worker_config("empty grpcio", command, {}, self.calls[SINGLE]["empty grpcio"])
 
     def add_peer(self, peer: str, environments: Path) -> None:
         folder, port = self.folder / peer, free_port()
@@ -143,8 +143,8 @@ class Bench:
                 self.calls[heading][f"{peer}, {variant}"] = Call(
                     f"127.0.0.1:{port}", INFER, request
                 )
-        launch = json.loads((folder / "launch.json").read_text())
-        self.launch(peer, **launch, first=self.calls[SINGLE][f"{peer}, batched"])
+        worker_config = json.loads((folder / "launch.json").read_text())
+        self.worker_config(peer, **worker_config, first=self.calls[SINGLE][f"{peer}, batched"])
 
     def add_drift(self) -> None:
         off, active = self.gateway("adaptation.enabled = false"), self.gateway()

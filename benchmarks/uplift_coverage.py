@@ -6,11 +6,10 @@ import numpy as np
 import polars as pl
 
 from benchmarks.experiments import assign, ledger_of, lose, traffic
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.rules import revenue
-from floorcast.auctions.schema import best_header_bid
-from floorcast.evaluation.contrast import contrast
-from floorcast.evaluation.intervals import relative_change
+from floorcast.auction import Auction, revenue
+from floorcast.experiments.contrast import contrast
+from floorcast.experiments.intervals import relative_change
+from floorcast.logs.schema import best_header_bid
 
 
 def normal_interval(sides: list[pl.DataFrame]) -> np.ndarray:

@@ -6,11 +6,10 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from floorcast.auctions.arrays import Floats, Indices
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market, Traffic
-from floorcast.auctions.rules import revenue
-from floorcast.auctions.simulator import run_auctions
+from floorcast.arrays import Floats, Indices
+from floorcast.auction import Auction, revenue
+from floorcast.simulation.market import Market, Traffic
+from floorcast.simulation.simulator import run_auctions
 
 # Every price where simulated bids pile up is a multiple of five cents.
 CANDIDATES = np.arange(0, 2001, 5) / 100

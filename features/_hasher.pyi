@@ -1,6 +1,8 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+NUMBER_COLUMNS: tuple[str, ...]
+
 def hash_value(column: str, value: str) -> int: ...
 
 class Impressions:

@@ -10,9 +10,13 @@ from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memchr, memcmp, memcpy
 
 from floorcast.features._murmur cimport murmur3
+from floorcast.features._structs cimport field_names, numbered
 from floorcast.features._vocabulary cimport HashIndex
 
 cnp.import_array()
+
+cdef Numbers example_numbers
+NUMBER_COLUMNS = field_names((<Numbers*>numbered(&example_numbers, sizeof(Numbers)))[0])
 
 cdef enum:
     MAX_FIELDS = 64

@@ -6,17 +6,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from floorcast.features._hasher import Impressions
+from floorcast.features._hasher import NUMBER_COLUMNS, Impressions
 from floorcast.features.fields import TEXT_FIELDS
 
-# In the order of the hasher's `Numbers`. The logged floor is the one to probe.
-NUMBERS = {
-    "timestamp": pl.col("timestamp").dt.epoch("us") / 1e6,
-    "header_bids": pl.col("header_bids").list.max().fill_null(0.0),
-    "current_floor": pl.col("current_floor"),
-    "min_floor": pl.col("min_floor"),
-    "floor": pl.col("floor"),
+# For each field of the hasher's `Numbers`, the log column that it is read from, and how.
+SOURCES = {
+    "timestamp": ("timestamp", pl.col("timestamp").dt.epoch("us") / 1e6),
+    "header_bid": ("header_bids", pl.col("header_bids").list.max().fill_null(0.0)),
+    "current_floor": ("current_floor", pl.col("current_floor")),
+    "min_floor": ("min_floor", pl.col("min_floor")),
+    "probe_floor": ("floor", pl.col("floor")),
 }
+NUMBERS = dict(SOURCES[name] for name in NUMBER_COLUMNS)
 
 
 class Text(NamedTuple):
@@ -46,7 +47,7 @@ def texts_of(log: pl.DataFrame) -> list[Text]:
 
 
 def numbers_of(log: pl.DataFrame) -> NDArray[np.float64]:
-    """[rows, NUMBERS]. What is absent is NaN, but for a header bid, which is 0."""
+    """[rows, NUMBER_COLUMNS]. What is absent is NaN, but for a header bid, which is 0."""
     numbers, present = np.full((log.height, len(NUMBERS)), np.nan), set(log.columns)
     numbers[:, list(NUMBERS).index("header_bids")] = 0
     for column in log.select(number for name, number in NUMBERS.items() if name in present):

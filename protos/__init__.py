@@ -1,1 +1,1 @@
-"""The wire contract, and the Python stubs generated from it."""
+"""The gRPC contract, its stubs, and the code that reads and writes its wire format."""

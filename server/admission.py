@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable
 
 from floorcast.errors import FloorcastError
-from floorcast.pricing.engine import TimeRemaining
+from floorcast.model_store.engine import TimeRemaining
 
 # To refuse a smaller call costs nearly as much as to answer it, so it goes straight through.
 LARGE_CALL_BYTES = 4096
 # The weight of the latest call in the average cost.
 SMOOTHING = 0.05
 
-Answer = Callable[[bytes, TimeRemaining], bytes]
+Respond = Callable[[bytes, TimeRemaining], bytes]
 
 
 class OverloadError(FloorcastError):
@@ -23,7 +23,7 @@ class ExpiredError(FloorcastError):
     """The caller has stopped waiting."""
 
 
-class Gate:
+class AdmissionControl:
     """Lets `turns` calls run at once, while a bounded backlog waits."""
 
     def __init__(self, turns: int, max_backlog_ms: Callable[[], float]) -> None:
@@ -34,7 +34,7 @@ class Gate:
         # CPU time, so that one stall of the machine does not look like a lasting overload.
         self._ms_a_call = 1.0
 
-    def run(self, answer: Answer, message: bytes, time_remaining: TimeRemaining) -> bytes:
+    def run(self, answer: Respond, message: bytes, time_remaining: TimeRemaining) -> bytes:
         with self._counting:
             if self._admitted * self._ms_a_call > self._max_backlog_ms():
                 raise OverloadError("the gateway is overloaded")

@@ -3,23 +3,23 @@
 import threading
 from collections.abc import Callable
 
-from floorcast.pricing.engine import TimeRemaining
+from floorcast.model_store.engine import TimeRemaining
 from floorcast.protos.floors_pb2 import GetOpenRtbFloorsRequest, GetOpenRtbFloorsResponse
-from floorcast.server.live import Live
+from floorcast.server.reload.reloader import Reloader
 
 Translate = Callable[..., GetOpenRtbFloorsResponse]
 
 
-class OpenRtbDesk:
-    def __init__(self, live: Live) -> None:
-        self._live = live
+class OpenRtbPricer:
+    def __init__(self, reloader: Reloader) -> None:
+        self._reloader = reloader
         self._loading = threading.Lock()
         self._translate: Translate | None = None
-        if live.pricer.settings.serve.preload_openrtb:
+        if reloader.pricer.settings.serve.preload_openrtb:
             self._load()
 
     def answer(self, message: bytes, time_remaining: TimeRemaining) -> bytes:
-        translate, pricer = self._translate or self._load(), self._live.pricer
+        translate, pricer = self._translate or self._load(), self._reloader.pricer
         return translate(
             lambda native: pricer.answer(native, time_remaining),
             pricer.settings,
@@ -28,7 +28,7 @@ class OpenRtbDesk:
 
     def _load(self) -> Translate:
         with self._loading:
-            from floorcast.integrations.openrtb import answer_openrtb, warm_up
+            from floorcast.integrations.openrtb.floors import answer_openrtb, warm_up
 
             warm_up()
             self._translate = answer_openrtb

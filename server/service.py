@@ -10,17 +10,23 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from floorcast.errors import FloorcastError, ModelError, RequestError
-from floorcast.pricing.engine import TimeRemaining
+from floorcast.model_store.engine import TimeRemaining
 from floorcast.protos import floors_pb2
-from floorcast.server.admission import LARGE_CALL_BYTES, Answer, ExpiredError, Gate, OverloadError
-from floorcast.server.counts import LATENCY_BOUNDS, Counts
-from floorcast.server.live import Live
+from floorcast.server.admission import (
+    LARGE_CALL_BYTES,
+    AdmissionControl,
+    ExpiredError,
+    OverloadError,
+    Respond,
+)
+from floorcast.server.counters import LATENCY_BOUNDS, WorkerCounters
 from floorcast.server.log import log_bug
-from floorcast.server.openrtb import OpenRtbDesk
-from floorcast.server.outcome_log import StorageError
-from floorcast.server.outcomes import OutcomeDesk
-from floorcast.server.streams import Streams
-from floorcast.server.threads import Threads
+from floorcast.server.openrtb import OpenRtbPricer
+from floorcast.server.outcomes.outcome_log import StorageError
+from floorcast.server.outcomes.recorder import OutcomeRecorder
+from floorcast.server.reload.reloader import Reloader
+from floorcast.server.transports.streams import Streams
+from floorcast.server.transports.threads import Threads
 
 SERVICE = floors_pb2.DESCRIPTOR.services_by_name["FloorService"].full_name
 # Calls mostly wait while TF Serving works, and it can batch only those that reach it together.
@@ -39,49 +45,56 @@ Refuse = Callable[[bytes, grpc.ServicerContext, grpc.StatusCode, str], bytes]
 
 
 class FloorService:
-    def __init__(self, live: Live, counts: Counts, state_dir: Path, threads: Threads) -> None:
-        self._live, self._counts = live, counts
-        serve = live.pricer.settings.serve
-        self._gate = Gate(
+    def __init__(
+        self, reloader: Reloader, counters: WorkerCounters, state_dir: Path, threads: Threads
+    ) -> None:
+        self._reloader, self._counters = reloader, counters
+        serve = reloader.pricer.settings.serve
+        self._admission = AdmissionControl(
             TF_SERVING_TURNS if serve.tf_serving else 1,
-            lambda: live.pricer.settings.serve.max_backlog_ms,
+            lambda: reloader.pricer.settings.serve.max_backlog_ms,
         )
-        self._openrtb = OpenRtbDesk(live)
-        self._outcomes = OutcomeDesk(live, counts, state_dir)
-        self.streams = Streams(serve.max_streams, threads, lambda: counts.add("streams_refused"))
+        self._openrtb = OpenRtbPricer(reloader)
+        self._outcomes = OutcomeRecorder(reloader, counters, state_dir)
+        self.streams = Streams(serve.max_streams, threads, lambda: counters.add("streams_refused"))
 
     def handlers(self) -> "dict[str, grpc.RpcMethodHandler[bytes, bytes]]":
-        live, unary = self._live, grpc.unary_unary_rpc_method_handler
+        reloader, unary = self._reloader, grpc.unary_unary_rpc_method_handler
 
         def floors(message: bytes, time_remaining: TimeRemaining) -> bytes:
-            return live.pricer.answer(message, time_remaining)
+            return reloader.pricer.answer(message, time_remaining)
 
-        streamed = self._handler("StreamFloors", floors, _error_response, self._gate)
+        streamed = self._handler("StreamFloors", floors, _error_response, self._admission)
 
         def stream(requests: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
             return self.streams.relay(lambda one: streamed(one, context), requests, context)
 
-        calls: list[tuple[str, Answer, Gate | None]] = [
-            ("GetFloors", floors, self._gate),
-            ("GetOpenRtbFloors", self._openrtb.answer, self._gate),
+        calls: list[tuple[str, Respond, AdmissionControl | None]] = [
+            ("GetFloors", floors, self._admission),
+            ("GetOpenRtbFloors", self._openrtb.answer, self._admission),
             ("ReportOutcomes", self._outcomes.take, None),
         ]
         return {
             "StreamFloors": grpc.stream_stream_rpc_method_handler(stream),
-            **{name: unary(self._handler(name, call, _abort, gate)) for name, call, gate in calls},
+            **{
+                name: unary(self._handler(name, call, _abort, admission))
+                for name, call, admission in calls
+            },
         }
 
-    def _handler(self, method: str, answer: Answer, refuse: Refuse, gate: Gate | None) -> Handler:
-        latency = self._counts.latency[method]
+    def _handler(
+        self, method: str, answer: Respond, refuse: Refuse, admission: AdmissionControl | None
+    ) -> Handler:
+        latency = self._counters.latency[method]
         buckets = latency.buckets
 
         def handle(message: bytes, context: grpc.ServicerContext) -> bytes:
             started = perf_counter()
             try:
-                if len(message) < LARGE_CALL_BYTES or gate is None:
+                if len(message) < LARGE_CALL_BYTES or admission is None:
                     response = answer(message, context.time_remaining)
                 else:
-                    response = gate.run(answer, message, context.time_remaining)
+                    response = admission.run(answer, message, context.time_remaining)
             except Exception as error:
                 code, cause = _status(error)
             else:
@@ -89,7 +102,7 @@ class FloorService:
                 buckets[bisect_left(LATENCY_BOUNDS, seconds)] += 1
                 latency.seconds += seconds
                 return response
-            self._counts.add("calls", method, code.name)
+            self._counters.add("calls", method, code.name)
             return refuse(message, context, code, cause)
 
         return handle

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import grpc
 import numpy as np
 
-from floorcast.errors.quiet import silenced
-from floorcast.pricing.engine import Curves, Ids, TimeRemaining
-from floorcast.pricing.manifest import INPUT_NAME, OUTPUT_NAME
-from floorcast.pricing.store import Model
-from floorcast.server.counts import Counts
+from floorcast.model_store.engine import Curves, Ids, TimeRemaining
+from floorcast.model_store.manifest import INPUT_NAME, OUTPUT_NAME
+from floorcast.model_store.model import Model
+from floorcast.quiet import silenced
+from floorcast.server.counters import WorkerCounters
 from floorcast.server.log import log
-from floorcast.settings.serve import Serve
+from floorcast.settings.serve import ServeSettings
 
 with silenced():
     from tensorflow.core.framework.types_pb2 import DT_INT32
@@ -26,7 +26,7 @@ SHARE_OF_DEADLINE = 0.5
 
 
 class TfServing:
-    def __init__(self, serve: Serve, counts: Counts) -> None:
+    def __init__(self, serve: ServeSettings, counters: WorkerCounters) -> None:
         address = str(serve.tf_serving)
         channel = grpc.insecure_channel(
             f"unix:{address}" if address.startswith(("/", ".")) else address,
@@ -34,7 +34,7 @@ class TfServing:
         )
         self.predict = PredictionServiceStub(channel).Predict
         self.timeout = serve.tf_serving_timeout_ms / 1000
-        self.counts = counts
+        self.counters = counters
 
     def engine(self, model: Model) -> "TfServingEngine":
         return TfServingEngine(self, model)
@@ -52,9 +52,9 @@ class TfServingEngine:
         auction = self.model.manifest.auction.value
         found = self._ask(ids, time_remaining() if time_remaining else None)
         if isinstance(found, str):
-            self.server.counts.add("tf_serving_fallbacks", auction, found)
+            self.server.counters.add("tf_serving_fallbacks", auction, found)
             return self.model.engine.curves(ids)
-        self.server.counts.add("tf_serving_calls", auction)
+        self.server.counters.add("tf_serving_calls", auction)
         return found
 
     def _ask(self, ids: Ids, remaining: float | None) -> Curves | str:

@@ -15,8 +15,19 @@ from prometheus_client.parser import text_string_to_metric_families
 from floorcast.protos.floors_pb2 import GetFloorsRequest
 from floorcast.protos.floors_pb2_grpc import FloorServiceStub
 from floorcast.server.local import LocalGateway
+from floorcast.server.process.metrics import COUNTERS, GAUGES, HISTOGRAMS
 
 PATIENCE = 60
+METRIC_LABELS = {
+    **{f"floorcast_{name}_total": each[0] for name, each in COUNTERS.items()},
+    **{f"floorcast_{name}_bucket": (*each[0], "le") for name, each in HISTOGRAMS.items()},
+    **{
+        f"floorcast_{n}_{end}": each[0]
+        for n, each in HISTOGRAMS.items()
+        for end in ("count", "sum")
+    },
+    **{f"floorcast_{name}": each[0] for name, each in GAUGES.items()},
+}
 
 
 class Gateway(LocalGateway):
@@ -60,10 +71,16 @@ class Gateway(LocalGateway):
             return error.code, ""
 
     def metric(self, name, **labels):
-        """The sum of the samples of `floorcast_<name>` that have these labels."""
+        """The sum of the samples of `floorcast_<name>` that have these labels.
+
+        A series that has not begun counts as 0, but the metric and its labels must exist.
+        """
+        assert labels.keys() <= set(METRIC_LABELS[f"floorcast_{name}"]), labels
+        status, page = self.get("/metrics")
+        assert status == 200
         return sum(
             sample.value
-            for family in text_string_to_metric_families(self.get("/metrics")[1])
+            for family in text_string_to_metric_families(page)
             for sample in family.samples
             if sample.name == f"floorcast_{name}" and labels.items() <= sample.labels.items()
         )

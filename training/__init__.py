@@ -2,7 +2,7 @@
 
 import os
 
-from floorcast.errors.quiet import silenced
+from floorcast.quiet import silenced
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 with silenced():

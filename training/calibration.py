@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import tensorflow as tf
-from scipy.optimize import minimize
-from scipy.special import expit, logit
+from scipy.special import logit
 
-from floorcast.auctions.arrays import Floats
-from floorcast.training.dataset import Dataset
-from floorcast.training.interpolation import interpolate
-from floorcast.training.network import Network
+from floorcast.arrays import Floats
+from floorcast.training.data.dataset import Dataset
+from floorcast.training.logistic import fit_logistic
+from floorcast.training.models.interpolation import interpolate
+from floorcast.training.models.network import Network
 
 MAX_ROWS = 100_000
 # The standard deviation of a prior that centres on changing nothing.
@@ -19,14 +19,14 @@ PRIOR_SPREAD = 0.05
 EDGE = 1e-6
 
 
-class Calibration(NamedTuple):
+class CalibrationMap(NamedTuple):
     """p -> sigmoid(slope * logit(p) + intercept)."""
 
     slope: float = 1.0
     intercept: float = 0.0
 
     def __call__(self, probabilities: tf.Tensor) -> tf.Tensor:
-        if self == Calibration():
+        if self == CalibrationMap():
             return probabilities
         below, above = probabilities + 1e-12, tf.nn.relu(1 - probabilities) + 1e-12
         return tf.sigmoid(self.slope * tf.math.log(below / above) + self.intercept)
@@ -34,10 +34,10 @@ class Calibration(NamedTuple):
 
 def calibrate(
     network: Network, data: Dataset, rows: pl.DataFrame, slope: float | None = None
-) -> Calibration:
+) -> CalibrationMap:
     """Fit to whether each row sold, which wins alone cannot show. A given slope is kept."""
     if not network.calibrated or data.wins_only:
-        return Calibration()
+        return CalibrationMap()
     rows = rows.gather_every(-(-rows.height // MAX_ROWS))
     curves = np.concatenate(
         [network.predict(network.embed(data.ids(part)))[:, 0] for part in rows.iter_slices(2048)]
@@ -49,13 +49,6 @@ def calibrate(
 
 def fit_calibration(
     promised: Floats, failed: np.ndarray, slope: float | None = None
-) -> Calibration:
-    inputs = np.column_stack([logit(promised.clip(EDGE, 1 - EDGE)), np.ones(len(promised))])
-
-    def loss(fitted: Floats) -> tuple[float, Floats]:
-        odds, pull = inputs @ fitted, (fitted - Calibration()) / PRIOR_SPREAD
-        value = np.logaddexp(0, odds).sum() - odds[failed].sum() + pull @ pull / 2
-        return value, inputs.T @ (expit(odds) - failed) + pull / PRIOR_SPREAD
-
-    found = minimize(loss, Calibration(), jac=True, bounds=[(slope or 0.3, slope or 3), (-3, 3)]).x
-    return Calibration(*map(float, found))
+) -> CalibrationMap:
+    odds, bounds = logit(promised.clip(EDGE, 1 - EDGE)), ((slope or 0.3, slope or 3), (-3, 3))
+    return CalibrationMap(*fit_logistic(odds, failed, CalibrationMap(), bounds, PRIOR_SPREAD))

@@ -5,20 +5,20 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from floorcast.auctions.kind import Auction
+from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.settings import describe_invalid
-from floorcast.settings.train import Train
-from floorcast.training.models import (
+from floorcast.settings.train import TrainSettings
+from floorcast.training.models.baselines import (
     lower_bounds,
     normal_errors,
     objective_variables,
     price_only,
     survival,
 )
-from floorcast.training.models.landscape_first import FirstPriceLandscape
-from floorcast.training.models.landscape_second import SecondPriceLandscape
-from floorcast.training.network import Hyperparameters, Network
+from floorcast.training.models.landscape.first_price import FirstPriceLandscape
+from floorcast.training.models.landscape.second_price import SecondPriceLandscape
+from floorcast.training.models.network import Hyperparameters, Network
 
 NETWORKS: dict[Auction, dict[str, type[Network]]] = {
     Auction.FIRST: {
@@ -35,7 +35,7 @@ NETWORKS: dict[Auction, dict[str, type[Network]]] = {
         "ps-f": survival.FactorisedSurvival,
         "ps-fhb": survival.HeaderSurvival,
         "ps-nhb": survival.DeepSurvival,
-        "kaplan-meier": price_only.KaplanMeier,
+        "kaplan-meier": price_only.KaplanMeierCurve,
         "observed-reserve": price_only.ObservedReserve,
         "ov-linear": objective_variables.LinearObjective,
         "ov-net": objective_variables.NetObjective,
@@ -47,13 +47,15 @@ SLOW = ("bootstrap", "lube")
 FLOORS_ONLY = ("ov-linear", "ov-net")
 
 
-class Recipe(NamedTuple):
+class ModelSpec(NamedTuple):
     name: str
     network: type[Network]
     options: Hyperparameters
 
 
-def recipe_for(model: str, auction: Auction, settings: Train, to_serve: bool = True) -> Recipe:
+def model_spec(
+    model: str, auction: Auction, settings: TrainSettings, to_serve: bool = True
+) -> ModelSpec:
     """`model` is a name, with any TOML keys after a colon: `landscape:prices=64,patience=3`."""
     name, _, keys = model.partition(":")
     for unknown in settings.models.keys() - {name for each in NETWORKS.values() for name in each}:
@@ -71,4 +73,4 @@ def recipe_for(model: str, auction: Auction, settings: Train, to_serve: bool = T
         raise FloorcastError(f"model {name}: {describe_invalid(error)}") from None
     except tomllib.TOMLDecodeError:
         raise FloorcastError(f"model {model!r}: expected NAME:key=1,other='text'") from None
-    return Recipe(name, network, options)
+    return ModelSpec(name, network, options)

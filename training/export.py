@@ -7,9 +7,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
-from floorcast.auctions.kind import Auction
-from floorcast.errors.quiet import silenced
-from floorcast.pricing.manifest import (
+from floorcast.auction import Auction
+from floorcast.model_store.manifest import (
     INPUT_NAME,
     LITERT_FILE,
     OUTPUT_NAME,
@@ -17,8 +16,9 @@ from floorcast.pricing.manifest import (
     WARMUP_FILE,
     Manifest,
 )
-from floorcast.pricing.store import seal
-from floorcast.training.dataset import Dataset
+from floorcast.model_store.model import seal
+from floorcast.quiet import silenced
+from floorcast.training.data.dataset import Dataset
 from floorcast.training.loop import Fit
 
 WARMUP_BATCHES = (1, 8, 32, 128)

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from floorcast.pricing.engine import Curves, Ids, TimeRemaining
-from floorcast.pricing.store import Model
-from floorcast.training.dataset import Dataset
+from floorcast.model_store.engine import Curves, Ids, TimeRemaining
+from floorcast.model_store.model import Model
+from floorcast.training.data.dataset import Dataset
 from floorcast.training.export import manifest_of
 from floorcast.training.loop import Fit
 

@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 import tensorflow as tf
 
-from floorcast.auctions.progress import Progress
 from floorcast.errors import ModelError
-from floorcast.training.calibration import Calibration, calibrate
+from floorcast.progress import Progress
+from floorcast.training.calibration import CalibrationMap, calibrate
 from floorcast.training.checkpoint import Checkpoint
-from floorcast.training.dataset import Dataset
-from floorcast.training.network import Network
+from floorcast.training.data.dataset import Dataset
+from floorcast.training.distributed.worker_group import Arrays, assign, values_of
+from floorcast.training.models.network import Network
 from floorcast.training.optimizer import Optimizer
-from floorcast.training.team import Arrays, assign, values_of
 
 # By default a run sees at most this many rows, unless one epoch is more.
 ROW_BUDGET = 6_000_000
@@ -28,7 +28,7 @@ VALIDATION_BATCH = 8192
 @dataclass(frozen=True)
 class Fit:
     network: Network
-    calibration: Calibration
+    calibration: CalibrationMap
     validation_loss: float
     epochs: int
     rows_seen: int
@@ -64,7 +64,7 @@ def fit(
     warm: bool = False,
 ) -> Fit:
     """Train until the latest rows stop improving, then learn from those rows too."""
-    options, team = network.options, data.team
+    options, workers = network.options, data.workers
     trainer = Trainer(network, data, rng, progress, warm)
     optimizer, at = trainer.optimizer, trainer.position
     best_state: Arrays = []
@@ -74,13 +74,13 @@ def fit(
         count = len(optimizer.variables)
         assign(optimizer.variables, saved.arrays[:count])
         best_state = saved.arrays[count:]
-    team.average(optimizer.variables, weight=team.is_chief)
+    workers.average(optimizer.variables, weight=workers.is_chief)
 
     max_epochs = options.max_epochs or int(np.clip(ROW_BUDGET // data.rows, 1, MAX_EPOCHS))
     while at.windows or (at.epoch < max_epochs and at.stale < options.patience):
         if not at.windows:
             at.epoch, at.windows, at.rows_before_epoch = at.epoch + 1, data.deal(rng), at.rows_seen
-        total = data.training_rows // team.size
+        total = data.training_rows // workers.size
         trainer.learn([data.read(at.windows.pop(0))], f"Epoch {at.epoch}", total)
         if not at.windows:
             optimizer.swap_average()
@@ -101,13 +101,13 @@ def fit(
     slope = calibrate(network, data, data.held_out).slope
     optimizer.swap_average()
     # The latest rows say most about tomorrow. Older ones are mixed in so that none is forgotten.
-    last_window = pl.concat([next(data.windows(rng)), team.part_of(data.held_out)])
+    last_window = pl.concat([next(data.windows(rng)), workers.part_of(data.held_out)])
     at.rows_before_epoch = at.rows_seen
     trainer.learn([last_window], "Latest rows", last_window.height)
     optimizer.swap_average()
     # Only unseen rows show overconfidence. But their level is a few hours', so it is fitted anew.
     calibration = calibrate(network, data, data.sample, slope)
-    return Fit(network, calibration, at.best_loss, at.best_epoch, sum(team.gather(at.rows_seen)))
+    return Fit(network, calibration, at.best_loss, at.best_epoch, sum(workers.gather(at.rows_seen)))
 
 
 class Trainer:
@@ -123,7 +123,7 @@ class Trainer:
     ) -> None:
         self._network, self._data, self._rng, self._progress = network, data, rng, progress
         self.optimizer, self.position = Optimizer(network, data.counts, warm), Position()
-        rows, training_rows = data.rows / data.team.size, data.training_rows // data.team.size
+        rows, training_rows = data.rows / data.workers.size, data.training_rows // data.workers.size
         suited = 2 ** int(np.clip(np.log2(rows / 200), 6, 11))
         self._batch = min(network.options.batch_size or suited, training_rows)
         epoch_steps = training_rows // self._batch
@@ -141,19 +141,19 @@ class Trainer:
 
     def _learn(self, rows: pl.DataFrame, stage: str, total: int) -> None:
         """Workers take as many rounds, however many rows each has, and end with the same state."""
-        team, at, steps = self._data.team, self.position, self._steps_at_once
+        workers, at, steps = self._data.workers, self.position, self._steps_at_once
         ids, labels = self._data.ids(rows), self._network.labels(rows) if rows.height else {}
         order = self._rng.permutation(rows.height)[rows.height % self._batch :]
         batches = order.reshape(-1, self._batch)
         firsts = np.arange(0, len(batches), steps)
-        rounds = max(1, *team.gather(-(-len(firsts) // self._runs_in_a_round)))
+        rounds = max(1, *workers.gather(-(-len(firsts) // self._runs_in_a_round)))
         for runs in np.array_split(firsts, rounds):
-            with team.merging(self.optimizer.stepped(), weight=len(runs)):
+            with workers.merging(self.optimizer.stepped(), weight=len(runs)):
                 for first in runs:
                     chosen = batches[first : first + steps]
                     self._run(ids[chosen], {name: each[chosen] for name, each in labels.items()})
                     self._progress(stage, at.rows_seen - at.rows_before_epoch, total)
-        team.average(self.optimizer.variables, weight=len(batches))
+        workers.average(self.optimizer.variables, weight=len(batches))
 
     def _run(self, ids: np.ndarray, labels: dict[str, np.ndarray]) -> None:
         steps, batch, columns = ids.shape
@@ -168,7 +168,7 @@ class Trainer:
 def mean_loss(network: Network, data: Dataset, rows: pl.DataFrame) -> float:
     """The same figure on every worker, so that all stop together."""
     total = 0.0
-    for batch in data.team.part_of(rows).iter_slices(VALIDATION_BATCH):
+    for batch in data.workers.part_of(rows).iter_slices(VALIDATION_BATCH):
         labels = tf.nest.map_structure(tf.constant, network.labels(batch))
         total += float(network.loss(network.embed(data.ids(batch)), labels)) * batch.height
-    return float(sum(data.team.gather(total))) / rows.height
+    return float(sum(data.workers.gather(total))) / rows.height

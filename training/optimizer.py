@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from floorcast.training.network import Labels, Network, Tensors
+from floorcast.training.models.network import Labels, Network, Tensors
 
 MOMENTUM, SQUARE_MOMENTUM = 0.9, 0.995
 LARGEST_GRADIENT_NORM = 5.0

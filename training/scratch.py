@@ -1,6 +1,5 @@
 """Working files. What a killed run leaves behind, a later one removes."""
 
-import fcntl
 import shutil
 import tempfile
 import time
@@ -8,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from floorcast.locks import OWNER_LOCK, file_lock, remove_unless_owned
 from floorcast.training.checkpoint import PREFIX as CHECKPOINT_PREFIX
 
-PREFIX, LOCK = "floorcast-scratch-", "owner.lock"
+PREFIX = "floorcast-scratch-"
 ABANDONED_SECONDS = 7 * 86_400
 
 
@@ -18,17 +18,14 @@ ABANDONED_SECONDS = 7 * 86_400
 def scratch_folder(parent: Path | None) -> Iterator[Path]:
     """A private folder that is locked for as long as its process lives."""
     parent = parent or Path(tempfile.gettempdir())
-    for lock in parent.glob(f"{PREFIX}*/{LOCK}"):
-        with suppress(OSError), lock.open("r+") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(lock.parent)
-    with tempfile.TemporaryDirectory(prefix=PREFIX, dir=parent, ignore_cleanup_errors=True) as name:
-        # The lock gets its name only once it is held.
-        unnamed = Path(name, "new.lock")
-        with unnamed.open("w") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            unnamed.rename(unnamed.with_name(LOCK))
-            yield Path(name)
+    for lock in parent.glob(f"{PREFIX}*/{OWNER_LOCK}"):
+        remove_unless_owned(lock.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=PREFIX, dir=parent, ignore_cleanup_errors=True) as name,
+        file_lock(unnamed := Path(name, "new.lock")),
+    ):
+        unnamed.rename(unnamed.with_name(OWNER_LOCK))  # It gets this name only once it is held.
+        yield Path(name)
 
 
 def remove_abandoned(models: Path) -> None:

@@ -8,23 +8,23 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.progress import Progress, counted, no_progress
+from floorcast.atomic import draft_in
+from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.pricing.folder import publish
-from floorcast.pricing.manifest import Curve
-from floorcast.pricing.store import Model, load_model
+from floorcast.model_store.manifest import Curve
+from floorcast.model_store.model import Model, load_model
+from floorcast.model_store.versions import publish
+from floorcast.progress import Progress, counted, no_progress
 from floorcast.settings import Settings
-from floorcast.storage.atomic import draft_in
-from floorcast.training.catalogue import Recipe, recipe_for
+from floorcast.training.catalogue import ModelSpec, model_spec
 from floorcast.training.checkpoint import Checkpoint
-from floorcast.training.dataset import Dataset
+from floorcast.training.data.build import build_dataset
+from floorcast.training.data.dataset import Dataset
+from floorcast.training.distributed.worker_group import SINGLE_WORKER, WorkerGroup
 from floorcast.training.export import export
-from floorcast.training.gathering import gather
 from floorcast.training.loop import Fit, fit
-from floorcast.training.network import Network
+from floorcast.training.models.network import Network
 from floorcast.training.scratch import remove_abandoned, scratch_folder
-from floorcast.training.team import ALONE, Team
 from floorcast.training.warm_start import inherit, last_model
 
 
@@ -80,12 +80,12 @@ def train(
     warm_start: bool = False,
 ) -> Trained:
     """Train on the chunks of a log, and publish the model as the next version in `models`."""
-    return Run(auction, models, settings, model, seed, progress, warm_start).lead(log)
+    return TrainingRun(auction, models, settings, model, seed, progress, warm_start).lead(log)
 
 
 @dataclass(frozen=True)
-class Run:
-    """A training run, as one worker of a team sees it. Alone, a worker is the chief."""
+class TrainingRun:
+    """A training run, as one worker of a group sees it. Alone, a worker is the chief."""
 
     auction: Auction
     models: Path
@@ -94,19 +94,19 @@ class Run:
     seed: int = 0
     progress: Progress = no_progress
     warm_start: bool = False
-    team: Team = ALONE
+    workers: WorkerGroup = SINGLE_WORKER
 
     def lead(self, log: Iterable[pl.DataFrame]) -> Trained:
         """The chief's part: train, export and publish."""
         with self.draft(log) as trained:
             published = self.publish(trained)
-        self.team.gather("done")
+        self.workers.gather("done")
         return published
 
     def follow(self, log: Iterable[pl.DataFrame]) -> None:
         """Any other worker's part. It stays to the end, so that all fail if the chief does."""
         with self._fitted(log):
-            self.team.gather("done")
+            self.workers.gather("done")
 
     @contextmanager
     def draft(self, log: Iterable[pl.DataFrame]) -> Iterator[Trained]:
@@ -127,41 +127,39 @@ class Run:
     def _fitted(
         self, log: Iterable[pl.DataFrame]
     ) -> Iterator[tuple[Fit, str, Dataset, list[Checkpoint]]]:
-        settings, team = self.settings.train, self.team
-        recipe = recipe_for(self.model, self.auction, settings)
+        settings, workers = self.settings.train, self.workers
+        spec = model_spec(self.model, self.auction, settings)
         start = (
-            last_model(self.models, self.auction, self.settings, recipe)
-            if self.warm_start
-            else None
+            last_model(self.models, self.auction, self.settings, spec) if self.warm_start else None
         )
         limits = settings.min_count, settings.max_values
-        inputs = [self.auction, recipe.name, recipe.options.model_dump_json(), self.seed, *limits]
+        inputs = [self.auction, spec.name, spec.options.model_dump_json(), self.seed, *limits]
         inputs.append(start and start.fingerprint)
-        if any(other != inputs for other in team.gather(inputs)):
+        if any(other != inputs for other in workers.gather(inputs)):
             raise FloorcastError("the workers differ in their options, settings or last model")
-        if team.is_chief:
+        if workers.is_chief:
             self.models.mkdir(parents=True, exist_ok=True)
             remove_abandoned(self.models)
         with scratch_folder(settings.scratch_dir) as scratch:
             familiar = start.vocabulary.keys if start else None
             chunks = counted(log, self.progress, "Reading")
-            data = gather(chunks, settings, scratch, self.seed, team, familiar)
+            data = build_dataset(chunks, settings, scratch, self.seed, workers, familiar)
             checkpoints = [
                 Checkpoint(
-                    self.models, [*inputs, data.digest, n], settings.checkpoint_seconds, team
+                    self.models, [*inputs, data.digest, n], settings.checkpoint_seconds, workers
                 )
                 for n in range(2)
             ]
-            fitted = fit_recipe(
-                recipe, data, self.auction, self.seed, self.progress, checkpoints, start
+            fitted = fit_model(
+                spec, data, self.auction, self.seed, self.progress, checkpoints, start
             )
-            yield fitted, recipe.name, data, checkpoints
+            yield fitted, spec.name, data, checkpoints
         for each in checkpoints:
             each.remove()
 
 
-def fit_recipe(
-    recipe: Recipe,
+def fit_model(
+    spec: ModelSpec,
     data: Dataset,
     auction: Auction,
     seed: int,
@@ -177,9 +175,9 @@ def fit_recipe(
             inherit(network, data.vocabulary, start)
         return fit(network, data, rng, progress, checkpoint, warm=start is not None)
 
-    fitted = learn(recipe.network(data, auction, recipe.options, rng), checkpoints[0])
+    fitted = learn(spec.network(data, auction, spec.options, rng), checkpoints[0])
     successor = fitted.network.successor(data, rng)
-    if not all(data.team.gather(successor is not None)) or successor is None:
+    if not all(data.workers.gather(successor is not None)) or successor is None:
         return fitted
     refitted = learn(successor, checkpoints[1])
     return refitted if successor.is_convincing() else fitted

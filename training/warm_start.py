@@ -6,29 +6,29 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from floorcast.auctions.kind import Auction
+from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.features._vocabulary import Vocabulary
-from floorcast.pricing.manifest import Manifest
-from floorcast.pricing.store import Model, load_latest
+from floorcast.model_store.manifest import Manifest
+from floorcast.model_store.model import Model, load_latest
 from floorcast.settings import Settings
-from floorcast.training.catalogue import Recipe
-from floorcast.training.network import Network
-from floorcast.training.team import Arrays, assign
+from floorcast.training.catalogue import ModelSpec
+from floorcast.training.distributed.worker_group import Arrays, assign
+from floorcast.training.models.network import Network
 
 # The hyperparameters that decide what each weight means.
 SHAPING = {"embedding_width", "hidden_layers", "bidders", "levels"}
 
 
-def last_model(models: Path, auction: Auction, settings: Settings, recipe: Recipe) -> Model:
-    """The live model. Raises FloorcastError unless `recipe` can start from it."""
+def last_model(models: Path, auction: Auction, settings: Settings, spec: ModelSpec) -> Model:
+    """The live model. Raises FloorcastError unless `spec` can start from it."""
     last = load_latest(models, auction, settings)
     if last is None:
         raise FloorcastError(f"{models}: there is no {auction}-price model to start from")
-    if {last.manifest.model, recipe.name} != {"landscape"}:
+    if {last.manifest.model, spec.name} != {"landscape"}:
         raise FloorcastError(f"{last.folder}: a warm start needs two landscape models")
     had = last.manifest.hyperparameters | {"currency": last.manifest.currency}
-    wanted = recipe.options.model_dump(mode="json", include=SHAPING)
+    wanted = spec.options.model_dump(mode="json", include=SHAPING)
     for key, value in (wanted | {"currency": settings.currency}).items():
         if had[key] != value:
             raise FloorcastError(

@@ -46,8 +46,8 @@ def main(folder: Path, log: Path, port: int, spare_port: int) -> None:
     }
     (folder / "settings.json").write_text(json.dumps(settings))
     command = [str(Path(sys.executable).with_name("mlserver")), "start", str(folder)]
-    launch = {"command": command, "environment": {"OMP_NUM_THREADS": "1"}}
-    (folder / "launch.json").write_text(json.dumps(launch))
+    worker_config = {"command": command, "environment": {"OMP_NUM_THREADS": "1"}}
+    (folder / "launch.json").write_text(json.dumps(worker_config))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 from floorcast.cli.tables import print_report
-from floorcast.evaluation.report import Report
-from floorcast.evaluation.table import Table
+from floorcast.reports.report import Report
+from floorcast.reports.table import Table
 
 
 def test_markup_is_printed_as_it_is_and_control_characters_are_not(capsys):

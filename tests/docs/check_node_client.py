@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from floorcast import protos
-from floorcast.auctions.reader import load_log
+from floorcast.logs.reader import load_log
 from floorcast.settings import Settings
 from tests.commands import floorcast
 from tests.docs.manual import ROOT, blocks

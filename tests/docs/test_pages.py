@@ -4,7 +4,8 @@ import tomllib
 import pytest
 
 from floorcast.settings import Settings
-from tests.docs.manual import PAGES, blocks
+from floorcast.settings.section import Section
+from tests.docs.manual import PAGES, ROOT, blocks
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -28,10 +29,26 @@ def test_links_lead_somewhere(page):
             )
 
 
-def test_every_setting_is_documented():
-    schema = Settings.model_json_schema()
-    keys = {
-        key for each in (schema, *schema["$defs"].values()) for key in each.get("properties", ())
-    }
-    words = set(re.findall(r"\w+", " ".join(page.read_text() for page in PAGES)))
-    assert keys - words == set()
+def keys_of(section):
+    """Its keys, and those of the tables nested in it."""
+    schema = section.model_json_schema()
+    tables = (schema, *schema.get("$defs", {}).values())
+    return {key for table in tables for key in table.get("properties", ())}
+
+
+def keys_in_tables(page):
+    """Those that have a row in a table of keys."""
+    tables = re.findall(r"^\| Key.*\n(?:\|.*\n)+", page.read_text(), re.M)
+    cells = [row.split("|")[1] for table in tables for row in table.splitlines()[2:]]
+    return set(re.findall(r"`\[?(?:\w+\.)*(\w+)\]?`", " ".join(cells)))
+
+
+@pytest.mark.parametrize("name", Settings.model_fields)
+def test_every_setting_is_documented(name):
+    index, section = ROOT / "docs/settings.md", getattr(Settings(), name)
+    if not isinstance(section, Section):
+        assert name in keys_in_tables(index)
+        return
+    (row,) = re.findall(rf"^\|.*`\[{name}\]`.*", index.read_text(), re.M)
+    pages = [index.with_name(page) for page in re.findall(r"\(([\w-]+\.md)", row)]
+    assert keys_of(section) - set().union(*map(keys_in_tables, pages)) == set()

@@ -7,12 +7,11 @@ import numpy as np
 import polars as pl
 from scipy.stats import norm
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.rules import settle
+from floorcast.auction import Auction, settle
 from floorcast.features._hasher import hash_value
 from floorcast.features._vocabulary import Vocabulary
-from floorcast.pricing.manifest import Curve, Manifest
-from floorcast.pricing.store import Model
+from floorcast.model_store.manifest import Curve, Manifest
+from floorcast.model_store.model import Model
 
 MEDIANS, SPREAD = {"cheap": 0.5, "<b>dear</b>": 1.5}, 0.6
 TICKS = np.unique(np.r_[0, np.geomspace(1, 3000, 200).round()]).astype(int)

@@ -3,7 +3,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floorcast.auctions.kind import Auction
+from floorcast.auction import Auction
 from floorcast.evaluation.bids import bids_of
 
 prices = st.integers(0, 6).map(lambda halves: halves / 2)

@@ -6,16 +6,16 @@ import polars as pl
 import pytest
 from scipy.stats import mannwhitneyu
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.sample import EvenSample
+from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.evaluation import calibration
 from floorcast.evaluation.comparison import rank, report_on_comparison
-from floorcast.evaluation.model_report import report_on
-from floorcast.evaluation.page import write_page
 from floorcast.evaluation.sums import GROUPS, Mean
+from floorcast.logs.sample import EvenSample
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table, probe_table
+from floorcast.reports.model_report import report_on
+from floorcast.reports.page import write_page
 from floorcast.settings import Settings
 from floorcast.workflows.evaluate import evaluate
 from tests.evaluation.known_market import TRAINED_TO, TRUE_BIDS, known_log, known_model

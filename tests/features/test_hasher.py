@@ -9,12 +9,12 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from floorcast.auctions.schema import FEATURE_COLUMNS
 from floorcast.features._hasher import hash_value
 from floorcast.features._vocabulary import Vocabulary
 from floorcast.features.fields import FIELDS, POSITION
 from floorcast.features.synonyms import synonyms
 from floorcast.features.table import impressions_of
+from floorcast.logs.schema import FEATURE_COLUMNS
 
 SYNONYMS = synonyms()
 texts = st.text() | st.text("aZ?# \t\x1f/", max_size=40)

@@ -7,22 +7,22 @@ import numpy as np
 import polars as pl
 import pytest
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market
-from floorcast.auctions.reader import load_log
-from floorcast.auctions.simulator import simulate
+from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.integrations.gam import import_gam
-from floorcast.integrations.openrtb import answer_openrtb
-from floorcast.integrations.prebid_export import export_prebid
+from floorcast.integrations.gam.data_transfer import import_gam
+from floorcast.integrations.openrtb.floors import answer_openrtb
+from floorcast.integrations.prebid.export import export_prebid
+from floorcast.logs.reader import load_log
+from floorcast.model_store.model import load_latest
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.store import load_latest
 from floorcast.pricing.table import price_table, probe_table
 from floorcast.protos.floors_pb2 import GetOpenRtbFloorsRequest
 from floorcast.settings import Settings
+from floorcast.simulation.market import Market
+from floorcast.simulation.simulator import simulate
 from floorcast.training.train import train
-from tests.integrations.prebid_matching import matching_rule
-from tests.integrations.transfer_files import gam_settings, write_transfer
+from tests.integrations.gam.transfer_files import gam_settings, write_transfer
+from tests.integrations.prebid.matching import matching_rule
 
 COLUMNS = {"adUnitCode": "placement_id", "domain": "domain", "mediaType": "media_type"}
 SAFARI = "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/17.5 Mobile/15E148 Safari/604.1"  # noqa: E501

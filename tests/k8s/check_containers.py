@@ -7,22 +7,22 @@ from contextlib import contextmanager
 import pytest
 import trustme
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market
-from floorcast.auctions.simulator import simulate
-from floorcast.auctions.writer import write_table
-from floorcast.client.channel import open_channel
-from floorcast.pricing.pause import paused_auctions
-from floorcast.pricing.store import load_latest
+from floorcast.auction import Auction
+from floorcast.client import open_channel
+from floorcast.logs.writer import write_table
+from floorcast.model_store.model import load_latest
+from floorcast.model_store.pause import paused_auctions
 from floorcast.protos.floors_pb2 import Reason, ReportOutcomesRequest
 from floorcast.protos.floors_pb2_grpc import FloorServiceStub
 from floorcast.settings import Settings
-from floorcast.settings.serve import Client
+from floorcast.settings.serve import ClientSettings
+from floorcast.simulation.market import Market
+from floorcast.simulation.simulator import simulate
 from tests.gateway import eventually, floors_request
 from tests.k8s.pods import Pod, environment
 from tests.network import loopback_only
 
-REQUEST, PLAIN = floors_request(), Client()
+REQUEST, PLAIN = floors_request(), ClientSettings()
 LOG = simulate(Market(1), Auction.FIRST, 4000)
 
 
@@ -93,7 +93,9 @@ def test_the_probes_work_with_tls_on(tmp_path, volumes):
     pems = authority.cert_pem, own.cert_chain_pems[0], own.private_key_pem
     for name, pem in zip(files.values(), pems, strict=True):
         pem.write_to_path(secret / name)
-    with gateway(pod, Client(**{key: secret / name for key, name in files.items()})) as stub:
+    with gateway(
+        pod, ClientSettings(**{key: secret / name for key, name in files.items()})
+    ) as stub:
         assert stub.GetFloors(REQUEST).floors
 
 

@@ -8,16 +8,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from floorcast.server.metrics import COUNTERS, GAUGES, HISTOGRAMS
 from floorcast.settings import load_settings
+from tests.gateway import METRIC_LABELS
 
 ROOT = Path(__file__).parents[2]
 K8S = ROOT / "k8s"
-LABELS = {
-    **{f"floorcast_{name}_total": each[0] for name, each in COUNTERS.items()},
-    **{f"floorcast_{name}_bucket": (*each[0], "le") for name, each in HISTOGRAMS.items()},
-    **{f"floorcast_{name}": each[0] for name, each in GAUGES.items()},
-}
 ALERTS = yaml.safe_load((K8S / "monitoring/alerts.yaml").read_text())["groups"][0]["rules"]
 PANELS = json.loads((K8S / "monitoring/dashboard.json").read_text())["panels"]
 QUERIES = [each["expr"] for each in ALERTS + [t for panel in PANELS for t in panel["targets"]]]
@@ -28,10 +23,10 @@ def test_alerts_and_panels_name_only_metrics_and_labels_that_exist(query):
     # Whatever is not a function, a label, a range or a keyword is a metric.
     bare = re.sub(r"by \(.*?\)|\{.*?\}|\[.*?\]", "", query)
     metrics = set(re.findall(r"\b[a-z_]\w*\b(?! *\()", bare)) - {"or"}
-    assert metrics and metrics <= LABELS.keys()
+    assert metrics and metrics <= METRIC_LABELS.keys()
     grouped = re.findall(r"\w+", " ".join(re.findall(r"by \((.*?)\)", query)))
     matched = re.findall(r'(\w+)!?="', query)
-    assert {*grouped, *matched} <= {label for metric in metrics for label in LABELS[metric]}
+    assert {*grouped, *matched} <= {label for metric in metrics for label in METRIC_LABELS[metric]}
 
 
 def test_the_gpu_autoscaler_reads_a_metric_that_exists():
@@ -41,7 +36,7 @@ def test_the_gpu_autoscaler_reads_a_metric_that_exists():
     )
     (rule,) = adapter["rules"]["custom"]
     assert scaling["spec"]["metrics"][0]["pods"]["metric"]["name"] == rule["name"]["as"]
-    assert rule["seriesQuery"].partition("{")[0] in LABELS
+    assert rule["seriesQuery"].partition("{")[0] in METRIC_LABELS
 
 
 def test_the_tls_settings_are_the_bases_with_tls():

@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 from google.protobuf.json_format import ParseDict
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.rules import revenue, settle
+from floorcast.auction import Auction, revenue, settle
 from floorcast.features._hasher import hash_value
 from floorcast.features._vocabulary import Vocabulary
-from floorcast.pricing.manifest import Curve, Manifest
+from floorcast.model_store.manifest import Curve, Manifest
+from floorcast.model_store.model import Model
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.store import Model
 from floorcast.protos.floors_pb2 import GetFloorsRequest, GetFloorsResponse, Reason
 from floorcast.settings import Settings
 
@@ -48,9 +47,9 @@ class KnownMarket:
     def curves(self, ids, time_remaining=None):
         return np.tile(self.at_knots[: len(self.manifest.curves)], (len(ids), 1, 1))
 
-    def pricer(self, paused=(), drifts=None, tallies=None, **settings):
+    def pricer(self, paused=(), drifts=None, pricing_counters=None, **settings):
         model = Model(Path("7"), self.manifest, Vocabulary(self.manifest.columns, []), self)
-        return Pricer(Settings(**settings), {self.auction: model}, paused, drifts, tallies)
+        return Pricer(Settings(**settings), {self.auction: model}, paused, drifts, pricing_counters)
 
     def auctions(self):
         """Top bid, second bid and chance. The two share a rank, which keeps them in order."""

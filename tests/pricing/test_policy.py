@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floorcast.auctions.kind import Auction
+from floorcast.auction import Auction
 from floorcast.errors import ModelError, RequestError
-from floorcast.online._drift import STATE_DOUBLES, Drift
-from floorcast.pricing._tally import Tally
-from floorcast.pricing.manifest import Curve
+from floorcast.model_store.manifest import Curve
+from floorcast.pricing._counters import PricingCounters
+from floorcast.pricing._drift import STATE_DOUBLES, Drift
 from floorcast.pricing.pricer import Pricer
 from floorcast.protos.floors_pb2 import REASON_HEADER_BID, REASON_REVENUE
 from floorcast.settings import Settings
@@ -215,11 +215,11 @@ def test_long_ids_and_many_impressions_come_back_in_order():
 
 
 def test_tally_counts_reasons_floors_and_unseen_values():
-    tally = Tally()
-    ask(MARKET.pricer(tallies={Auction.SECOND: tally}), header(5), header(60))
-    assert (tally.reasons[REASON_HEADER_BID], tally.floor_sum) == (2, 65)
-    assert np.flatnonzero(tally.floors).tolist() == [8, 12]
-    assert tally.unseen.sum() == tally.looked_up.sum() == 2
+    counters = PricingCounters()
+    ask(MARKET.pricer(pricing_counters={Auction.SECOND: counters}), header(5), header(60))
+    assert (counters.reasons[REASON_HEADER_BID], counters.floor_sum) == (2, 65)
+    assert np.flatnonzero(counters.floors).tolist() == [8, 12]
+    assert counters.unseen.sum() == counters.looked_up.sum() == 2
 
 
 names = st.sampled_from([None, "a", "b"])

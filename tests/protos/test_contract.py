@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from floorcast.auctions.kind import Auction
+from floorcast.auction import Auction
 from floorcast.protos import floors_pb2
 from tests.protos.stubs import PROTOS, generate
 

@@ -2,10 +2,10 @@ import shutil
 
 import pytest
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market
-from floorcast.auctions.simulator import simulate_chunks
+from floorcast.auction import Auction
 from floorcast.settings import Settings
+from floorcast.simulation.market import Market
+from floorcast.simulation.simulator import simulate_chunks
 from tests.gateway import Gateway
 
 

@@ -12,9 +12,9 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-from floorcast.auctions.kind import Auction
+from floorcast.auction import Auction
+from floorcast.model_store.model import load_model
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.store import load_model
 from floorcast.protos import floors_pb2 as pb
 from floorcast.settings import Settings
 from tests.commands import floorcast

@@ -8,7 +8,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from floorcast.protos import floors_pb2 as pb
-from floorcast.server.admission import ExpiredError, Gate, OverloadError
+from floorcast.server.admission import AdmissionControl, ExpiredError, OverloadError
 from tests.gateway import PATIENCE, Gateway, eventually, floors_request
 
 OK, EXHAUSTED = grpc.StatusCode.OK, grpc.StatusCode.RESOURCE_EXHAUSTED
@@ -51,7 +51,7 @@ def test_calls_past_their_deadline_are_not_priced(models, tmp_path):
 
 
 def test_the_gate_refuses_without_waiting_and_skips_the_expired():
-    gate, release, answered = Gate(1, lambda: 1.5), threading.Event(), []
+    admission, release, answered = AdmissionControl(1, lambda: 1.5), threading.Event(), []
 
     def answer(message, _):
         answered.append(message)
@@ -59,9 +59,9 @@ def test_the_gate_refuses_without_waiting_and_skips_the_expired():
         return message
 
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(gate.run, answer, b"running", lambda: None)
+        running = pool.submit(admission.run, answer, b"running", lambda: None)
         eventually(lambda: answered)
-        others = [pool.submit(gate.run, answer, b"late", lambda: 0) for _ in range(2)]
+        others = [pool.submit(admission.run, answer, b"late", lambda: 0) for _ in range(2)]
         (refused,) = eventually(lambda: [each for each in others if each.done()])
         release.set()
     assert running.result() == b"running" and answered == [b"running"]

@@ -16,13 +16,13 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
-from floorcast.auctions.kind import Auction
-from floorcast.pricing.manifest import INPUT_NAME, OUTPUT_NAME, VOCABULARY_FILE, WARMUP_FILE
-from floorcast.pricing.store import load_latest, load_model
+from floorcast.auction import Auction
+from floorcast.model_store.manifest import INPUT_NAME, OUTPUT_NAME, VOCABULARY_FILE, WARMUP_FILE
+from floorcast.model_store.model import load_latest, load_model
 from floorcast.server import tf_serving
-from floorcast.server.counts import Counts
+from floorcast.server.counters import WorkerCounters
 from floorcast.settings import Settings
-from floorcast.settings.serve import Serve
+from floorcast.settings.serve import ServeSettings
 from tests.gateway import Gateway, eventually, floors_request
 from tests.server import c_api
 from tests.server.stand_in import StandIn
@@ -53,14 +53,14 @@ def served(request):
 
 
 def engine_for(address, model, timeout_ms=60_000):
-    counts = Counts()
-    serve = Serve(tf_serving=address, tf_serving_timeout_ms=timeout_ms)
+    counters = WorkerCounters()
+    serve = ServeSettings(tf_serving=address, tf_serving_timeout_ms=timeout_ms)
 
     def results():
-        totals = counts.totals().items()
+        totals = counters.totals().items()
         return {key[-1] if key[2:] else "ok": n for key, n in totals if "tf_serving" in key[0]}
 
-    return tf_serving.TfServing(serve, counts).engine(model), results
+    return tf_serving.TfServing(serve, counters).engine(model), results
 
 
 def some_ids(model, rows):
@@ -158,4 +158,4 @@ def test_the_shipped_configs_fit_the_gateway():
     assert all(each.model_version_policy.latest.num_versions == 2 for each in models)
     # The API package has no message for batching parameters.
     size = re.search(r"max_batch_size { value: (\d+) }", (CONFIGS / "batching.config").read_text())
-    assert int(size[1]) >= Serve().max_impressions
+    assert int(size[1]) >= ServeSettings().max_impressions

@@ -12,11 +12,12 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from floorcast import api
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.reader import load_log
-from floorcast.pricing.pause import read_brake
-from floorcast.pricing.store import load_latest
-from floorcast.server.state import Heard, outcome_key, shared_drift
+from floorcast.auction import Auction
+from floorcast.logs.reader import load_log
+from floorcast.model_store.model import load_latest
+from floorcast.model_store.pause import read_brake
+from floorcast.server.outcomes.seen import SeenOutcomes, outcome_key
+from floorcast.server.shared_state import shared_drift
 from floorcast.settings import Settings
 
 SETTINGS = Settings()
@@ -45,8 +46,10 @@ def test_a_gateway_remembers_its_drift_and_its_outcomes(stored):
     model = load_latest(stored / "models", Auction.SECOND, SETTINGS)
     drift = shared_drift(stored / "state", model, SETTINGS.adaptation)
     assert drift.outcomes == 20 and 0 < abs(drift.overall_shift(now=0)) < 0.1
-    heard = Heard(stored / "state")
-    known = [outcome_key(Auction.SECOND, f"r{number}", "1") in heard for number in range(21)]
+    seen_outcomes = SeenOutcomes(stored / "state")
+    known = [
+        outcome_key(Auction.SECOND, f"r{number}", "1") in seen_outcomes for number in range(21)
+    ]
     assert known == [True] * 20 + [False]
 
 

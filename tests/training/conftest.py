@@ -1,9 +1,9 @@
 import pytest
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.market import Market
-from floorcast.auctions.simulator import simulate
+from floorcast.auction import Auction
 from floorcast.settings import Settings
+from floorcast.simulation.market import Market
+from floorcast.simulation.simulator import simulate
 from floorcast.training.train import train
 
 

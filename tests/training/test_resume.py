@@ -6,18 +6,19 @@ import numpy as np
 import polars as pl
 import pytest
 
-from floorcast.auctions.kind import Auction, Response
-from floorcast.auctions.market import Market
-from floorcast.auctions.simulator import simulate
+from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.features.table import impressions_of
-from floorcast.pricing.manifest import Curve
+from floorcast.model_store.manifest import Curve
 from floorcast.settings import Settings
-from floorcast.settings.train import Train
-from floorcast.training import dataset, gathering
-from floorcast.training.catalogue import recipe_for
+from floorcast.settings.train import TrainSettings
+from floorcast.simulation.market import Market
+from floorcast.simulation.responses import BidderResponse
+from floorcast.simulation.simulator import simulate
+from floorcast.training.catalogue import model_spec
+from floorcast.training.data import build, dataset
 from floorcast.training.scratch import remove_abandoned, scratch_folder
-from floorcast.training.train import Run, train
+from floorcast.training.train import TrainingRun, train
 from floorcast.training.warm_start import inherit
 from floorcast.workflows.evaluate import evaluate
 
@@ -36,7 +37,7 @@ def interrupt_at(wanted, share):
 
 
 def test_a_run_resumes_in_mid_epoch_and_gives_the_same_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(gathering, "BLOCK_ROWS", 500)
+    monkeypatch.setattr(build, "BLOCK_ROWS", 500)
     monkeypatch.setattr(dataset, "WINDOW_BLOCKS", 3)
     whole = train([LOG], FIRST, tmp_path / "whole", Settings(), MODEL)
     with pytest.raises(KeyboardInterrupt):
@@ -61,7 +62,7 @@ def test_a_run_resumes_in_mid_epoch_and_gives_the_same_model(tmp_path, monkeypat
 
 def test_a_run_resumes_in_the_fit_of_responding_bidders(tmp_path):
     log, model = (
-        simulate(Market(2, response=Response.MEET), FIRST, 20_000),
+        simulate(Market(2, response=BidderResponse.MEET), FIRST, 20_000),
         "landscape:max_epochs=3",
     )
     stages = []
@@ -101,9 +102,9 @@ def test_only_week_old_checkpoints_and_drafts_are_removed(tmp_path):
 def test_inherited_weights_keep_the_curves_on_another_grid_and_vocabulary(landscape, tmp_path):
     last, tomorrow = landscape
     auction, log = last.manifest.auction, tomorrow[:5000].drop("browser")
-    data = gathering.gather([log], Train(), tmp_path, 0, familiar=last.vocabulary.keys)
-    recipe = recipe_for("landscape:prices=60", auction, Train())
-    network = recipe.network(data, auction, recipe.options, np.random.default_rng(0))
+    data = build.build_dataset([log], TrainSettings(), tmp_path, 0, familiar=last.vocabulary.keys)
+    spec = model_spec("landscape:prices=60", auction, TrainSettings())
+    network = spec.network(data, auction, spec.options, np.random.default_rng(0))
     assert data.vocabulary.columns != last.vocabulary.columns
     inherit(network, data.vocabulary, last)
     hashes = impressions_of(log).hashes
@@ -122,7 +123,9 @@ def test_a_warm_start_on_few_rows_beats_a_cold_one(landscape, tmp_path):
     (tmp_path / auction.model_name).symlink_to(last.folder.parent)
     losses = []
     for warm in (False, True):
-        with Run(auction, tmp_path, Settings(), warm_start=warm).draft([tomorrow[:2000]]) as made:
+        with TrainingRun(auction, tmp_path, Settings(), warm_start=warm).draft(
+            [tomorrow[:2000]]
+        ) as made:
             losses.append(evaluate(made.model, tomorrow[-8000:], Settings()).fair_log_loss)
     assert losses[1].minus(losses[0]).high < 0
     with pytest.raises(FloorcastError, match="its embedding_width is 16, not 8"):

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from floorcast.auctions.kind import Auction
-from floorcast.auctions.writer import write_table
+from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
+from floorcast.logs.writer import write_table
 from floorcast.settings import Settings
 from floorcast.training.train import train
 from floorcast.workflows import compare as comparing
@@ -25,7 +25,7 @@ def test_the_split_is_by_time_whatever_the_order_of_the_log(tmp_path_factory, da
     log = pl.DataFrame({"timestamp": times, "floor": range(20), "sold": True, "price": 30.0})
     chunks = [*(log if dated else log.drop("timestamp")).iter_slices(7)]
     bare = pl.DataFrame({"timestamp": [START], "true_top_bid": [1.0]})
-    split = comparing.Split([*chunks, bare], 0.25, tmp_path_factory.mktemp("split"))
+    split = comparing.TimeSplit([*chunks, bare], 0.25, tmp_path_factory.mktemp("split"))
     earlier, later = (pl.concat(split.rows(side), how="diagonal") for side in (False, True))
     order = sorted(range(20), key=lambda row: days[row] * dated)
     assert set(earlier["floor"]) == set(order[:15])

@@ -3,7 +3,7 @@ import json
 import polars as pl
 import pytest
 
-from floorcast.auctions.kind import Auction
+from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.pricing.pricer import Pricer
 from floorcast.settings import Settings

@@ -1,1 +1,1 @@
-"""One file for each model."""
+"""What every model shares, and one file for each model."""

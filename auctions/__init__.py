@@ -1,1 +1,0 @@
-"""The auction log: its schema, reading and writing, the auction rules and a simulator."""

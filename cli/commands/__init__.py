@@ -1,1 +1,0 @@
-"""One module for each command. Each has a `register(app)` function."""

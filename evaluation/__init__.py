@@ -1,1 +1,0 @@
-"""Metrics, uplift and reports."""

@@ -1,1 +1,0 @@
-"""Estimators that learn one outcome at a time."""

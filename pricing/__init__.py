@@ -1,1 +1,0 @@
-"""From fields to a floor: the model folder, the embedded engine, curves and the policy."""

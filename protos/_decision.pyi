@@ -1,0 +1,1 @@
+DECISION_COLUMNS: tuple[str, ...]

@@ -1,0 +1,209 @@
+"""Checks and hashes a serialised GetFloorsRequest.
+
+It reads the wire format in place, because visiting the fields through protobuf's Python objects
+would take longer than all the rest of pricing an impression.
+"""
+
+from floorcast.errors import RequestError
+from floorcast.protos._wire import wire_numbers
+from floorcast.features.fields import FIELDS, POSITION, TEXT_FIELDS
+
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport NAN, fmax
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from floorcast.features._hasher cimport Numbers, hash_of_absent, hash_text
+from floorcast.protos._wire cimport FIXED64, SIZED, VARINT, Entry, advance, text_of
+
+# Tags, as in floors.proto.
+cdef enum:
+    TAGS = 256
+    ID = 1 << 3 | SIZED
+    AUCTION = 2 << 3 | VARINT
+    RISK = 3 << 3 | FIXED64
+    CURRENCY = 4 << 3 | SIZED
+    IMPRESSION = 5 << 3 | SIZED
+    OBJECTIVE = 6 << 3 | VARINT
+    DRY_RUN = 7 << 3 | VARINT
+    USER = 2 << 3 | SIZED
+    CONTEXT = 5 << 3 | SIZED
+    HEADER_BID = 6 << 3 | SIZED
+    CURRENT_FLOOR = 7 << 3 | FIXED64
+    MIN_FLOOR = 8 << 3 | FIXED64
+    PROBE_FLOOR = 9 << 3 | FIXED64
+    LIMIT_TRACKING = 8 << 3 | VARINT
+    TIMESTAMP = 2 << 3 | SIZED
+    SECONDS = 1 << 3 | VARINT
+    NANOS = 2 << 3 | VARINT
+    BID_PRICE = 2 << 3 | FIXED64
+
+MAX_PRICE = 1e12
+NOT_UTF8 = "request: holds text that is not UTF-8"
+cdef double PRICE_LIMIT = MAX_PRICE
+cdef int USER_ID = POSITION["user_id"]
+cdef tuple COLUMNS = tuple([field.column for field in FIELDS])
+# One more than the position of the text field at [tag in the impression][tag in that message].
+cdef char TEXT_FIELD[TAGS][TAGS]
+cdef bint HAS_TEXT[TAGS]
+
+
+cdef class FloorsRequest:
+    def __dealloc__(self):
+        PyMem_Free(self.impression_ids)
+
+
+cpdef FloorsRequest read_request(bytes message, Py_ssize_t max_impressions, Py_ssize_t max_field_bytes):
+    """The request in `message`. Raises RequestError, naming the field, if it is invalid."""
+    cdef FloorsRequest request = FloorsRequest.__new__(FloorsRequest)
+    cdef Span whole = Span(message, len(message)), rest = whole
+    cdef Entry entry
+    cdef Py_ssize_t count = 0
+    cdef bint has_risk = False
+    request.message, request.risk, request.currency = message, NAN, ""
+    try:
+        while advance(&rest, &entry):
+            if entry.tag == IMPRESSION:
+                count += 1
+            elif entry.tag == ID:
+                request.id = checked_id(entry.content, max_field_bytes, "", 0)
+            elif entry.tag == AUCTION:
+                request.auction = <int32_t>entry.integer
+            elif entry.tag == RISK:
+                request.risk, has_risk = entry.number, True
+            elif entry.tag == CURRENCY:
+                request.currency = text_of(entry.content)
+            elif entry.tag == OBJECTIVE:
+                request.objective = <int32_t>entry.integer
+            elif entry.tag == DRY_RUN:
+                request.dry_run = entry.integer != 0
+
+        check_auction(request.auction)
+        if not 0 <= request.objective <= 2:
+            raise RequestError("objective: must be OBJECTIVE_RISK or OBJECTIVE_REVENUE")
+        if has_risk and not 0 < request.risk < 1:
+            raise RequestError(f"risk: must be above 0 and below 1, not {request.risk}")
+        if count > max_impressions:
+            raise RequestError(f"impressions: {count} is more than the limit of {max_impressions}")
+
+        request.impressions = Impressions.__new__(Impressions, count)
+        request.impression_ids = <Span*>PyMem_Malloc(count * sizeof(Span))
+        if request.impression_ids == NULL:
+            raise MemoryError
+        rest, count = whole, 0
+        while advance(&rest, &entry):
+            if entry.tag == IMPRESSION:
+                request.impression_ids[count] = read_impression(
+                    entry.content, request.impressions, count, max_field_bytes, "impressions[{}]", None
+                )
+                count += 1
+    except UnicodeDecodeError:
+        raise RequestError(NOT_UTF8) from None
+    return request
+
+
+cdef Span read_impression(
+    Span rest, Impressions impressions, Py_ssize_t row, Py_ssize_t limit, str place, dict columns
+) except *:
+    """Hash an Impression into a row, and return its id. Errors name `place.format(row)`.
+
+    Its values also go into `columns`, under the log's names, unless that is None.
+    """
+    cdef uint64_t* hashes = impressions.hashes_of(row)
+    cdef Numbers* numbers = impressions.numbers_of(row)
+    cdef Span impression_id = Span(NULL, 0)
+    cdef Entry entry, inner
+    cdef bint limit_tracking = False
+    cdef double bid
+    cdef int field
+    while advance(&rest, &entry):
+        if entry.tag == ID:
+            impression_id = checked_id(entry.content, limit, place, row)
+            if columns is not None:
+                columns["impression_id"] = text_of(impression_id)
+        elif entry.tag == CURRENT_FLOOR:
+            numbers.current_floor = checked_price(entry.number, place, row, "current_floor", columns)
+        elif entry.tag == MIN_FLOOR:
+            numbers.min_floor = checked_price(entry.number, place, row, "min_floor", columns)
+        elif entry.tag == PROBE_FLOOR:
+            numbers.probe_floor = checked_price(entry.number, place, row, "probe_floor", None)
+        elif entry.tag == HEADER_BID:
+            bid = 0
+            while advance(&entry.content, &inner):
+                if inner.tag == BID_PRICE:
+                    bid = checked_price(inner.number, place, row, "header_bids.price", None)
+            numbers.header_bid = fmax(numbers.header_bid, bid)
+            if columns is not None:
+                columns.setdefault("header_bids", []).append(bid)
+        elif entry.tag < TAGS and HAS_TEXT[entry.tag]:
+            while advance(&entry.content, &inner):
+                field = TEXT_FIELD[entry.tag][inner.tag] - 1 if inner.tag < TAGS else -1
+                if field >= 0:
+                    if inner.content.size > limit:
+                        raise too_long(f"{place.format(row)}.{FIELDS[field].proto_path}", limit)
+                    hashes[field] = hash_text(field, inner.content.data, inner.content.size)
+                    if columns is not None:
+                        columns[COLUMNS[field]] = text_of(inner.content)
+                elif entry.tag == USER and inner.tag == LIMIT_TRACKING:
+                    limit_tracking = inner.integer != 0
+                    if columns is not None:
+                        columns["limit_tracking"] = limit_tracking
+                elif entry.tag == CONTEXT and inner.tag == TIMESTAMP:
+                    numbers.timestamp = read_seconds(inner.content, columns)
+    if limit_tracking:
+        hashes[USER_ID] = hash_of_absent(USER_ID)
+    return impression_id
+
+
+cdef double read_seconds(Span rest, dict columns) except? -1:
+    cdef Entry entry
+    cdef int64_t seconds = 0
+    cdef int32_t nanos = 0
+    while advance(&rest, &entry):
+        if entry.tag == SECONDS:
+            seconds = <int64_t>entry.integer
+        elif entry.tag == NANOS:
+            nanos = <int32_t>entry.integer
+    if columns is not None:
+        columns["timestamp"] = seconds, nanos
+    return seconds
+
+
+cdef int check_auction(int auction) except -1:
+    if not 1 <= auction <= 2:
+        raise RequestError("auction: must be AUCTION_FIRST_PRICE or AUCTION_SECOND_PRICE")
+    return 0
+
+
+cdef inline double checked_price(
+    double price, str place, Py_ssize_t row, str name, dict columns
+) except -1:
+    if not 0 <= price <= PRICE_LIMIT:
+        raise RequestError(
+            f"{place.format(row)}.{name}: must be a price from 0 to {MAX_PRICE:g}, not {price}"
+        )
+    if columns is not None:
+        columns[name] = price
+    return price
+
+
+cdef Span checked_id(Span text, Py_ssize_t limit, str place, Py_ssize_t row) except *:
+    if text.size > limit:
+        raise too_long(f"{place.format(row)}.id" if place else "id", limit)
+    text_of(text)  # It goes back in the response, which must stay valid.
+    return text
+
+
+cdef too_long(str name, Py_ssize_t limit):
+    return RequestError(f"{name}: is longer than the limit of {limit} bytes")
+
+
+cdef fill_tables():
+    cdef int outer_tag, inner_tag
+    for position, field in enumerate(TEXT_FIELDS):
+        outer_tag, inner_tag = [number << 3 | SIZED for number in wire_numbers(field.proto_path)]
+        assert outer_tag < TAGS and inner_tag < TAGS
+        HAS_TEXT[outer_tag] = True
+        TEXT_FIELD[outer_tag][inner_tag] = position + 1
+
+
+fill_tables()

@@ -1,0 +1,1 @@
+"""Takes reported outcomes."""

@@ -1,0 +1,45 @@
+"""What the supervisor and its workers tell each other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from floorcast.errors import FloorcastError
+from floorcast.settings import Settings, describe_invalid
+from floorcast.settings.serve import ServeSettings
+
+# A metric's name, then the values of its labels.
+Series = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class WorkerConfig:
+    """The first message to a worker. Any later one asks for a WorkerStatus."""
+
+    address: str
+    models: Path
+    state_dir: Path
+    config: Path | None
+    # The command line's values for [serve], which outrank the file's.
+    options: Mapping[str, object]
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class WorkerStatus:
+    """A worker sends one when it is ready, every second after that, and when asked."""
+
+    counters: Mapping[Series, float]
+    gauges: Mapping[Series, float]
+    # A replacement starts from these, since the file may be invalid by then.
+    settings: Settings
+
+
+def with_options(settings: Settings, options: Mapping[str, object]) -> Settings:
+    try:
+        serve = ServeSettings.model_validate(settings.serve.model_dump() | dict(options))
+    except ValidationError as error:
+        raise FloorcastError(describe_invalid(error)) from None
+    return settings.model_copy(update={"serve": serve})

@@ -1,0 +1,1 @@
+"""Applies new models, settings and pauses to a running worker."""

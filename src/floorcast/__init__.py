@@ -1,0 +1,1 @@
+"""Floor prices for first- and second-price ad auctions."""

@@ -1,0 +1,1 @@
+"""One module for each command. Each adds itself to `floorcast.cli.app`."""

@@ -1,0 +1,40 @@
+"""`floorcast import`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from floorcast.cli.app import app
+from floorcast.cli.options import ConfigOption
+from floorcast.cli.progress import progress_bar
+
+Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="Files, folders or globs.")]
+Out = Annotated[Path, typer.Option(metavar="LOG", help="A .csv, .csv.gz, .parquet or .jsonl.")]
+
+EXAMPLE = "Example: floorcast import gam transfer/ --config floorcast.toml --out log.parquet"
+
+group = typer.Typer(no_args_is_help=True)
+app.add_typer(group, name="import", help="Turn an ad platform's files into a log.", epilog=EXAMPLE)
+
+
+@group.command(epilog=EXAMPLE)
+def gam(files: Files, out: Out, config: ConfigOption = None) -> None:
+    """Turn Google Ad Manager Data Transfer files into a log of the exchange's auctions."""
+    from floorcast.integrations.gam.data_transfer import import_gam
+    from floorcast.settings import load_settings
+
+    with progress_bar() as show:
+        imported = import_gam(files, load_settings(config), out, show)
+    typer.echo("\n".join(imported.lines()))
+
+
+@group.command(epilog="Example: floorcast import prebid events.jsonl --out log.parquet")
+def prebid(files: Files, out: Out, config: ConfigOption = None) -> None:
+    """Turn Prebid.js auctionEnd events, as JSON Lines, into a log of the header auctions."""
+    from floorcast.integrations.prebid.events import import_prebid
+    from floorcast.settings import load_settings
+
+    with progress_bar() as show:
+        imported = import_prebid(files, load_settings(config), out, show)
+    typer.echo("\n".join(imported.lines()))

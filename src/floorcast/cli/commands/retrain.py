@@ -1,0 +1,44 @@
+"""`floorcast retrain`."""
+
+from typing import Annotated
+
+import typer
+
+from floorcast.auction import Auction
+from floorcast.cli.app import app
+from floorcast.cli.options import ConfigOption, LogsArgument, ModelsOption, SeedOption
+from floorcast.cli.output import warn
+from floorcast.cli.progress import progress_bar
+
+
+@app.command(epilog="Example: floorcast retrain logs/ --auction first --models saved_models")
+def retrain(
+    logs: LogsArgument,
+    auctions: Annotated[
+        list[Auction], typer.Option("--auction", help="The kind of auction. Repeat it for both.")
+    ],
+    models: ModelsOption,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default the live model's kind.")
+    ] = None,
+    seed: SeedOption = 0,
+    config: ConfigOption = None,
+) -> None:
+    """Train on recent outcomes, publish the model if it is no worse than the live one, prune."""
+    from floorcast.logs.reader import Skipped
+    from floorcast.settings import load_settings
+
+    settings = load_settings(config)
+    from floorcast.workflows.retrain.pruning import prune_logs
+    from floorcast.workflows.retrain.run import outcome_files, read_recent, retrain
+
+    files = outcome_files(logs)
+    for auction in dict.fromkeys(auctions):
+        log = read_recent(files, settings, skipped := Skipped())
+        with progress_bar() as show:
+            result = retrain(log, auction, models, settings, model, seed, show)
+        typer.echo("\n".join(result.lines()))
+    warn(skipped.lines())
+    if pruned := prune_logs(files, settings):
+        days = settings.retrain.keep_log_days
+        typer.echo(f"Removed {len(pruned):,} outcome logs that were over {days} days old.")

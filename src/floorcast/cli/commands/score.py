@@ -1,0 +1,83 @@
+"""`floorcast score`."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from floorcast.cli.app import app
+from floorcast.cli.options import (
+    AuctionOption,
+    ConfigOption,
+    ObjectiveOption,
+    RiskOption,
+)
+from floorcast.cli.output import warn, warn_of_skipped_model
+from floorcast.cli.progress import progress_bar
+from floorcast.errors import FloorcastError
+
+
+@app.command(
+    epilog="Example: floorcast score next.csv --auction first --models saved_models "
+    "--risk 0.2 --out f.csv"
+)
+def score(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A log, or OpenRTB bid requests, to price.")
+    ],
+    auction: AuctionOption,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .csv.gz, .parquet or .jsonl.")],
+    models: Annotated[Path | None, typer.Option(metavar="DIR", help="The models folder.")] = None,
+    server: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="A running gateway to ask instead.")
+    ] = None,
+    risk: RiskOption = None,
+    objective: ObjectiveOption = None,
+    write_back: Annotated[
+        bool,
+        typer.Option("--write-back", help="Write OpenRTB requests back with their floors set."),
+    ] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Write each row of a file with its floor, failure rate, expected revenue and reason."""
+    if (models is None) == (server is None):
+        raise FloorcastError("give either --models DIR or --server HOST:PORT")
+
+    from floorcast.integrations.openrtb.request_files import holds_bid_requests
+    from floorcast.logs.formats.files import find_files
+    from floorcast.pricing.table import price_table
+    from floorcast.settings import load_settings
+    from floorcast.workflows import score as scoring
+
+    settings = load_settings(config)
+    openrtb = holds_bid_requests(find_files([file])[0])
+    if write_back and not openrtb:
+        raise FloorcastError(f"{file}: --write-back needs OpenRTB bid requests")
+    with ExitStack() as stack:
+        answer: Callable[[bytes], bytes]
+        if models is not None:
+            pricer = scoring.local_pricer(models, settings, auction, warn_of_skipped_model)
+            answer, price = pricer.answer, partial(price_table, pricer)
+        else:
+            from floorcast.workflows.remote import gateway_at, price_remotely
+
+            answer = stack.enter_context(gateway_at(str(server), settings))
+            price = partial(price_remotely, answer)
+        show = stack.enter_context(progress_bar())
+        if openrtb:
+            from floorcast.workflows.score_openrtb import score_openrtb
+
+            reasons = score_openrtb(
+                file, out, answer, settings, auction, risk, objective, write_back, show
+            )
+        else:
+            reasons = scoring.score(
+                file, out, lambda rows: price(rows, auction, risk, objective), settings, show
+            )
+    counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
+    typer.echo(f"Wrote {reasons.total():,} floors to {out}" + (f" ({counts})" if counts else ""))
+    if advice := scoring.fallback_advice(reasons):
+        warn([advice])

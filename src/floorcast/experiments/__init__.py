@@ -1,0 +1,1 @@
+"""Measures live arms against control, and pauses a model that loses."""

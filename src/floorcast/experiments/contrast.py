@@ -1,0 +1,80 @@
+"""Sets some arms beside control, so that a change of shares is not mistaken for an effect.
+
+In a slow roll-out, control is mostly early traffic and the model mostly late, and prices move in
+between. So the log is cut into stages of steady shares, and both sides weigh the stages alike.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from floorcast.experiments.unit_totals import CONTROL, TOTALS
+
+# A change of shares must be this many standard errors, and this large a part of the smaller share.
+CHANGE_SCORE, CHANGE_SIZE = 5, 0.1
+# With fewer units expected in an arm, the score is far from normal.
+FEWEST_EXPECTED = 5
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """Each side has a row of weighted `TOTALS` for each unit, in an order that means nothing."""
+
+    treated: pl.DataFrame
+    control: pl.DataFrame
+    stages: int
+
+    @property
+    def fewest_units(self) -> int:
+        return min(self.treated.height, self.control.height)
+
+
+def contrast(unit_totals: pl.DataFrame, arms: Collection[str]) -> Contrast:
+    rows = unit_totals.filter(pl.col("arm").is_in([CONTROL, *arms]))
+    rows = rows.with_columns(treated=pl.col("arm") != CONTROL)
+    periods = rows.group_by("auction", "period").agg(hits=pl.col("treated").sum(), units=pl.len())
+    periods = periods.sort("auction", "period")
+    hits, units = (periods[name].to_numpy().astype(float) for name in ("hits", "units"))
+    stages = _stages(hits, units)
+    if len(stages) > 1:
+        shares = np.empty(len(units))
+        for stage in stages:
+            shares[stage] = hits[stage].sum() / units[stage].sum()
+        rows = rows.join(
+            periods.with_columns(share=shares), on=["auction", "period"], nulls_equal=True
+        )
+        # Each side is weighted by the other's share, as in Mantel and Haenszel's estimate.
+        weight = pl.when("treated").then(1 - pl.col("share")).otherwise("share")
+        rows = rows.filter(weight > 0).with_columns(pl.col(TOTALS) * weight)
+    totals = rows.group_by("treated", "unit").agg(pl.col(TOTALS).sum().cast(pl.Float64))
+    totals = totals.sort("unit")
+    return Contrast(totals.filter("treated"), totals.filter(~pl.col("treated")), len(stages))
+
+
+def _stages(hits: NDArray[np.float64], units: NDArray[np.float64]) -> list[slice]:
+    """Binary segmentation: cut where the share of hits differs most, while it clearly does."""
+    stages, pending = [], [slice(0, len(units))]
+    while pending:
+        span = pending.pop()
+        if cut := _clearest_change(hits[span], units[span]):
+            pending += [slice(span.start, span.start + cut), slice(span.start + cut, span.stop)]
+        else:
+            stages.append(span)
+    return stages
+
+
+def _clearest_change(hits: NDArray[np.float64], units: NDArray[np.float64]) -> int | None:
+    if len(units) < 2 or hits.sum() in (0, units.sum()):
+        return None
+    share = hits.sum() / units.sum()
+    hits_before, before = hits.cumsum()[:-1], units.cumsum()[:-1]
+    after = units.sum() - before
+    change = np.abs(hits_before / before - (hits.sum() - hits_before) / after)
+    score = change / np.sqrt(share * (1 - share) * (1 / before + 1 / after))
+    smaller = min(share, 1 - share)
+    score[change < CHANGE_SIZE * smaller] = 0
+    score[np.minimum(before, after) * smaller < FEWEST_EXPECTED] = 0
+    return int(score.argmax()) + 1 if score.max() > CHANGE_SCORE else None

@@ -1,0 +1,239 @@
+"""Turns Google Ad Manager Data Transfer files into a log of the exchange's auctions."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from pathlib import Path
+
+import polars as pl
+
+from floorcast.errors import FloorcastError
+from floorcast.integrations.gam.fields import (
+    DESCRIBING,
+    TARGETING,
+    describe,
+    header_bids,
+    targeted,
+)
+from floorcast.integrations.imported import Imported
+from floorcast.logs.cells import CellReader, blame
+from floorcast.logs.columns import FAULT, WantedColumns
+from floorcast.logs.formats.files import find_inputs
+from floorcast.logs.formats.tables import drop_broken, read_table
+from floorcast.logs.skipped import BROKEN_LIMIT
+from floorcast.progress import Progress
+from floorcast.settings import Settings
+
+
+class TransferFile(StrEnum):
+    """The files that hold outcomes."""
+
+    EXCHANGE = "NetworkBackfillImpressions"
+    HEADER = "NetworkImpressions"
+    UNFILLED = "NetworkRequests"
+
+
+OUTCOMES = {
+    TransferFile.EXCHANGE: "exchange wins",
+    TransferFile.HEADER: "header wins",
+    TransferFile.UNFILLED: "unfilled requests",
+}
+REVENUE, RESERVE, FILLED = "EstimatedBackfillRevenue", "SellerReservePrice", "IsFilledRequest"
+NEEDED = {
+    TransferFile.EXCHANGE: REVENUE,
+    TransferFile.HEADER: "OrderId",
+    TransferFile.UNFILLED: FILLED,
+}
+COLUMNS = (
+    "Time", "CustomTargeting", "TimeUsec2", RESERVE, "Product", "DealType",
+    *NEEDED.values(), *DESCRIBING,
+)  # fmt: skip
+NO_FLOOR = "the files do not hold their floor"
+
+
+def import_gam(paths: Sequence[Path], settings: Settings, out: Path, show: Progress) -> Imported:
+    """Write the log, in time order, and say what became of every row."""
+    job = _TransferImport(settings, show)
+    job.imported.write(job.read(find_inputs(paths, out)), job.finish, out, show)
+    return job.imported
+
+
+def _kind_of(path: Path) -> TransferFile | None:
+    """None for Data Transfer's other files, whose rows would count an auction twice."""
+    name = re.sub("[^a-z]", "", path.name.lower())
+    if kind := next((kind for kind in TransferFile if kind.lower() in name), None):
+        return kind
+    if "network" not in name:
+        raise FloorcastError(
+            f"{path}: the name must say which file it is: {', '.join(TransferFile)}"
+        )
+    return None
+
+
+class _TransferImport:
+    def __init__(self, settings: Settings, show: Progress) -> None:
+        self._gam, self._show = settings.gam, show
+        self._currency = settings.gam.currency or settings.currency
+        logs = settings.logs.model_copy(update={"time_zone": settings.gam.time_zone or "UTC"})
+        self._settings = settings.model_copy(update={"logs": logs, "currency": self._currency})
+        self.imported = Imported()
+        self._leave_out = self.imported.leave_out
+        # How many rows of each kind there were, how many had no floor, and how many had the key.
+        self._rows, self._floorless, self._keyed = (
+            Counter[TransferFile](),
+            Counter[TransferFile](),
+            Counter[TransferFile](),
+        )
+
+    def finish(self, log: pl.DataFrame) -> pl.DataFrame:
+        losses = (TransferFile.HEADER, TransferFile.UNFILLED)
+        if sum(self._floorless[kind] - BROKEN_LIMIT * self._rows[kind] for kind in losses) > 0:
+            # Keeping the wins of pages whose losses were dropped would flatter the exchange.
+            log = self._leave_out(log, ~pl.col("keyed"), NO_FLOOR) if self._keyed.total() else log
+        return log.drop("keyed").with_columns(
+            currency=pl.lit(self._currency), auction=pl.lit("first"), demand=pl.lit("exchange")
+        )
+
+    def read(self, files: list[Path]) -> Iterator[pl.DataFrame]:
+        kinds = {path: _kind_of(path) for path in files}
+        skipped, notes = self.imported.skipped, self.imported.notes
+        for path, kind in kinds.items():
+            if kind is None:
+                continue
+            cells = CellReader(path, self._settings)
+            for table in read_table(path, WantedColumns(COLUMNS)):
+                if table.height:
+                    self._check_file(path, kind, table)
+                    table = drop_broken(path, self._read_cells(kind, table, cells), skipped)
+                    yield self._outcomes(kind, table)
+                    self._show("Reading", skipped.rows_read, None)
+        skipped.check()
+        self._check_floors()
+        if others := [path for path, kind in kinds.items() if kind is None]:
+            notes.append(f"Ignored {len(others):,} files of other kinds, such as {others[0].name}")
+        for kind in (kind for kind in TransferFile if kind not in kinds.values()):
+            notes.append(
+                f"Warning: no {kind} file was given. Train only on logs that together hold the "
+                f"{OUTCOMES[kind]} of the same hours too"
+            )
+        notes.append(f"Prices are gross CPM in {self._currency}")
+
+    def _check_file(self, path: Path, kind: TransferFile, table: pl.DataFrame) -> None:
+        gam = self._gam
+        for name in (NEEDED[kind], *([] if "TimeUsec2" in table else ["Time"])):
+            if name not in table:
+                raise FloorcastError(f"{path}: a {kind} file needs the column {name}")
+        lacking = {
+            'time_zone, the network\'s own, such as "America/New_York"': (
+                gam.time_zone is None and "TimeUsec2" not in table
+            ),
+            "revenue_share, the part of a bid that you are paid, such as 0.8": (
+                gam.revenue_share is None and kind is TransferFile.EXCHANGE
+            ),
+            "header_orders, the OrderId of each header-bidding order, or [] for none": (
+                gam.header_orders is None and kind is TransferFile.HEADER
+            ),
+        }
+        if keys := [key for key, lacks in lacking.items() if lacks]:
+            raise FloorcastError(f"{path}: under [gam] in the --config file, set {'; '.join(keys)}")
+
+    def _read_cells(
+        self, kind: TransferFile, table: pl.DataFrame, cells: CellReader
+    ) -> pl.DataFrame:
+        time = "TimeUsec2" if "TimeUsec2" in table else "Time"
+        absent = {name: pl.lit(None, pl.String) for name in COLUMNS if name not in table}
+        table = table.with_columns(**absent).with_columns(pl.col(COLUMNS).cast(pl.String))
+        table = table.with_columns(
+            pl.col("OrderId", "AdUnitId", "UserId", "CustomTargeting").str.strip_chars()
+        )
+        if kind is TransferFile.UNFILLED:
+            table = cells.read_column(table, FILLED, like="sold")
+            table = blame(table, FILLED, table[FILLED].is_null(), "is not true or false")
+        sound = table.height
+        for reason, unwanted in self._unwanted(kind).items():
+            table = self._leave_out(table, unwanted & pl.col(FAULT).is_null(), reason)
+        self.imported.skipped.rows_read += sound - table.height
+
+        key = f"CustomTargeting ({self._gam.floor_key})"
+        table = table.with_columns((";" + pl.col("CustomTargeting")).alias(TARGETING))
+        table = table.with_columns(
+            targeted(self._gam.floor_key).alias(key),
+            request_id=pl.col("KeyPart") + "-" + pl.col(time),
+        )
+        for name, like in {time: "timestamp", key: "floor", RESERVE: "floor"}.items():
+            table = cells.read_column(table, name, like)
+        table = blame(table, time, table[time].is_null(), "is not a time")
+        if kind is TransferFile.EXCHANGE:
+            table = cells.read_column(table, REVENUE, like="price")
+            table = blame(table, REVENUE, table[REVENUE].is_null(), "is not a price")
+        return table.rename({time: "timestamp", key: "keyed_floor"})
+
+    def _unwanted(self, kind: TransferFile) -> dict[str, pl.Expr]:
+        if kind is TransferFile.UNFILLED:
+            return {"filled requests, which the impression files cover": pl.col(FILLED)}
+        if kind is TransferFile.HEADER:
+            order = pl.col("OrderId").str.strip_suffix(".0").fill_null("")
+            return {"direct sales": ~order.is_in(list(self._gam.header_orders or ()))}
+        return {
+            "direct sales": pl.col("DealType").str.contains("(?i)preferred|guaranteed"),
+            "First Look and mediation, which have their own floors": pl.col("Product").str.contains(
+                "(?i)first.?look|mediation"
+            ),
+        }
+
+    def _outcomes(self, kind: TransferFile, table: pl.DataFrame) -> pl.DataFrame:
+        sold = kind is TransferFile.EXCHANGE
+        # Outside the exchange's files, a reserve price of 0 only says that it does not apply.
+        reserve = pl.when(sold | (pl.col(RESERVE) > 0)).then(RESERVE)
+        price = pl.lit(None, pl.Float64)
+        if sold:
+            price = (pl.col(REVENUE) * 1000 / self._gam.revenue_share).round(6)
+        table = table.with_columns(
+            current_floor=pl.coalesce("keyed_floor", reserve), price=price, bids=header_bids(table)
+        )
+        rows, table = (
+            table.height,
+            self._leave_out(table, pl.col("current_floor").is_null(), NO_FLOOR),
+        )
+        self._floorless[kind] += rows - table.height
+        self._keyed[kind] += table["keyed_floor"].count()
+        self._rows[kind] += rows
+        table = self._leave_out(table, pl.col("price") == 0, "exchange impressions with no revenue")
+        if kind is TransferFile.HEADER:
+            table = self._leave_out(
+                table, pl.col("bids").is_null(), "header wins with no hb_pb key"
+            )
+        # The exchange had to beat the header bid too, unless it won with less.
+        best = pl.col("bids").list.max()
+        to_beat = pl.when((pl.col("price") >= best).fill_null(True)).then(best)
+        return pl.concat(
+            [
+                table.select("timestamp"),
+                describe(table, self._gam),
+                table.select(
+                    pl.col("bids").alias("header_bids"),
+                    "current_floor",
+                    pl.max_horizontal("current_floor", to_beat).alias("floor"),
+                    pl.lit(sold).alias("sold"),
+                    "price",
+                    "request_id",
+                    impression_id="AdUnitId",
+                    outcome=pl.lit(OUTCOMES[kind]),
+                    keyed=pl.col("keyed_floor").is_not_null(),
+                ),
+            ],
+            how="horizontal",
+        )
+
+    def _check_floors(self) -> None:
+        """Rows with no floor can be dropped only if that does not pick among the outcomes."""
+        key = self._gam.floor_key
+        for kind, count in self._floorless.items():
+            if count > BROKEN_LIMIT * self._rows[kind] and not self._keyed[kind]:
+                cause = f"none has the targeting key {key!r}" if key else "gam.floor_key is not set"
+                raise FloorcastError(
+                    f"{count:,} {OUTCOMES[kind]} have no {RESERVE}, and {cause}. A floor is never "
+                    "guessed: have the page send it as a targeting key, and name that key as "
+                    "floor_key under [gam]"
+                )

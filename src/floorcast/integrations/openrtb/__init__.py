@@ -1,0 +1,1 @@
+"""OpenRTB bid requests."""

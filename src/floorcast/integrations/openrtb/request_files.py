@@ -1,0 +1,79 @@
+"""Files of OpenRTB bid requests: one JSON request, a JSON list of them, or JSON Lines."""
+
+import io
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from floorcast.errors import FloorcastError
+from floorcast.logs.formats.files import format_of, read_blocks
+from floorcast.logs.formats.json_lines import parse_object
+from floorcast.protos import floors_pb2 as pb
+
+
+@dataclass(frozen=True)
+class StoredRequest:
+    place: str
+    source: str
+    # Whether it was an item of a JSON list.
+    listed: bool = False
+
+
+def holds_bid_requests(path: Path) -> bool:
+    if format_of(path) != "jsonl":
+        return False
+    _, _, block = next(read_blocks(path), (0, 0, b""))
+    first = parse_object(_first_line(block))
+    return "imp" in first if first is not None else bool(re.search(rb'"imp"\s*:\s*\[', block))
+
+
+def _first_line(block: bytes) -> bytes:
+    return next(filter(bytes.strip, io.BytesIO(block)), b"")
+
+
+def read_requests(path: Path) -> Iterator[StoredRequest]:
+    blocks = read_blocks(path)
+    first = next(blocks, (1, 0, b""))
+    try:
+        if parse_object(_first_line(first[2])) is not None:
+            for start, _, block in itertools.chain([first], blocks):
+                for number, line in enumerate(io.BytesIO(block), start):
+                    if line.strip():
+                        yield StoredRequest(f"{path}, line {number}", line.decode())
+        elif next(blocks, None):
+            raise FloorcastError(f"{path}: a file over 16 MB must hold one bid request a line")
+        elif first[2].lstrip().startswith(b"["):
+            for number, request in enumerate(_parse_exactly(first[2].decode()), start=1):
+                yield StoredRequest(
+                    f"{path}, request {number}", orjson.dumps(request).decode(), True
+                )
+        elif first[2].strip():
+            yield StoredRequest(str(path), first[2].decode())
+    except (ValueError, RecursionError, orjson.JSONEncodeError) as error:
+        raise FloorcastError(f"{path}: not valid JSON in UTF-8: {error}") from None
+
+
+def _parse_exactly(source: str) -> Any:
+    """Numbers keep their own digits, so that a long id or `1.50` is written back as it came."""
+    return json.loads(source, parse_int=orjson.Fragment, parse_float=orjson.Fragment)
+
+
+def with_floors(
+    request: StoredRequest, response: pb.GetOpenRtbFloorsResponse, indent: bool
+) -> bytes:
+    """The request with each `imp`'s `bidfloor` and `bidfloorcur` set, and all else unchanged."""
+    try:
+        document = _parse_exactly(request.source)
+        answers = zip(document["imp"], response.floors, response.currencies, strict=True)
+        for imp, floor, currency in answers:
+            if floor.reason != pb.REASON_NO_RATE:
+                imp |= {"bidfloor": floor.floor, "bidfloorcur": currency}
+        return orjson.dumps(document, option=orjson.OPT_INDENT_2 if indent else None)
+    except (ValueError, RecursionError, orjson.JSONEncodeError) as error:
+        raise FloorcastError(f"{request.place}: cannot be written back: {error}") from None

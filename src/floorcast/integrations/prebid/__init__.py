@@ -1,0 +1,1 @@
+"""Prebid: its events in, and floors files out."""

@@ -1,0 +1,1 @@
+"""The auction log: its schema, and reading and writing it."""

@@ -1,0 +1,48 @@
+"""Matches the names in a file's header to the columns that are wanted from it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from floorcast.errors import FloorcastError
+
+# Every table that is read has these two more: each row's line, and what is wrong with the row,
+# worded to follow its place.
+LINE, FAULT = "_line", "_fault"
+
+
+@lru_cache(maxsize=1024)
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.lower())
+
+
+class WantedColumns:
+    """Columns are found whatever their letter case, spaces and punctuation."""
+
+    def __init__(self, names: Iterable[str], renamed: Mapping[str, str] | None = None) -> None:
+        self.names = tuple(names)
+        self._renamed = {name: _bare(theirs) for name, theirs in (renamed or {}).items()}
+        self.spellings = {*map(_bare, self.names), *self._renamed.values()}
+
+    def count_in(self, header: Iterable[str]) -> int:
+        return len(self.spellings.intersection(map(_bare, header)))
+
+    def missing_from(self, header: Iterable[str]) -> set[str]:
+        return self.spellings.difference(map(_bare, header))
+
+    def locate(self, path: Path, header: list[str]) -> dict[str, int]:
+        """Each wanted column's position in the header, in the header's order."""
+        bare = [_bare(name) for name in header]
+        renamed = {name: theirs for name, theirs in self._renamed.items() if theirs in bare}
+        own = {name: _bare(name) for name in self.names if _bare(name) not in renamed.values()}
+        found = {name: theirs for name, theirs in (own | renamed).items() if theirs in bare}
+        for name, theirs in found.items():
+            if bare.count(theirs) > 1:
+                raise FloorcastError(f"{path}: more than one column is named {name}")
+        if not found:
+            raise FloorcastError(
+                f"{path}: no known column, such as {' or '.join(self.names[:2])}, among "
+                f"{', '.join(header)[:200]!r}. A text file must be UTF-8 and name its columns"
+            )
+        return dict(sorted(((n, bare.index(t)) for n, t in found.items()), key=lambda x: x[1]))

@@ -1,0 +1,1 @@
+"""Finds files, and splits each format into cells."""

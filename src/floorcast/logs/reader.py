@@ -1,0 +1,214 @@
+"""Reads logs in chunks of bounded size, checked and typed as the schema says."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from pathlib import Path
+
+import polars as pl
+
+from floorcast.auction import Auction
+from floorcast.errors import FloorcastError
+from floorcast.logs.cells import CellReader, blame
+from floorcast.logs.chunks import one_ahead
+from floorcast.logs.columns import FAULT, LINE, WantedColumns
+from floorcast.logs.formats.files import find_files, format_of
+from floorcast.logs.formats.json_lines import UNFINISHED
+from floorcast.logs.formats.tables import drop_broken, frame_of, read_frame, read_table
+from floorcast.logs.repeats import Repeats
+from floorcast.logs.schema import PRICE_COLUMNS, SCHEMA
+from floorcast.logs.skipped import IN_MEMORY, Skipped, place
+from floorcast.logs.version import FORMAT_VERSION
+from floorcast.settings import Settings
+
+__all__ = ["Needs", "Skipped", "load_log", "read_log", "read_rows"]
+
+Rows = pl.DataFrame | Sequence[Mapping[str, object]]
+
+BOOKKEEPING = (LINE, FAULT, "format_version")
+OUTCOME = ("floor", "sold", "price")
+TRUE_BIDS = ("true_top_bid", "true_second_bid")
+# A bad cell in one of these changes no floor, so it does not stop a file from being scored.
+UNUSED_IN_SCORING = (
+    "sold", "price", "top_bid", "second_bid", "soft_floor", *TRUE_BIDS,
+    "auction", "demand", "floor_probability", "request_id", "impression_id",
+)  # fmt: skip
+# Rounding and odd deals put a few sales below their floor. More than this share is another cause.
+WELL_BELOW, WELL_BELOW_SHARE, WELL_BELOW_COUNT = 0.95, 0.05, 20
+
+
+class Needs(Enum):
+    """What the caller needs of each row."""
+
+    OUTCOMES = auto()
+    OUTCOMES_OR_TRUE_BIDS = auto()
+    IMPRESSIONS = auto()
+
+
+def read_log(
+    paths: Sequence[Path],
+    settings: Settings,
+    *,
+    auction: Auction | None = None,
+    needs: Needs = Needs.OUTCOMES,
+    skipped: Skipped | None = None,
+    share: tuple[int, int] = (0, 1),
+) -> Iterator[pl.DataFrame]:
+    """Yield the rows of files, folders and globs in order, each file with the columns it has.
+
+    For `Needs.IMPRESSIONS`, every row comes as it is and a broken one is an error; files with
+    only a header give one empty chunk. Otherwise prices are in `settings.currency`; broken rows,
+    repeats and the other auction's rows are left out and counted in `skipped`; no chunk is empty;
+    and an error can follow the last chunk. `share=(i, n)` keeps every nth row, from the ith.
+    """
+    files = find_files(paths)
+    if needs is Needs.IMPRESSIONS:
+        chunks = _read_impressions(files, settings)
+    else:
+        chunks = _read_outcomes(files, settings, auction, needs, skipped or Skipped())
+    (worker, workers), done = share, 0
+    for chunk in one_ahead(chunks):
+        mine = chunk.gather_every(workers, (worker - done) % workers) if workers > 1 else chunk
+        done += chunk.height
+        if mine.height or needs is Needs.IMPRESSIONS:
+            yield mine.drop(BOOKKEEPING, strict=False)
+
+
+def load_log(
+    paths: Sequence[Path],
+    settings: Settings,
+    *,
+    auction: Auction | None = None,
+    needs: Needs = Needs.OUTCOMES,
+    skipped: Skipped | None = None,
+) -> pl.DataFrame:
+    """All that `read_log` yields, as one frame."""
+    chunks = read_log(paths, settings, auction=auction, needs=needs, skipped=skipped)
+    return pl.concat(list(chunks) or [pl.DataFrame()], how="diagonal")
+
+
+def read_rows(rows: Rows, settings: Settings) -> pl.DataFrame:
+    """Impressions that a caller holds in memory, checked and typed as a file's would be."""
+    wanted = _wanted(settings)
+    table = read_frame(rows if isinstance(rows, pl.DataFrame) else frame_of(rows, wanted), wanted)
+    table = table.drop(UNUSED_IN_SCORING, strict=False)
+    (typed,) = _typed(IN_MEMORY, [table], settings)
+    return _unbroken(IN_MEMORY, typed).drop(BOOKKEEPING, strict=False)
+
+
+def _wanted(settings: Settings) -> WantedColumns:
+    if unknown := sorted(settings.logs.columns.keys() - SCHEMA.keys()):
+        raise FloorcastError(
+            f"logs.columns.{unknown[0]}: not a column of the log. Put the log's name on the left "
+            'and yours on the right, as in floor = "reserve_price"'
+        )
+    return WantedColumns([*SCHEMA, "format_version"], settings.logs.columns)
+
+
+def _typed(
+    path: Path, tables: Iterable[pl.DataFrame], settings: Settings, lenient: tuple[str, ...] = ()
+) -> Iterator[pl.DataFrame]:
+    cells = CellReader(path, settings)
+    for table in tables:
+        if "format_version" in table:
+            newer = pl.col("format_version").cast(pl.Float64, strict=False) > FORMAT_VERSION
+            cause = f"is newer than version {FORMAT_VERSION}; upgrade floorcast"
+            _refuse(path, table, "format_version", newer, cause)
+        table = cells.read(table, lenient)
+        if "currency" in table:
+            no_rate = ~pl.col("currency").is_in(list(settings.all_rates()))
+            cause = f"has no rate; give its worth in {settings.currency} under [rates]"
+            _refuse(path, table, "currency", no_rate & pl.col(FAULT).is_null(), cause)
+        yield table
+
+
+def _unbroken(path: Path, table: pl.DataFrame) -> pl.DataFrame:
+    if table[FAULT].count():
+        line, fault = table.select(LINE, FAULT).drop_nulls().row(0)
+        raise FloorcastError(f"{place(path, line)}{fault}")
+    return table
+
+
+def _refuse(path: Path, table: pl.DataFrame, name: str, wrong: pl.Expr, cause: str) -> None:
+    for line, value in table.select(LINE, name, FAULT).filter(wrong).drop(FAULT).iter_rows():
+        raise FloorcastError(f"{place(path, line)}, column {name}: {value!r} {cause}")
+
+
+def _read_impressions(files: list[Path], settings: Settings) -> Iterator[pl.DataFrame]:
+    empty = True
+    for path in files:
+        for table in _typed(path, read_table(path, _wanted(settings)), settings, UNUSED_IN_SCORING):
+            empty = False
+            yield _unbroken(path, table)
+    if empty:
+        raise FloorcastError(f"{_name(files)}: there are no rows")
+
+
+def _read_outcomes(
+    files: list[Path], settings: Settings, auction: Auction | None, needs: Needs, skipped: Skipped
+) -> Iterator[pl.DataFrame]:
+    repeats, kept, others, sales, well_below = Repeats(), 0, 0, 0, 0
+    for path in files:
+        for table in _typed(path, read_table(path, _wanted(settings)), settings):
+            if table.height and table[FAULT][-1] == UNFINISHED:
+                table = table.head(-1)
+                skipped.left_out["an unfinished last line"] += 1
+            log = drop_broken(path, _check_outcomes(path, table, needs), skipped)
+            if auction and "auction" in log:
+                sound, log = log.height, log.filter(log["auction"].fill_null(auction) == auction)
+                others += sound - log.height
+                skipped.left_out[f"not {auction}-price auctions"] += sound - log.height
+            sound, log = log.height, _convert(repeats.drop(log), settings)
+            skipped.left_out["repeats of a request_id and impression_id"] += sound - log.height
+            if all(name in log for name in OUTCOME):
+                sales += log["price"].count()
+                well_below += int((log["price"] < WELL_BELOW * log["floor"]).sum())
+            kept += log.height
+            yield log
+    skipped.check()
+    if others and not kept:
+        raise FloorcastError(
+            f"{_name(files)}: no row is from a {auction}-price auction; the auction column names "
+            f"the other kind in all {others:,}"
+        )
+    if not kept:
+        raise FloorcastError(f"{_name(files)}: there are no rows")
+    if well_below > max(WELL_BELOW_COUNT, WELL_BELOW_SHARE * sales):
+        raise FloorcastError(
+            f"{_name(files)}: {well_below:,} of {sales:,} sales are well below their floor. "
+            "The price and the floor must both be CPM, in one currency, and both gross or both net"
+        )
+
+
+def _name(files: list[Path]) -> str:
+    return f"{files[0]} and {len(files) - 1} more" if files[1:] else str(files[0])
+
+
+def _check_outcomes(path: Path, table: pl.DataFrame, needs: Needs) -> pl.DataFrame:
+    table = table.with_columns(pl.col(name).fill_null(0.0) for name in TRUE_BIDS if name in table)
+    if format_of(path) == "jsonl" and "sold" in table and "price" not in table:
+        # Lines that are all unsold never mention a price.
+        table = table.with_columns(price=pl.lit(None, pl.Float64))
+    if missing := [name for name in OUTCOME if name not in table]:
+        if needs is Needs.OUTCOMES_OR_TRUE_BIDS and "true_top_bid" in table:
+            return table
+        other = ", or else true_top_bid" if needs is Needs.OUTCOMES_OR_TRUE_BIDS else ""
+        raise FloorcastError(
+            f"{path}: no column is named {' or '.join(missing)}. A log needs floor, sold and "
+            f"price{other}. If yours have other names, give them under [logs.columns]"
+        )
+    floor, sold, price = (table[name] for name in OUTCOME)
+    table = blame(table, "floor", floor.is_null(), "is not a floor; 0 means none")
+    table = blame(table, "sold", sold.is_null(), "is not true or false")
+    table = blame(table, "price", sold & price.is_null(), "is not a price, and the row is sold")
+    table = blame(table, "price", ~sold & (price > 0), "is a price, but the row is unsold")
+    return table.with_columns(price=pl.when("sold").then("price"))
+
+
+def _convert(log: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    if "currency" not in log:
+        return log
+    if (log["currency"] != settings.currency).any():
+        rate = log["currency"].replace_strict(settings.all_rates(), default=1.0)
+        prices = [name for name in (*PRICE_COLUMNS, "header_bids") if name in log]
+        log = log.with_columns(pl.col(prices) * rate)
+    return log.with_columns(currency=pl.lit(settings.currency))

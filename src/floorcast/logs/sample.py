@@ -1,0 +1,35 @@
+"""An even sample of a log, in memory that does not grow with it."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+TICKET = "_ticket"
+
+
+class EvenSample:
+    """Each row draws a random ticket, and the `size` lowest tickets are the sample."""
+
+    def __init__(self, size: int, seed: int = 0) -> None:
+        self._size, self._rng = size, np.random.default_rng(seed)
+        self._kept, self._highest = pl.DataFrame(schema={TICKET: pl.Float64}), 1.0
+
+    def add(self, log: pl.DataFrame) -> None:
+        drawn = log.with_columns(pl.Series(TICKET, self._rng.random(log.height)))
+        drawn = drawn.filter(pl.col(TICKET) < self._highest)
+        # Text that is only filtered keeps alive all the text of the chunk that it came from.
+        copied = drawn.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue()
+        self._kept = pl.concat([self._kept, pl.read_ipc(copied)], how="diagonal")
+        if self._kept.height > 1.25 * self._size:
+            self._kept = self.with_tickets()
+            self._highest = self._kept[TICKET][-1]
+
+    def with_tickets(self) -> pl.DataFrame:
+        """The sample, in the form that `rows` takes from the samples of other shares of the log."""
+        return self._kept.sort(TICKET).head(self._size)
+
+    def rows(self, shares: Iterable[pl.DataFrame] | None = None) -> pl.DataFrame:
+        """At most `size` rows in random order: of this log, or of all the `shares` together."""
+        kept = self._kept if shares is None else pl.concat(shares, how="diagonal")
+        return kept.sort(TICKET).head(self._size).drop(TICKET)

@@ -1,0 +1,61 @@
+"""An account of the rows that were left out of a log, and the limit on broken ones."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from floorcast.errors import FloorcastError
+from floorcast.logs.formats.files import format_of
+
+BROKEN_LIMIT = 0.001
+EXAMPLES = 5
+# With this many broken rows, and over the limit so far, the rest of the log is not waited for.
+HOPELESS = 200_000
+# Stands for the file in messages about rows that came from none.
+IN_MEMORY = Path("impressions")
+
+
+def place(path: Path, line: int) -> str:
+    has_lines = path is not IN_MEMORY and format_of(path) != "parquet"
+    return f"{path}, {'line' if has_lines else 'row'} {line}"
+
+
+@dataclass
+class Skipped:
+    """Filled in as a log is read. Afterwards, print each of `lines()`."""
+
+    rows_read: int = 0
+    # How many rows were broken, and the place and fault of the first few.
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+    # Sound rows that were left out, by reason.
+    left_out: Counter[str] = field(default_factory=Counter)
+
+    def add_broken(self, path: Path, line: int, fault: str) -> None:
+        self.count += 1
+        if len(self.examples) < EXAMPLES:
+            self.examples.append(f"{place(path, line)}{fault}")
+        if self.count > HOPELESS:
+            self.check()
+
+    def check(self) -> None:
+        """Refuse a log with more broken rows than chance explains."""
+        if self.count > BROKEN_LIMIT * self.rows_read:
+            raise FloorcastError(
+                f"{self.count:,} of {self.rows_read:,} rows are broken, and at most "
+                f"{BROKEN_LIMIT:.1%} can be skipped:\n  " + "\n  ".join(self.examples)
+            )
+
+    def lines(self) -> list[str]:
+        """What to tell the user. Empty if every row was used."""
+        lines = [
+            f"Left out {count_rows(n)}: {reason}" for reason, n in self.left_out.most_common() if n
+        ]
+        if self.count:
+            lines.append(f"Skipped {count_rows(self.count, 'broken ')} of {self.rows_read:,}:")
+            lines += [f"  {example}" for example in self.examples]
+        return lines
+
+
+def count_rows(count: int, kind: str = "") -> str:
+    return f"{count:,} {kind}row{'' if count == 1 else 's'}"

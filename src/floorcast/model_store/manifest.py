@@ -1,0 +1,59 @@
+"""What a model version says about itself. This is format 1 of the model folder."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from floorcast.auction import Auction
+
+FORMAT_VERSION = 1
+
+# TF Serving ignores whatever else is in assets.extra.
+MANIFEST_FILE = "assets.extra/manifest.json"
+VOCABULARY_FILE = "assets.extra/vocabulary.npy"
+LITERT_FILE = "assets.extra/model.tflite"
+WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
+
+# The serving signature maps int32 [rows, columns] to float32 [rows, curves, prices].
+INPUT_NAME = "ids"
+OUTPUT_NAME = "curves"
+
+# Keeps a price such as 0.07, which is a hair above 7 ticks in binary, on its own tick.
+TICK_TOLERANCE = 1e-6
+
+
+class Curve(StrEnum):
+    TOP = "top"  # P(top bid < price): the failure rate
+    SECOND = "second"  # P(second bid < price)
+    REVENUE = "revenue"  # what the auction earns at that floor, learned from responding bidders
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    format_version: int = FORMAT_VERSION
+    model: str
+    auction: Auction
+    currency: str
+    # Whose bids the log described: "exchange", "header", or None if it did not say.
+    demand: str | None
+    columns: tuple[str, ...]
+    curves: tuple[Curve, ...]
+    supports_revenue: bool
+    # The grid of prices, as whole ticks. A tick is the finest step that bids take.
+    ticks: tuple[int, ...]
+    ticks_per_unit: int = Field(gt=0)
+    # Where each price of the grid would be if bids did not pile up. Drift moves curves along this.
+    smooth_log_prices: tuple[float, ...]
+    supported_range: tuple[float, float]
+    # Hashes of the media types that it knows. Empty if the log named none.
+    media_types: tuple[int, ...]
+    trained_at: datetime
+    rows: int
+    latest_row: datetime | None
+    validation_loss: float
+    hyperparameters: dict[str, Any]
+    # The SHA-256 of every other file of the version.
+    checksums: dict[str, str] = Field(default_factory=dict)

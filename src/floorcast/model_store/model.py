@@ -1,0 +1,115 @@
+"""Seals a version of a model, and checks and loads one."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from floorcast.atomic import flush_to_disk
+from floorcast.auction import Auction
+from floorcast.errors import ModelError
+from floorcast.features._vocabulary import Vocabulary
+from floorcast.model_store.engine import EmbeddedEngine, Engine
+from floorcast.model_store.manifest import (
+    FORMAT_VERSION,
+    LITERT_FILE,
+    MANIFEST_FILE,
+    VOCABULARY_FILE,
+    Manifest,
+)
+from floorcast.model_store.versions import version_folder, wanted_versions
+from floorcast.settings import Settings
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    manifest: Manifest
+    vocabulary: Vocabulary
+    engine: Engine
+
+    @property
+    def version(self) -> str:
+        return self.folder.name
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells models apart even where a version number has been used again."""
+        return self.manifest.checksums[LITERT_FILE][:16]
+
+
+def load_latest(
+    models: Path,
+    auction: Auction,
+    settings: Settings,
+    on_skip: Callable[[ModelError], None] = lambda error: None,
+) -> Model | None:
+    """The pinned or newest whole version, or None if there is no version at all.
+
+    Raises ModelError if there are versions but none loads.
+    """
+    faults = []
+    for version in wanted_versions(models, auction, settings):
+        try:
+            model = load_model(version_folder(models, auction, version), auction)
+        except ModelError as error:
+            faults.append(error)
+        else:
+            for fault in faults:
+                on_skip(fault)
+            return model
+    if faults:
+        raise faults[0]
+    return None
+
+
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        document = json.loads((folder / MANIFEST_FILE).read_bytes())
+        if document["format_version"] > FORMAT_VERSION:
+            raise ModelError(f"{folder}: written by a newer floorcast; upgrade to read it")
+        return Manifest.model_validate(document)
+    except OSError as error:
+        raise ModelError(f"{folder}: cannot read {MANIFEST_FILE}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError):
+        raise ModelError(f"{folder}: {MANIFEST_FILE} is damaged") from None
+
+
+def load_model(folder: Path, auction: Auction) -> Model:
+    """Check every file of a version, load it and warm it up. Raises ModelError."""
+    manifest = read_manifest(folder)
+    if manifest.auction is not auction:
+        raise ModelError(f"{folder}: this is a model of {manifest.auction}-price auctions")
+    try:
+        for name, expected in manifest.checksums.items():
+            if checksum(folder / name) != expected:
+                raise ModelError(f"{folder}: {name} is damaged or only partly copied")
+        vocabulary = Vocabulary(manifest.columns, np.load(folder / VOCABULARY_FILE))
+        engine = EmbeddedEngine((folder / LITERT_FILE).read_bytes())
+        curves = engine.curves(np.zeros((1, len(manifest.columns)), np.int32))
+    except OSError as error:
+        raise ModelError(f"{folder}: cannot read {error.filename}: {error.strerror}") from None
+    except (ValueError, LookupError, RuntimeError) as error:
+        raise ModelError(f"{folder}: cannot be loaded: {error}") from None
+    shape = (1, len(manifest.curves), len(manifest.ticks))
+    if curves.shape != shape or not np.isfinite(curves).all():
+        raise ModelError(f"{folder}: its curves are not what its manifest describes")
+    return Model(folder, manifest, vocabulary, engine)
+
+
+def seal(draft: Path, manifest: Manifest) -> None:
+    """Finish a draft version by writing its manifest, with the checksums of its files."""
+    files = sorted(path for path in draft.rglob("*") if path.is_file())
+    checksums = {path.relative_to(draft).as_posix(): checksum(path) for path in files}
+    sealed = manifest.model_copy(update={"checksums": checksums})
+    (draft / MANIFEST_FILE).write_text(sealed.model_dump_json(indent=1))
+    for path in (*files, draft / MANIFEST_FILE):
+        flush_to_disk(path)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

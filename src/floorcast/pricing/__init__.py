@@ -1,0 +1,1 @@
+"""From a model's curves to a floor: the policy, guardrails, arms and drift."""

@@ -1,0 +1,27 @@
+from libc.stdint cimport uint32_t, uint64_t
+
+from floorcast.protos._wire cimport Span
+
+cdef enum:
+    NO_ARM = 0
+    MODEL_ARM = 1
+    CONTROL_ARM = 2
+    EXPLORE_ARM = 3
+    MAX_ARMS = 20
+    EXPLORE_STEPS = 9
+
+
+cdef class Arms:
+    cdef tuple names
+    cdef uint32_t salt
+    cdef uint64_t draws
+    cdef double control_share
+    cdef double share_from_top[MAX_ARMS]
+    cdef double risk[MAX_ARMS]
+    cdef int objective[MAX_ARMS]
+    cdef double multipliers[EXPLORE_STEPS]
+    cdef double explore_from
+
+    cdef int assign(self, const uint64_t* hashes, Span request_id) noexcept
+    cdef int draw_step(self, const uint64_t* hashes, Span request_id, Span impression_id) noexcept
+    cpdef double explored_floor(self, int step, double centre, double unit) noexcept

@@ -1,0 +1,1 @@
+LIMIT_COLUMNS: tuple[str, ...]

@@ -1,0 +1,1 @@
+"""The online estimators that `floorcast replay` scores."""

@@ -1,0 +1,158 @@
+"""A model's results as charts. The model's promise is always dashed, and what happened solid."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from floorcast.auction import Auction
+from floorcast.evaluation.calibration import Calibration
+from floorcast.evaluation.results import Evaluation
+from floorcast.evaluation.sums import Estimate
+from floorcast.reports.model_tables import FIXED_BIDS
+from floorcast.reports.report import COLOURS, Chart
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+PERCENT = "{x:z.0%}"
+REAL, PROMISED, GREY = COLOURS[0], COLOURS[1], "#8a929c"
+
+
+def calibration_chart(calibration: Calibration) -> Chart:
+    def draw(axes: "Axes") -> None:
+        left, right = _panels(axes, 1, 2)[0]
+        left.plot([0, 1], [0, 1], "--", color=PROMISED, label="A promise kept")
+        bands = calibration.bands
+        _points(left, [each.promised for each in bands], [each.real for each in bands], "The log")
+        left.set(xlabel="Promised to fail", ylabel="Really failed", xlim=(0, 1), ylim=(0, 1))
+        left.legend(loc="upper left")
+        segments = [
+            (f"{each.name} users" if kind == "user" else each.name, each.gap)
+            for kind, promises in calibration.segments.items()
+            for each in promises[: 6 if kind == "placement" else 3]
+            if each.name != "no id"
+        ]
+        names, gaps = zip(("All", calibration.overall.gap), *segments, strict=True)
+        right.axvline(0, linestyle="--", color=PROMISED)
+        margins = [each.high - each.value for each in gaps]
+        right.errorbar([each.value for each in gaps], range(len(gaps)), xerr=margins, fmt="o")
+        right.set_yticks(range(len(names)), [_short(name) for name in names])
+        reach = max(0.1, *map(abs, right.get_xlim()))
+        right.set(xlabel="Really failed, less promised", xlim=(-reach, reach))
+        right.invert_yaxis()
+        right.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
+        for axis in (left.xaxis, left.yaxis, right.xaxis):
+            axis.set_major_formatter(PERCENT)
+
+    note = (
+        "A floor fails when no bid reaches it. Points on the dashed line are promises kept; above "
+        "it, or to its right, floors failed more often than promised. Bars are 95% intervals."
+    )
+    return Chart("Do floors fail as often as the model says?", draw, note)
+
+
+def risk_chart(found: Evaluation) -> Chart:
+    def draw(axes: "Axes") -> None:
+        scores = found.risks
+        earned = [each.revenue for each in scores if each.revenue]
+        panels = _panels(axes, 1, 2 + (len(earned) == len(scores)))[0]
+        risks = [each.risk for each in scores]
+        panels[0].plot(risks, [each.median_floor for each in scores], "o-")
+        panels[0].set_title(f"Median floor, {found.currency} CPM")
+        least, most = np.transpose([each.failure_bounds for each in scores])
+        _failure(panels[1], risks, [each.promised for each in scores], least, most, "o")
+        panels[1].set_title("Failure rate")
+        panels[1].legend(loc="upper left")
+        for panel in panels[2:]:
+            _points(panel, risks, earned)
+            stay = " if bids stay" if found.auction is Auction.FIRST else ""
+            panel.set_title(f"Revenue{stay}, {found.currency} CPM")
+            if found.revenue and (logged := found.revenue.logged_floors):
+                panel.axhline(logged.value, color=GREY, label="Logged floors")
+                panel.legend(loc="lower left")
+        for panel in panels:
+            panel.set(xlabel="Risk", xticks=risks, ylim=(0, 1.12 * panel.get_ylim()[1]))
+            panel.xaxis.set_major_formatter(PERCENT)
+
+    note = "The risk is the share of impressions that you accept to leave unsold."
+    if found.auction is Auction.FIRST:
+        note += f" {FIXED_BIDS}"
+    return Chart("More risk buys a higher floor", draw, note, 2.9)
+
+
+def placement_chart(found: Evaluation) -> Chart:
+    def draw(axes: "Axes") -> None:
+        earns = any(np.isfinite([*p.promised_revenue, *p.revenue]).any() for p in found.placements)
+        panels = _panels(axes, 1 + earns, len(found.placements), sharex="col")
+        for column, curves in zip(panels.T, found.placements, strict=True):
+            least, most = curves.least_failure_rate, curves.most_failure_rate
+            _failure(column[-1], curves.floors, curves.promised_failure_rate, least, most)
+            column[-1].set(xlabel=f"Floor, {found.currency} CPM", ylim=(0, 1), xlim=(0, None))
+            column[0].set_title(
+                f"{_short(curves.placement, 19)}\n{curves.share:.1%} of impressions"
+            )
+            if earns:
+                column[0].plot(curves.floors, curves.revenue, color=REAL)
+                column[0].plot(curves.floors, curves.promised_revenue, "--", color=PROMISED)
+                column[0].set_ylim(0, 1.1 * column[0].get_ylim()[1])
+        panels[0, 0].set_ylabel("Revenue, CPM")
+        panels[-1, 0].set_ylabel("Failure rate")
+        panels[-1, 0].legend(loc="lower right", handlelength=1.4, borderaxespad=0)
+
+    note = "What one floor for the whole placement does, as the model has it and as the log does."
+    return Chart("Revenue and failure rate in the largest placements", draw, note, 4.6)
+
+
+def ranking_chart(title: str, note: str, measures: dict[str, dict[str, Estimate]]) -> Chart:
+    """A panel for each measure, with a row for each model."""
+    names = list(dict.fromkeys(name for figures in measures.values() for name in figures))
+
+    def draw(axes: "Axes") -> None:
+        panels = _panels(axes, 1, len(measures), sharey="row")[0]
+        for panel, (measure, figures) in zip(panels, measures.items(), strict=True):
+            rows = [names.index(name) for name in figures]
+            margins = [each.high - each.value for each in figures.values()]
+            panel.errorbar([each.value for each in figures.values()], rows, xerr=margins, fmt="o")
+            panel.set_title(measure)
+            panel.locator_params(axis="x", nbins=5)
+        panels[0].set_yticks(range(len(names)), map(_short, names))
+        panels[0].set_ylim(len(names) - 0.5, -0.5)
+
+    return Chart(title, draw, note, 1 + 0.28 * len(names))
+
+
+def _panels(axes: "Axes", rows: int, columns: int, **sharing: str) -> np.ndarray:
+    figure = axes.get_figure()
+    assert figure
+    axes.remove()
+    return np.asarray(figure.subplots(rows, columns, squeeze=False, **sharing))  # type: ignore[call-overload]
+
+
+def _points(
+    axes: "Axes", at: Sequence[float], figures: Sequence[Estimate], label: str = ""
+) -> None:
+    margins = [each.high - each.value for each in figures]
+    axes.errorbar(at, [each.value for each in figures], margins, fmt="o-", color=REAL, label=label)
+
+
+def _failure(
+    axes: "Axes",
+    at: Sequence[float],
+    promised: Sequence[float],
+    least: Sequence[float],
+    most: Sequence[float],
+    marker: str = "",
+) -> None:
+    if np.array_equal(least, most):
+        axes.plot(at, least, marker=marker, color=REAL, label="The log")
+    else:
+        axes.fill_between(at, least, most, color=REAL, alpha=0.2, lw=0, label="The log allows")
+    axes.plot(at, promised, "--", color=PROMISED, label="Promised")
+    axes.yaxis.set_major_formatter(PERCENT)
+
+
+def _short(name: str, longest: int = 26) -> str:
+    """Placements and settings differ most at their ends."""
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    return name if len(name) <= longest else f"{name[:6]}…{name[7 - longest :]}"

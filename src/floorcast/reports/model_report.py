@@ -1,0 +1,158 @@
+"""What `evaluate` says of a model: a plain verdict, then the evidence."""
+
+from floorcast.evaluation.calibration import Calibration
+from floorcast.evaluation.results import Evaluation
+from floorcast.evaluation.sums import Estimate
+from floorcast.reports import model_charts as charts
+from floorcast.reports import model_tables as tables
+from floorcast.reports.report import Chart, Report, Tone
+from floorcast.reports.table import Table
+
+# A real failure rate this far from its promise is worth a mention, and this far it breaks it.
+NOTABLE, BROKEN = 0.03, 0.05
+LEAST_ROWS = 200
+
+
+def report_on(found: Evaluation) -> Report:
+    verdict, tone = _verdict(found)
+    models = {found.model: found}
+    parts = [
+        *evidence(found),
+        *([tables.segment_table(found.calibration)] if found.calibration else []),
+        *tables.forecast_tables(models),
+        *tables.coverage_tables(models),
+        *tables.missing_tables(found.missing),
+    ]
+    title = f"How the {found.auction}-price {found.model} model did (version {found.version})"
+    return Report(title, verdict, parts, _findings(found), tone)
+
+
+def evidence(found: Evaluation) -> list[Table | Chart]:
+    return [
+        *([charts.calibration_chart(found.calibration)] if found.calibration else []),
+        *([charts.risk_chart(found)] if found.risks else []),
+        *([charts.placement_chart(found)] if found.placements else []),
+        *tables.revenue_tables(found),
+        *tables.risk_tables(found),
+    ]
+
+
+def _verdict(found: Evaluation) -> tuple[str, Tone]:
+    if found.calibration is None:
+        return "This log cannot judge the model: it seems to hold wins alone.", "neutral"
+    if found.counts.rows < LEAST_ROWS:
+        return f"{found.counts.rows:,} impressions are too few to judge the model.", "neutral"
+    promises, tone = trust(found, found.calibration.error)
+    if not (compared := _gain(found)):
+        return promises, tone
+    floors, base, gain = compared
+    if gain.low > 0:
+        amount = f"{gain.value:.1%} more than"
+    elif gain.high < 0:
+        amount, tone = f"{-gain.value:.1%} less than", "bad"
+    else:
+        amount, tone = "about the same as", "bad" if tone == "bad" else "neutral"
+    return f"{floors} would have earned {amount} {base}. {promises}", tone
+
+
+def trust(found: Evaluation, error: Estimate) -> tuple[str, Tone]:
+    if error.low > BROKEN or _overrun(found, BROKEN):
+        return "The model's failure rates do not hold on this log.", "bad"
+    if found.counts.before_training_ended > found.counts.rows / 2:
+        return "The model may have been trained on these very rows.", "neutral"
+    if error.value > BROKEN:
+        return "It takes more impressions to tell whether the failure rates hold.", "neutral"
+    return "Floors fail about as often as the model says.", "good"
+
+
+def _gain(found: Evaluation) -> tuple[str, str, Estimate] | None:
+    """The most telling comparison of revenue that the log supports."""
+    if revenue := found.revenue:
+        for floors, earned, base, before in (
+            ("The model's floors", revenue.model, "the logged ones", revenue.logged_floors),
+            ("The model's floors", revenue.model, "no floor", revenue.no_floor),
+            (
+                "Raising floors to the model's",
+                revenue.model_raising_only,
+                "the logged ones",
+                revenue.logged_floors,
+            ),
+        ):
+            if gain := tables.gain(earned, before):
+                return floors, base, gain
+    return None
+
+
+def _overrun(found: Evaluation, tolerance: float) -> list[str]:
+    """The risks at which floors surely failed more often than promised."""
+    if found.expects_response:
+        return []
+    return [
+        f"At a risk of {each.risk:.0%}, {tables.real_failure(each)} of floors failed, where "
+        f"{each.promised:.1%} was promised."
+        for each in found.risks
+        if (each.failure_rate.low if each.failure_rate else each.failure_bounds[0])
+        > each.promised + tolerance
+    ]
+
+
+def _findings(found: Evaluation) -> list[str]:
+    findings = []
+    if revenue := found.revenue:
+        over_none, over_single = (
+            tables.gain(revenue.model, base)
+            for base in (revenue.no_floor, revenue.best_single_floor)
+        )
+        if over_none and over_single:
+            findings.append(
+                f"Revenue is {tables.within(over_none, '+.1%')} against no floor, and "
+                f"{tables.within(over_single, '+.1%')} against the best single floor."
+            )
+    if found.calibration:
+        findings += _promise_findings(found.calibration) + _overrun(found, NOTABLE)[:1]
+    if not _gain(found) and (why := found.missing.get("Revenue of the model's floors")):
+        findings.append(f"There is no verdict on revenue: {why}")
+    return findings + caveats(found)
+
+
+def caveats(found: Evaluation) -> list[str]:
+    counts, findings = found.counts, []
+    if counts.before_training_ended:
+        findings.append(
+            f"{counts.before_training_ended:,} rows are older than the end of the training log. If "
+            "the model learned from them, these figures flatter it. Use a later log."
+        )
+    if found.expects_response:
+        findings.append(
+            "The model expects bidders to raise their bids to meet a floor. Logged bids cannot do "
+            "that, so only its promises at the logged floors are a fair test."
+        )
+    if 0 < counts.with_true_bids < counts.rows:
+        findings.append(
+            f"Figures for the model's own floors are from the {counts.with_true_bids:,} rows with "
+            "true bids."
+        )
+    if counts.unfamiliar:
+        findings.append(f"{counts.unfamiliar:,} rows of other media types were left out.")
+    return [*findings, f"Tested on {counts.rows:,} impressions. ± marks a 95% confidence interval."]
+
+
+def _promise_findings(calibration: Calibration) -> list[str]:
+    overall = calibration.overall
+    findings = [
+        f"It said that {overall.promised:.1%} of floors would fail, and {overall.real.value:.1%} "
+        f"did. A typical promise is off by {100 * calibration.error.value:.1f} points."
+    ]
+    off = [
+        (max(each.gap.low, -each.gap.high), kind, each)
+        for kind, promises in calibration.segments.items()
+        for each in promises
+        if each.rows >= LEAST_ROWS and max(each.gap.low, -each.gap.high) > NOTABLE
+    ]
+    if off:
+        _, kind, worst = max(off, key=lambda each: each[0])
+        findings.append(
+            f"It is furthest off for {kind} “{worst.name}”, where it said {worst.promised:.1%} "
+            f"and {worst.real.value:.1%} failed."
+        )
+    return findings

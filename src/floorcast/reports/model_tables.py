@@ -1,0 +1,151 @@
+"""A model's results as tables."""
+
+from floorcast.auction import Auction
+from floorcast.evaluation.calibration import Calibration
+from floorcast.evaluation.results import Evaluation
+from floorcast.evaluation.risks import Coverage, RiskScores
+from floorcast.evaluation.sums import Estimate
+from floorcast.reports.table import MISSING, Table, cell
+
+FIXED_BIDS = (
+    "First-price figures take the bids as they were. Bidders who respond to floors would bid "
+    "otherwise under another floor, and the log cannot show how."
+)
+
+
+def within(figure: Estimate | None, spec: str = ".3f") -> str:
+    """A figure and the margin of its 95% interval."""
+    if figure is None:
+        return MISSING
+    return f"{figure.value:{spec}} ± {cell(figure.high - figure.value, spec.lstrip('+'))}"
+
+
+def gain(figure: Estimate | None, base: Estimate | None) -> Estimate | None:
+    return figure.gain_over(base) if figure and base else None
+
+
+def real_failure(scores: RiskScores) -> str:
+    least, most = scores.failure_bounds
+    if scores.failure_rate or (least, most) == (0, 1):
+        return within(scores.failure_rate, ".1%")
+    return f"{least:.0%} to {most:.0%}"
+
+
+def revenue_tables(found: Evaluation) -> list[Table]:
+    if not (revenue := found.revenue):
+        return []
+    policies = {
+        "The model's": revenue.model,
+        "The model's where higher than logged": None
+        if revenue.model
+        else revenue.model_raising_only,
+        "As logged": revenue.logged_floors,
+        f"The best single floor ({cell(revenue.single_floor, '.2f')})": revenue.best_single_floor,
+        "None": revenue.no_floor,
+    }
+    bases = (revenue.logged_floors, revenue.no_floor)
+    rows = [
+        [name, within(earned)]
+        + ["" if earned is base else within(gain(earned, base), "+.1%") for base in bases]
+        for name, earned in policies.items()
+        if earned
+    ]
+    columns = ["Floors", f"Revenue, {found.currency} CPM", "Against logged", "Against none"]
+    note = (
+        "The same auctions, replayed under each set of floors. An unsold impression earns its best "
+        "header bid. The best single floor was chosen with hindsight."
+    )
+    return [Table("What the floors would have earned", columns, rows, note)] if rows else []
+
+
+def risk_tables(found: Evaluation) -> list[Table]:
+    rows = [
+        [
+            f"{each.risk:.0%}",
+            cell(each.median_floor, ".3g"),
+            f"{each.promised:.1%}",
+            real_failure(each),
+            within(each.revenue),
+            within(each.pinball_loss, ".4f"),
+        ]
+        for each in found.risks
+    ]
+    first = found.auction is Auction.FIRST
+    earned = "Revenue if bids stay" if first else "Revenue"
+    columns = ["Risk", "Median floor", "Promised to fail", "Really failed", earned, "Pinball loss"]
+    note = (
+        "The promise is off the risk where a limit, such as a header bid, sets the floor, or where "
+        "often nobody bids. Pinball loss measures how far floors are from ideal: lower is better."
+    )
+    return [Table("Floors at each risk", columns, rows, note)] if rows else []
+
+
+def segment_table(calibration: Calibration) -> Table:
+    named = [("All", "", calibration.overall)] + [
+        (segment.capitalize(), each.name, each)
+        for segment, promises in calibration.segments.items()
+        for each in promises
+    ]
+    rows = [
+        [
+            kind,
+            name,
+            f"{each.rows:,}",
+            f"{each.promised:.1%}",
+            f"{each.real.value:.1%}",
+            within(each.gap, "+.1%"),
+        ]
+        for kind, name, each in named
+    ]
+    columns = ["Segment", "", "Impressions", "Promised to fail", "Really failed", "Gap"]
+    note = "A known user is one that the model saw often enough in training to learn about."
+    return Table("Promises by placement, device and user", columns, rows, note, text_columns=2)
+
+
+def forecast_tables(models: dict[str, Evaluation]) -> list[Table]:
+    rows = [
+        [name] * (len(models) > 1)
+        + [each.protocol, "by price" if each.price_weighted else "equal"]
+        + ["with header bids" if each.header_bid_rows else "all"]
+        + [within(each.log_loss, ".4f"), within(each.accuracy), within(each.c_index)]
+        for name, found in models.items()
+        for each in found.forecasts
+        # Among several models, only the plain fair view and the dissertation's own.
+        if len(models) == 1 or each.price_weighted == (each.protocol == "dissertation")
+    ]
+    labels = ["Model"] * (len(models) > 1) + ["Protocol", "Weights", "Rows"]
+    rows.sort(key=lambda row: (row[len(labels) - 3] != "fair", row[len(labels) - 1]))
+    note = (
+        "Lower log loss is better, and higher accuracy and C-index. The fair protocol tests each "
+        "impression at the floor that it had. The dissertation's (Kalra, 2021) tests a sale at its "
+        "price, which hints at the answer."
+    )
+    columns = [*labels, "Log loss", "Accuracy", "C-index"]
+    return [Table("Forecasts of a sale", columns, rows, note, len(labels))] if rows else []
+
+
+def coverage_tables(models: dict[str, Evaluation]) -> list[Table]:
+    def figures(coverage: Coverage) -> list[str]:
+        return [within(each) for each in (coverage.picp, coverage.morp, coverage.er)]
+
+    rows = [
+        [name] * (len(models) > 1) + [impressions, f"{each.risk:.0%}", *figures(coverage)]
+        for impressions in ("all", "sold")
+        for name, found in models.items()
+        for each in found.risks
+        if (coverage := each.all_impressions if impressions == "all" else each.sold_impressions)
+        # Among several models, only the risk at which the dissertation compares them.
+        and (len(models) == 1 or each.risk == 0.3)
+    ]
+    labels = ["Model"] * (len(models) > 1) + ["Impressions"]
+    note = (
+        "PICP is the share of top bids that reach the floor, MORP the median of those floors, and "
+        "ER their product. The dissertation counts sold impressions alone, which flatters a model."
+    )
+    columns = [*labels, "Risk", "PICP", "MORP", "ER"]
+    return [Table("Coverage", columns, rows, note, len(labels))] if rows else []
+
+
+def missing_tables(missing: dict[str, str]) -> list[Table]:
+    rows = [[what, why[0].upper() + why[1:]] for what, why in missing.items()]
+    return [Table("What is missing, and why", ["Figure", "Why"], rows, "", 2)] if rows else []

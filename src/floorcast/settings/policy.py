@@ -1,0 +1,93 @@
+"""Guardrails, the experiment and drift correction: all that shapes a floor besides the model."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from floorcast.settings.section import ObjectiveName, Positive, Price, Probability, Section, Share
+
+RULE_FIELDS = ("placement_id", "domain", "publisher_id", "country", "media_type", "device")
+
+
+class GuardrailSettings(Section):
+    off: bool | None = None
+    min_floor: Price | None = None
+    max_floor: Price | None = None
+    max_step: Price | None = None
+    default_floor: Price | None = None
+    risk: Probability | None = None
+    objective: ObjectiveName | None = None
+    soft_floor_quantile: Probability | None = None
+
+    @model_validator(mode="after")
+    def _minimum_is_below_maximum(self) -> Self:
+        if self.max_floor is not None and (self.min_floor or 0) > self.max_floor:
+            raise ValueError("min_floor is above max_floor")
+        return self
+
+
+class Rule(GuardrailSettings):
+    """Guardrails for the impressions that match every field that the rule names."""
+
+    placement_id: str | None = None
+    domain: str | None = None
+    publisher_id: str | None = None
+    country: str | None = None
+    media_type: str | None = None
+    device: str | None = None
+
+    @model_validator(mode="after")
+    def _names_a_field(self) -> Self:
+        if all(getattr(self, field) is None for field in RULE_FIELDS):
+            raise ValueError(f"a rule needs one or more of {', '.join(RULE_FIELDS)}")
+        return self
+
+
+class PolicySettings(GuardrailSettings):
+    rules: tuple[Rule, ...] = ()
+
+
+class Arm(Section):
+    name: str = Field(pattern=r"^[a-z0-9][a-z0-9_.-]{0,31}$")
+    share: Share
+    risk: Probability | None = None
+    objective: ObjectiveName | None = None
+
+    @model_validator(mode="after")
+    def _differs_from_the_model_arm(self) -> Self:
+        if self.risk is None and self.objective != "revenue":
+            raise ValueError('an arm needs a risk, or objective = "revenue"')
+        return self
+
+
+class ExperimentSettings(Section):
+    salt: str = "floorcast"
+    control: Share = 0.05
+    explore: Share = 0.05
+    explore_factor: float = Field(default=2.0, gt=1, le=10)
+    explore_from: Positive = 0.1
+    shadow: bool = False
+    arms: tuple[Arm, ...] = Field(default=(), max_length=16)
+
+    @model_validator(mode="after")
+    def _arms_fit(self) -> Self:
+        names = ["control", "explore", "model", *(arm.name for arm in self.arms)]
+        if len(set(names)) < len(names):
+            raise ValueError("arms need names of their own, other than control, explore and model")
+        if self.control + self.explore + sum(arm.share for arm in self.arms) > 1 + 1e-9:
+            raise ValueError("the shares add up to more than 1")
+        return self
+
+    def shares(self) -> dict[str, float]:
+        """Every arm's share of the traffic. The model arm takes what the others leave."""
+        shares = {"control": self.control, "explore": self.explore}
+        shares |= {arm.name: arm.share for arm in self.arms}
+        return shares | {"model": max(0.0, 1 - sum(shares.values()))}
+
+
+class AdaptationSettings(Section):
+    enabled: bool = True
+    state_dir: Path | None = None
+    max_factor: float = Field(default=2.0, gt=1, le=10)
+    half_life_minutes: Positive = 60

@@ -1,0 +1,105 @@
+"""Runs a simulated market's auctions and writes down what a publisher would see."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from floorcast.arrays import Floats
+from floorcast.auction import Auction, settle
+from floorcast.simulation.market import Market, Traffic
+
+CHUNK_ROWS = 250_000
+
+
+@dataclass(frozen=True)
+class LoggingPolicy:
+    """How the simulated publisher sets its floors."""
+
+    random_share: float = 0.2
+    # The share of impressions with a header bid whose floor is that bid.
+    header_share: float = 0.5
+    # One floor for all placements, in place of a usual floor for each.
+    static_floor: float | None = None
+    soft_floor: float | None = None
+
+    def floors(self, rng: np.random.Generator, market: Market, traffic: Traffic) -> Floats:
+        rows = len(traffic.placement)
+        usual = market.usual_floors[traffic.placement]
+        floors = usual if self.static_floor is None else np.full(rows, self.static_floor)
+        from_header = (traffic.best_header_bid > 0) & (rng.random(rows) < self.header_share)
+        floors = np.where(from_header, traffic.best_header_bid, floors)
+        random_floors = np.round(usual * np.exp(rng.normal(0.4, 1.1, rows)), 2)
+        return np.where(rng.random(rows) < self.random_share, random_floors, floors)
+
+
+DEFAULT_LOGGING = LoggingPolicy()
+
+
+def run_auctions(
+    rng: np.random.Generator,
+    market: Market,
+    auction: Auction,
+    bids: Floats,
+    floors: Floats,
+    soft_floors: ArrayLike = 0.0,
+) -> pl.DataFrame:
+    """The outcome columns of a log, and the true bids, which are 0 where there was none."""
+    if auction is Auction.FIRST:
+        bids = market.bidders.respond(rng, bids, floors)
+    ranked = np.sort(bids, axis=1)
+    top, second = ranked[:, -1], ranked[:, -2]
+    sold, price = settle(auction, floors, top, second, soft_floors)
+    return pl.DataFrame(
+        {
+            "floor": floors,
+            "sold": sold,
+            "price": pl.Series(np.where(sold, price, np.nan), nan_to_null=True),
+            "true_top_bid": top,
+            "true_second_bid": second,
+        }
+    )
+
+
+def simulate_chunks(
+    market: Market,
+    auction: Auction,
+    rows: int,
+    start_day: int = 0,
+    days: float = 1,
+    logging_policy: LoggingPolicy = DEFAULT_LOGGING,
+    price_level: float = 1,
+) -> Iterator[pl.DataFrame]:
+    """A log in time order, in pieces of bounded size."""
+    rng = np.random.default_rng([market.seed, 1, start_day])
+    for done in range(0, rows, CHUNK_ROWS):
+        count = min(CHUNK_ROWS, rows - done)
+        traffic = market.traffic(rng, count, start_day + days * done / rows, days * count / rows)
+        floors = logging_policy.floors(rng, market, traffic)
+        bids = market.bids(rng, traffic, price_level)
+        outcomes = run_auctions(
+            rng, market, auction, bids, floors, logging_policy.soft_floor or 0.0
+        )
+        log = traffic.impressions.hstack(outcomes).with_columns(auction=pl.lit(auction.value))
+        yield (
+            log.with_columns(soft_floor=logging_policy.soft_floor)
+            if logging_policy.soft_floor
+            else log
+        )
+
+
+def simulate(
+    market: Market,
+    auction: Auction,
+    rows: int,
+    start_day: int = 0,
+    days: float = 1,
+    logging_policy: LoggingPolicy = DEFAULT_LOGGING,
+    price_level: float = 1,
+) -> pl.DataFrame:
+    """A whole log in memory."""
+    return pl.concat(
+        simulate_chunks(market, auction, rows, start_day, days, logging_policy, price_level)
+    )

@@ -1,0 +1,100 @@
+"""One impression's curves, the floor chosen from them, and why."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from floorcast.auction import Auction
+from floorcast.errors import FloorcastError
+from floorcast.features.table import impressions_of
+from floorcast.logs.reader import Needs, read_log
+from floorcast.model_store.model import Model
+from floorcast.pricing.pricer import Pricer
+from floorcast.pricing.table import price_table, probe_table
+from floorcast.reports.report import Report
+from floorcast.reports.table import Table, cell
+from floorcast.settings import Settings
+from floorcast.workflows.score import ADVICE
+
+TITLE = "One impression"
+SHOWN_FLOORS, BAR_WIDTH = 14, 18
+WHY = ADVICE | {
+    "risk": "it is the highest floor within the risk.",
+    "revenue": "it has the highest expected revenue.",
+    "risk_unreachable": "no floor is within the risk, and this is the lowest one allowed.",
+    "request_minimum": "the impression's min_floor allows nothing lower.",
+    "header_bid": "the best header bid allows nothing lower.",
+    "minimum": "the configured min_floor allows nothing lower.",
+    "maximum": "the configured max_floor allows nothing higher.",
+    "largest_step": "the configured max_step allows nothing further from the current floor.",
+    "supported_range": "the training log supports nothing beyond it.",
+}
+
+
+def row_of(file: Path, number: int, settings: Settings) -> pl.DataFrame:
+    """A file's row, counting from 1."""
+    before = 0
+    for chunk in read_log([file], settings, needs=Needs.IMPRESSIONS):
+        if number <= before + chunk.height:
+            return chunk.slice(number - before - 1, 1)
+        before += chunk.height
+    raise FloorcastError(f"{file}: has {before:,} rows, so there is no row {number:,}")
+
+
+def explain(
+    pricer: Pricer, row: pl.DataFrame, auction: Auction, risk: float | None, objective: str | None
+) -> Report:
+    answer = price_table(pricer, row, auction, risk, objective).row(0, named=True)
+    floor, model = answer["recommended_floor"], pricer.by_auction[auction].model
+    currency = row.row(0, named=True).get("currency") or pricer.settings.currency
+    verdict = f"The floor is {floor:g} {currency}, because {WHY[answer['reason']]}"
+    if model is None or answer["failure_rate"] is None:
+        return Report(TITLE, verdict)
+
+    rates = pricer.settings.all_rates()
+    rate = rates[currency] / rates[model.manifest.currency]
+    low, high = np.divide(model.manifest.supported_range, rate)
+    findings = [
+        f"It fails {answer['failure_rate']:.1%} of the time. Its expected revenue is "
+        f"{cell(answer['expected_revenue'])}.",
+        f"Model {model.manifest.model}, version {model.version}, supports floors from {low:g} to "
+        f"{high:g}.",
+    ]
+    if rare := _rare_fields(model, row, rate):
+        findings.append(f"Absent, or too rare in training to have been learned: {', '.join(rare)}.")
+    prices = np.divide(model.manifest.ticks, model.manifest.ticks_per_unit * rate)
+    return Report(TITLE, verdict, [_curves(pricer, row, auction, prices, floor)], findings)
+
+
+def _rare_fields(model: Model, row: pl.DataFrame, rate: float) -> list[str]:
+    impressions, columns = impressions_of(row), model.vocabulary.columns
+    impressions.hash_numbers(rate, time.time())
+    (ids,) = model.vocabulary.encode(impressions.hashes)
+    return [column for index, column in enumerate(columns) if ids[index] == index]
+
+
+def _curves(
+    pricer: Pricer, row: pl.DataFrame, auction: Auction, prices: np.ndarray, chosen: float
+) -> Table:
+    # Floors at even steps of the failure rate, which is where the curves move.
+    (failure,), _ = probe_table(pricer, row, auction, prices)
+    steps = np.searchsorted(failure, np.linspace(0, 0.95, SHOWN_FLOORS), side="right") - 1
+    floors = np.union1d(prices[steps.clip(0)], [chosen])
+    (failure,), (revenue,) = probe_table(pricer, row, auction, floors)
+    most = np.nan_to_num(revenue).max()
+
+    def bar(value: float, full: float, spec: str) -> str:
+        blocks = round(BAR_WIDTH * value / full) if value > 0 else 0
+        return f"{cell(value, spec):>6} {'█' * blocks}"
+
+    rows = [
+        [
+            f"{'>' if floor == chosen else ' '} {floor:7g}",
+            bar(fails, 1, ".1%"),
+            bar(earns, most, ".3f"),
+        ]
+        for floor, fails, earns in zip(floors, failure, revenue, strict=True)
+    ]
+    return Table("Curves", ["Floor", "Failure rate", "Expected revenue"], rows, text_columns=3)

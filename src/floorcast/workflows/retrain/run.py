@@ -1,0 +1,116 @@
+"""Trains on recent outcomes, and publishes the model only if it is no worse than the live one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from floorcast.auction import Auction
+from floorcast.logs.formats.files import find_files
+from floorcast.logs.reader import Skipped, read_log
+from floorcast.model_store.model import Model, load_latest
+from floorcast.progress import Progress, counted, no_progress
+from floorcast.settings import Settings
+from floorcast.training.data.build import TooFewRows
+from floorcast.training.scratch import scratch_folder
+from floorcast.training.train import TrainingRun
+from floorcast.workflows.retrain.acceptance import FEWEST_ROWS, Check, compare_with_live
+from floorcast.workflows.retrain.pruning import older_than, prune_versions
+from floorcast.workflows.retrain.window import TIME, Window
+
+# Of the rows that the live model has not seen, the latest are kept from the new one too.
+HELD_BACK_SHARE, MOST_HELD_BACK = 0.2, 200_000
+
+
+@dataclass
+class Retrained:
+    verdict: str
+    published: Model | None = None
+    checks: list[Check] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def lines(self) -> list[str]:
+        return [self.verdict, *(f"  {line}" for line in (*self.checks, *self.notes))]
+
+
+def retrain(
+    log: Iterable[pl.DataFrame],
+    auction: Auction,
+    models: Path,
+    settings: Settings,
+    model: str | None = None,
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> Retrained:
+    """Train, compare, publish and prune. By default, `model` is the live one's kind."""
+    live = load_latest(models, auction, settings)
+    name = model or (live.manifest.model if live else "landscape")
+    with scratch_folder(settings.train.scratch_dir) as scratch:
+        window = Window(
+            counted(log, progress, "Reading"), auction, settings.retrain.window_days, scratch
+        )
+        try:
+            result = _attempt(
+                TrainingRun(auction, models, settings, name, seed, progress), window, live
+            )
+        except TooFewRows as error:
+            result = Retrained(f"No new {auction}-price model: {error}")
+    if window.undated:
+        result.notes.append(f"Left out {window.undated:,} rows with no timestamp or a future one.")
+    in_use = window.versions | ({live.version} if live else set())
+    if pruned := prune_versions(models, auction, settings, in_use):
+        result.notes.append(f"Removed old versions: {', '.join(map(str, pruned))}")
+    return result
+
+
+def outcome_files(paths: Sequence[Path]) -> list[Path]:
+    """As `find_files`, but a folder may be empty: no outcome has been reported yet."""
+    return find_files([path for path in paths if not path.is_dir() or _has_files(path)])
+
+
+def read_recent(files: list[Path], settings: Settings, skipped: Skipped) -> Iterator[pl.DataFrame]:
+    """The rows of `files`, without opening those that the gateway closed before the window."""
+    old = set(older_than(settings.retrain.window_days, files))
+    if recent := [path for path in files if path not in old and path.stat().st_size]:
+        yield from read_log(recent, settings, skipped=skipped)
+
+
+def _has_files(folder: Path) -> bool:
+    return any(path.is_file() for path in folder.rglob("[!.]*"))
+
+
+def _attempt(run: TrainingRun, window: Window, live: Model | None) -> Retrained:
+    unseen, which = pl.lit(True), "rows"
+    if live and live.manifest.latest_row:
+        # A row from after its training had a wrong clock.
+        unseen = TIME.gt(min(live.manifest.latest_row, live.manifest.trained_at))
+        which = f"rows later than those of version {live.version}"
+    rows, needed = window.count(unseen), run.settings.retrain.min_rows
+    if rows < needed:
+        raise TooFewRows(f"too few rows. There are {rows:,} {which}, and it takes {needed:,}.")
+    checks: list[Check] = []
+    earlier = pl.lit(True)
+    if live:
+        # Twice the fewest, where there is room, since the comparison may have to drop some.
+        held = max(int(rows * HELD_BACK_SHARE), min(2 * FEWEST_ROWS, rows // 2))
+        earlier = TIME.le(window.time_before_latest(min(held, MOST_HELD_BACK)))
+    with run.draft(window.rows(earlier)) as trained:
+        if live:
+            run.progress("Comparing", 0, None)
+            if held_back := list(window.rows(~earlier)):
+                latest = pl.concat(held_back, how="diagonal_relaxed")
+                checks = compare_with_live(trained.model, live, latest, run.settings)
+            kept = f"Kept {live.folder}"
+            if not checks:
+                return Retrained(
+                    f"{kept}: the latest rows cannot compare it with a new model. That takes "
+                    f"{FEWEST_ROWS} of a media type that both know, with unsold ones among them."
+                )
+            if not all(check.passed for check in checks):
+                return Retrained(f"{kept}: the new model is worse.", checks=checks)
+        trained = run.publish(trained)
+    notes = trained.summary()
+    if pinned := run.settings.pin.get(run.auction.value):
+        notes.append(f"Gateways stay on version {pinned} until it is unpinned.")
+    return Retrained(f"Published {trained.model.folder}", trained.model, checks, notes)

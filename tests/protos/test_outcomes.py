@@ -1,0 +1,83 @@
+"""The in-place reader of outcomes, against protobuf's own."""
+
+import numpy as np
+import pytest
+from google.protobuf.json_format import ParseDict
+from hypothesis import given
+from hypothesis import strategies as st
+
+from floorcast.errors import RequestError
+from floorcast.features.fields import TEXT_FIELDS
+from floorcast.protos import floors_pb2 as pb
+from floorcast.protos._outcomes import OutcomeBatch
+from floorcast.protos._request import read_request
+
+texts, prices = st.text(min_size=1, max_size=8), st.floats(0, 100)
+OWN = {
+    **dict.fromkeys(("request_id", "arm", "model_version"), texts),
+    **dict.fromkeys(("soft_floor", "top_bid", "second_bid", "price"), prices),
+    "floor_probability": st.floats(0, 1),
+}
+OF_IMPRESSION = {
+    **{field.column: texts for field in TEXT_FIELDS},
+    **dict.fromkeys(("current_floor", "min_floor"), prices),
+    "impression_id": texts,
+    "header_bids": st.lists(prices, min_size=1, max_size=3),
+    "timestamp": st.tuples(st.integers(0, 4 * 10**9), st.integers(0, 10**9 - 1)),
+}
+rows = st.fixed_dictionaries({"floor": prices}, optional=OWN | OF_IMPRESSION).map(
+    lambda row: row | {"sold": "price" in row}
+)
+
+
+def outcome_of(row):
+    outcome = pb.Outcome(**{name: row[name] for name in row.keys() - OF_IMPRESSION.keys()})
+    own = {name: row.get(name) for name in ("current_floor", "min_floor")}
+    bids = [{"bidder": "a", "price": price} for price in row.get("header_bids", [])]
+    impression = pb.Impression(id=row.get("impression_id"), header_bids=bids, **own)
+    for field in TEXT_FIELDS:
+        if field.column in row:
+            part, name = field.proto_path.split(".")
+            ParseDict({part: {name: row[field.column]}}, impression)
+    if "timestamp" in row:
+        moment = impression.context.timestamp
+        moment.seconds, moment.nanos = row["timestamp"]
+    outcome.impression.CopyFrom(impression)
+    return outcome
+
+
+def serialised(outcomes):
+    return pb.ReportOutcomesRequest(
+        auction=2, currency="eur", outcomes=outcomes
+    ).SerializeToString()
+
+
+@given(st.lists(rows, max_size=3))
+def test_each_outcome_comes_back_as_its_row_and_is_hashed_as_it_was_priced(rows):
+    outcomes = [outcome_of(row) for row in rows]
+    batch = OutcomeBatch(serialised(outcomes), 3, 100)
+    assert (batch.auction, batch.currency, list(batch)) == (2, "eur", rows)
+
+    request = pb.GetFloorsRequest(auction=2, impressions=[each.impression for each in outcomes])
+    priced = read_request(request.SerializeToString(), 3, 100).impressions
+    backwards = list(range(len(rows)))[::-1]
+    np.testing.assert_array_equal(batch.impressions[backwards].hashes, priced.hashes[::-1])
+    np.testing.assert_array_equal(batch.impressions[backwards].numbers, priced.numbers[::-1])
+
+
+@given(rows, st.data())
+def test_a_damaged_report_is_read_or_refused(row, data):
+    message = bytearray(serialised([outcome_of(row)]))
+    message[data.draw(st.integers(0, len(message) - 1))] = data.draw(st.integers(0, 255))
+    try:
+        read = list(OutcomeBatch(bytes(message[: data.draw(st.integers(0, len(message)))]), 3, 100))
+    except RequestError:
+        return
+    assert all(each["floor"] >= 0 and ("price" in each or not each["sold"]) for each in read)
+
+
+@pytest.mark.parametrize("row", [{"arm": "é"}, {"user_id": "é"}, {"page_url": "a?é"}])
+def test_text_that_is_not_utf_8_is_refused(row):
+    message = serialised([outcome_of(row | {"floor": 1})]).replace("é".encode(), b"\xc3(")
+    with pytest.raises(RequestError, match="not UTF-8"):
+        list(OutcomeBatch(message, 3, 100))

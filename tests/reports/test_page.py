@@ -1,0 +1,34 @@
+from html.parser import HTMLParser
+
+from floorcast.reports.page import write_page
+from floorcast.reports.report import Chart, Report
+from floorcast.reports.table import Table, cell
+
+AWKWARD = "</svg><b>$1_$ & 東京</b>"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts, self.links = [], [], []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+
+def test_text_stays_text_in_a_page_that_needs_no_other_file(tmp_path):
+    table = Table("Arms", ["Arm", "Uplift"], [[AWKWARD, cell(0.031, "+.1%")], ["b", cell(None)]])
+    chart = Chart("Curve", lambda axes: axes.plot([1, 2], label=AWKWARD))
+    write_page(tmp_path / "r.html", Report("Title", AWKWARD, [table, chart], [AWKWARD]))
+
+    page = Page(tmp_path / "r.html")
+    assert page.texts.count(AWKWARD) == 4
+    assert "b" not in page.tags
+    assert {"+3.1%", "n/a"} <= set(page.texts)
+    assert page.texts.index(AWKWARD) < page.texts.index("Arms") < page.texts.index("Curve")
+    assert all(link.startswith("#") for link in page.links)

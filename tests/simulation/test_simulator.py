@@ -1,0 +1,61 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from floorcast.auction import Auction
+from floorcast.logs.schema import SCHEMA, best_header_bid
+from floorcast.simulation.market import Market
+from floorcast.simulation.responses import BidderResponse
+from floorcast.simulation.simulator import LoggingPolicy, simulate
+
+LOG = simulate(Market(1, 0.6), Auction.SECOND, 30_000)
+
+
+def test_a_seed_fixes_the_log():
+    assert LOG.equals(simulate(Market(1, 0.6), Auction.SECOND, 30_000))
+    assert not LOG.equals(simulate(Market(1, 0.6), Auction.SECOND, 30_000, start_day=1))
+    assert dict(LOG.schema).items() <= SCHEMA.items()
+    assert LOG["timestamp"].is_sorted()
+
+
+def test_the_market_is_hard():
+    top, header_bid = LOG["true_top_bid"], best_header_bid(LOG)
+    assert 0.005 < (top == 0).mean() < 0.2
+    assert (top == 1).sum() > 5 * (top == 1.01).sum()
+    assert top.max() > 50 * top.median()
+    assert LOG["user_id"].is_unique().mean() > 0.25
+    assert 0.05 < (LOG["floor"] == header_bid).mean() < 0.3
+
+
+def test_header_bids_follow_the_hidden_value():
+    def correlation(hidden_spread):
+        market, rng = Market(1, hidden_spread), np.random.default_rng(0)
+        traffic = market.traffic(rng, 20_000)
+        top = market.bids(rng, traffic).max(axis=1)
+        both = (top > 0) & (traffic.best_header_bid > 0)
+        return np.corrcoef(np.log(top[both]), np.log(traffic.best_header_bid[both]))[0, 1]
+
+    assert correlation(0.8) > correlation(0) + 0.08
+
+
+def test_soft_floors_are_charged():
+    log = simulate(
+        Market(1), Auction.SECOND, 2000, logging_policy=LoggingPolicy(soft_floor=2.0)
+    ).filter("sold")
+    capped = pl.min_horizontal("true_top_bid", "soft_floor")
+    assert (
+        log.select(pl.max_horizontal("true_second_bid", "floor", capped) == pl.col("price"))
+        .to_series()
+        .all()
+    )
+
+
+@pytest.mark.parametrize("response", list(BidderResponse)[1:])
+def test_responding_bidders_raise_bids_but_not_past_their_value(response):
+    market, rng = Market(1, response=response), np.random.default_rng(0)
+    bids = market.bids(rng, market.traffic(rng, 5000))
+    raised = market.bidders.respond(rng, bids, np.full(5000, 1.5))
+    moved = raised != bids
+    assert moved.any() and (raised[moved] >= 1.5).all()
+    assert ((bids <= raised) & (raised <= bids / 0.55 + 0.01)).all()
+    assert (market.bidders.respond(rng, bids, np.zeros(5000)) == bids).all()

@@ -1,0 +1,116 @@
+"""Reads a log once, and makes a Dataset of it."""
+
+import hashlib
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from floorcast.errors import FloorcastError
+from floorcast.features.fields import FIELDS
+from floorcast.features.table import impressions_of
+from floorcast.logs.chunks import at_least
+from floorcast.logs.sample import EvenSample
+from floorcast.logs.schema import with_absent
+from floorcast.logs.spool import Spool
+from floorcast.settings.train import TrainSettings
+from floorcast.training.data.dataset import HASHES, OPTIONAL_PRICES, Dataset, hash_matrix
+from floorcast.training.data.frequent_values import FrequentValues, Hashes, count_exactly
+from floorcast.training.distributed.worker_group import SINGLE_WORKER, WorkerGroup
+
+MIN_ROWS, MIN_SALES = 500, 100
+HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 200_000
+SAMPLE_ROWS = 200_000
+BLOCK_ROWS = 16_384
+
+
+class TooFewRows(FloorcastError):
+    """The log is too small to learn from."""
+
+
+def build_dataset(
+    chunks: Iterable[pl.DataFrame],
+    settings: TrainSettings,
+    scratch: Path,
+    seed: int,
+    workers: WorkerGroup = SINGLE_WORKER,
+    familiar: Hashes | None = None,
+) -> Dataset:
+    """Read a log, or this worker's share of one, once. Raises TooFewRows.
+
+    The `familiar` values join the vocabulary however seldom they occur.
+    """
+    # A value that is frequent in the whole log has its part of the count in some share.
+    frequent_values = FrequentValues(-(-settings.min_count // workers.size), settings.max_values)
+    blocks, latest = Spool(scratch), pl.DataFrame()
+    own_sample = EvenSample(SAMPLE_ROWS, seed + workers.index)
+    own_rows = sales = 0
+    demands: set[str] = set()
+    digest = hashlib.sha256()
+
+    def store(frame: pl.DataFrame) -> None:
+        for block in frame.iter_slices(BLOCK_ROWS):
+            blocks.add(block)
+
+    for chunk in at_least(BLOCK_ROWS, chunks):
+        hashed = _hashed(chunk)
+        digest.update(hashed.hash_rows().to_numpy().tobytes() + b"end of chunk")
+        for field, column in zip(FIELDS, HASHES, strict=True):
+            frequent_values.add(field.column, hashed[column])
+        own_rows, sales = own_rows + chunk.height, sales + int(chunk["sold"].sum())
+        demands.update(chunk["demand"].drop_nulls().unique() if "demand" in chunk else ())
+
+        own_sample.add(hashed)
+        latest = _in_time_order([latest, hashed])
+        store(latest.head(-MAX_HELD_OUT))
+        latest = latest.tail(MAX_HELD_OUT)
+
+    shares = workers.gather([own_rows, sales, sorted(demands), digest.hexdigest()])
+    rows, sales = (sum(share[at] for share in shares) for at in (0, 1))
+    demands = {demand for share in shares for demand in share[2]}
+    if rows < MIN_ROWS or sales < MIN_SALES:
+        raise TooFewRows(
+            f"the log is too small to learn from: it has {rows:,} rows and {sales:,} sales, and "
+            f"training needs at least {MIN_ROWS} rows and {MIN_SALES} sales"
+        )
+    if len(demands) > 1:
+        raise FloorcastError(
+            f"the logs mix the bids of {' and '.join(sorted(demands))} demand; train one model each"
+        )
+    held = min(int(rows * HELD_OUT_SHARE), MAX_HELD_OUT) * own_rows // rows
+    store(latest.head(latest.height - held))
+    held_out = _in_time_order(workers.gather_frames(latest.tail(held)))
+    sample = own_sample.rows(workers.gather_frames(own_sample.with_tickets()))
+    parts = (blocks.scan(blocks.parts[at : at + 8]).collect() for at in blocks.parts[::8])
+    hashes = map(hash_matrix, chain(parts, [held_out] if workers.is_chief else []))
+    vocabulary, counts, media_types = count_exactly(
+        frequent_values, hashes, settings, workers, familiar
+    )
+    return Dataset(
+        blocks, held_out, sample, rows, sales, vocabulary, counts, media_types,
+        demand=next(iter(demands), None), digest=" ".join(share[3] for share in shares),
+        workers=workers,
+    )  # fmt: skip
+
+
+def _in_time_order(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    rows = pl.concat(frames, how="diagonal")
+    return rows if rows["timestamp"].is_sorted() else rows.sort("timestamp", maintain_order=True)
+
+
+def _hashed(chunk: pl.DataFrame) -> pl.DataFrame:
+    impressions = impressions_of(chunk)
+    impressions.hash_numbers(1.0, np.nan)
+
+    outcomes = with_absent(chunk, "timestamp", "price", "header_bids", *OPTIONAL_PRICES).select(
+        "floor",
+        "sold",
+        "timestamp",
+        "price",
+        *OPTIONAL_PRICES,
+        best_header_bid=pl.col("header_bids").list.max(),
+        lowest_header_bid=pl.col("header_bids").list.min(),
+    )
+    return outcomes.hstack(pl.DataFrame(impressions.hashes, schema=HASHES, orient="row"))
