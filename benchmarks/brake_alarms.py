@@ -6,16 +6,16 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
-from benchmarks.experiments import assign, ledger_of, lose, traffic
+from benchmarks.experiments import assign, lose, totals_of, traffic
 from floorcast.experiments.brake import clearest_loss
 from floorcast.experiments.contrast import contrast
 from floorcast.experiments.intervals import relative_change
-from floorcast.settings.uplift import Uplift
+from floorcast.settings.uplift import UpliftSettings
 from floorcast.simulation.market import FIRST_DAY
 
 
 def brake_trips(unit_totals: pl.DataFrame) -> bool:
-    loss = clearest_loss(unit_totals, Uplift().false_alarm_rate)
+    loss = clearest_loss(unit_totals, UpliftSettings().false_alarm_rate)
     return loss is not None and loss.margin >= 0
 
 
@@ -37,7 +37,7 @@ def main() -> None:
     alarms: dict[str, list[int]] = {name: [] for name in rules}
     for seed in range(options.runs):
         log = traffic(seed, options.days * options.rows_a_day, options.days)
-        unit_totals = ledger_of(lose(assign(log, seed, options.control), options.loss))
+        unit_totals = totals_of(lose(assign(log, seed, options.control), options.loss))
         for name, trips in rules.items():
             for hour in range(options.every, 24 * options.days + 1, options.every):
                 if trips(unit_totals.filter(pl.col("period") < FIRST_DAY + timedelta(hours=hour))):

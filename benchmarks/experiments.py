@@ -34,5 +34,5 @@ def lose(log: pl.DataFrame, share: float, where: pl.Expr | bool = True) -> pl.Da
     )
 
 
-def ledger_of(log: pl.DataFrame) -> pl.DataFrame:
+def totals_of(log: pl.DataFrame) -> pl.DataFrame:
     return total_by_unit([log], Skipped())

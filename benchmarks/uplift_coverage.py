@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 import polars as pl
 
-from benchmarks.experiments import assign, ledger_of, lose, traffic
+from benchmarks.experiments import assign, lose, totals_of, traffic
 from floorcast.auction import Auction, revenue
 from floorcast.experiments.contrast import contrast
 from floorcast.experiments.intervals import relative_change
@@ -34,7 +34,7 @@ def main() -> None:
     for seed in range(options.tests):
         log = traffic(seed, options.rows, auction=list(Auction)[seed % 2])
         log = lose(assign(log, seed, options.control), options.loss)
-        sides = contrast(ledger_of(log), ["model"])
+        sides = contrast(totals_of(log), ["model"])
         change = relative_change(sides, "revenue")
         earned = revenue(log["sold"], log["price"], best_header_bid(log))
         rows = log.select("arm", revenue=earned, requests=1)

@@ -9,11 +9,12 @@ from scipy.stats import mannwhitneyu
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.evaluation import calibration
-from floorcast.evaluation.comparison import rank, report_on_comparison
+from floorcast.evaluation.comparison import rank
 from floorcast.evaluation.sums import GROUPS, Mean
 from floorcast.logs.sample import EvenSample
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table, probe_table
+from floorcast.reports.comparison_report import report_on_comparison
 from floorcast.reports.model_report import report_on
 from floorcast.reports.page import write_page
 from floorcast.settings import Settings

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from benchmarks.brake_alarms import brake_trips
-from benchmarks.experiments import assign, ledger_of, lose, traffic
+from benchmarks.experiments import assign, lose, totals_of, traffic
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.experiments.brake import apply_brakes
@@ -31,7 +31,7 @@ def check(log, models):
 @pytest.mark.parametrize("control", [0.05, 0.95])
 def test_repeated_checks_of_a_harmless_model_do_not_trip(log, control):
     for salt in range(4):
-        unit_totals = ledger_of(assign(log, salt, control))
+        unit_totals = totals_of(assign(log, salt, control))
         for hour in range(2, 25, 2):
             now = FIRST_DAY + timedelta(hours=hour)
             assert not brake_trips(unit_totals.filter(pl.col("period") < now))
@@ -40,8 +40,8 @@ def test_repeated_checks_of_a_harmless_model_do_not_trip(log, control):
 def test_a_long_winning_history_does_not_hide_a_loss_now(log):
     history = log.with_columns(pl.col("price") * (1 + (pl.col("arm") == "model")))
     days = [history.with_columns(pl.col("timestamp") - timedelta(days=n)) for n in range(1, 9)]
-    assert not brake_trips(ledger_of(pl.concat([*days, log])))
-    assert brake_trips(ledger_of(pl.concat([*days, lose(log, 0.4)])))
+    assert not brake_trips(totals_of(pl.concat([*days, log])))
+    assert brake_trips(totals_of(pl.concat([*days, lose(log, 0.4)])))
 
 
 def test_only_the_losing_auction_is_paused_and_an_unnamed_one_pauses_both(log, tmp_path):
@@ -53,9 +53,9 @@ def test_only_the_losing_auction_is_paused_and_an_unnamed_one_pauses_both(log, t
 
 def test_named_arms_count_as_the_model_and_exploring_does_not(log):
     losing = lose(log, 0.4)
-    assert brake_trips(ledger_of(losing.with_columns(pl.col("arm").replace("model", "bold"))))
+    assert brake_trips(totals_of(losing.with_columns(pl.col("arm").replace("model", "bold"))))
     exploring = losing.with_columns(pl.col("arm").replace("model", "explore"))
-    assert not brake_trips(ledger_of(pl.concat([log, exploring.filter(arm="explore")])))
+    assert not brake_trips(totals_of(pl.concat([log, exploring.filter(arm="explore")])))
 
 
 def test_after_a_resume_only_new_rows_count_even_within_the_hour(log, tmp_path):
@@ -72,7 +72,7 @@ def test_a_resume_during_a_check_stands(log, tmp_path):
     before = read_brakes(tmp_path)
     pause(tmp_path, Auction.FIRST, "another check was quicker")
     resume(tmp_path, Auction.FIRST)
-    apply_brakes(ledger_of(lose(log, 0.4)), tmp_path, before, 0.05)
+    apply_brakes(totals_of(lose(log, 0.4)), tmp_path, before, 0.05)
     assert not paused_auctions(tmp_path)
 
 

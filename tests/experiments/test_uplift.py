@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks.experiments import assign, ledger_of, lose, traffic
+from benchmarks.experiments import assign, lose, totals_of, traffic
 from floorcast.errors import FloorcastError
 from floorcast.experiments.contrast import Contrast, contrast
 from floorcast.experiments.intervals import relative_change
@@ -29,7 +29,7 @@ def log():
 
 
 def measure(log):
-    return measure_uplift(ledger_of(log), NO_EXPLORING)
+    return measure_uplift(totals_of(log), NO_EXPLORING)
 
 
 def sides(treated, control):
@@ -63,7 +63,7 @@ def test_revenue_counts_unsold_rows_and_header_bids_and_only_control_is_control(
 def test_500_aa_tests_cover_zero_93_to_97_percent_of_the_time():
     covered = 0
     for seed in range(10):
-        users = contrast(ledger_of(assign(traffic(seed, 6000), 0, control=1)), []).control
+        users = contrast(totals_of(assign(traffic(seed, 6000), 0, control=1)), []).control
         rng = np.random.default_rng(seed)
         for _ in range(50):
             held_out = rng.random(users.height) < 0.05
@@ -104,7 +104,7 @@ def test_repeating_each_users_rows_adds_no_certainty(log):
 
 def test_chunks_add_up_to_the_whole(log):
     log = assign(log, 0)
-    whole, pieces = ledger_of(log), total_by_unit(log.iter_slices(3000), Skipped())
+    whole, pieces = totals_of(log), total_by_unit(log.iter_slices(3000), Skipped())
     assert pieces.sort(KEYS).drop("revenue").equals(whole.sort(KEYS).drop("revenue"))
     assert pieces["revenue"].sum() == pytest.approx(whole["revenue"].sum())
 
@@ -114,7 +114,7 @@ def test_the_unit_is_the_request_when_arms_were_drawn_for_each_request(log):
     by_user = assign(log, 0)
     by_request = assign(log.with_columns(user_id="request_id"), 0).with_columns(log["user_id"])
     for assigned, units in ((by_user, log["user_id"].n_unique()), (by_request, log.height)):
-        assert ledger_of(pl.concat([assigned] * 2))["unit"].n_unique() == units
+        assert totals_of(pl.concat([assigned] * 2))["unit"].n_unique() == units
 
 
 def test_a_roll_out_while_prices_rise_is_not_taken_for_a_gain(log):

@@ -16,7 +16,7 @@ def new_drift():
     return Drift(np.zeros(STATE_DOUBLES), 2.0, HOUR)
 
 
-def report(drift, level, count, placement=0, seed=0):
+def feed(drift, level, count, placement=0, seed=0):
     """Normal log bids around `level`, hidden below -0.2, for a model that expects them around 0."""
     for bid in np.random.default_rng(seed).normal(level, 0.5, count):
         shift = drift.shift(placement, NOW)
@@ -34,7 +34,7 @@ def test_one_update_is_the_kalman_update():
 @pytest.mark.parametrize("level", [-0.5, 0, 0.35])
 def test_finds_the_level_through_censoring_and_then_fades(level):
     drift = new_drift()
-    report(drift, level, 2000)
+    feed(drift, level, 2000)
     assert drift.shift(0, NOW) == pytest.approx(level, abs=0.06)
     assert drift.shift(0, NOW + 2 * HOUR) == pytest.approx(drift.shift(0, NOW) / 4)
 
@@ -42,8 +42,8 @@ def test_finds_the_level_through_censoring_and_then_fades(level):
 def test_a_placement_can_move_alone():
     drift = new_drift()
     for turn in range(300):
-        report(drift, 0.4, 10, placement=1, seed=turn)
-        report(drift, 0, 10, placement=2, seed=1000 + turn)
+        feed(drift, 0.4, 10, placement=1, seed=turn)
+        feed(drift, 0, 10, placement=2, seed=1000 + turn)
     assert drift.shift(1, NOW) - drift.shift(2, NOW) == pytest.approx(0.4, abs=0.08)
 
 

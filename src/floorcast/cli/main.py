@@ -12,6 +12,9 @@ from floorcast.cli import commands
 from floorcast.cli.app import app
 from floorcast.errors import FloorcastError
 
+for module in pkgutil.iter_modules(commands.__path__):
+    importlib.import_module(f"{commands.__name__}.{module.name}")
+
 
 def main() -> None:
     # Unwinding on SIGTERM, as on Ctrl-C, removes whatever was half written.
@@ -20,8 +23,6 @@ def main() -> None:
     atexit.register(gc.freeze)
     # No model uses Keras. This keeps TensorFlow from loading it, which is a quarter of its start.
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}")
     try:
         app()
     except FloorcastError as error:

@@ -26,6 +26,11 @@ def page_folder():
     return installed(SOURCES)
 
 
+class Server(ThreadingHTTPServer):
+    # When more connections wait than this, which is 5 by default, the kernel may reset one.
+    request_queue_size = 1024
+
+
 class Site(SimpleHTTPRequestHandler):
     def do_POST(self):
         self.server.events.append(self.rfile.read(int(self.headers["Content-Length"])))
@@ -41,7 +46,7 @@ def visit(page_folder, site, auctions):
     script = re.search(r"```js\n(pbjs.*?)```", (ROOT / "docs/integrations.md").read_text(), re.S)
     # However slow the machine, the first auction waits for the floors.
     (site / "setup.js").write_text(script[1].replace("auctionDelay: 200", "auctionDelay: 60000"))
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Site, directory=site)) as server:
+    with Server(("127.0.0.1", 0), partial(Site, directory=site)) as server:
         server.events = []
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         origin = f"http://127.0.0.1:{server.server_port}"

@@ -37,7 +37,8 @@ from floorcast.training.train import TrainingRun
 
 build.BLOCK_ROWS, dataset.WINDOW_BLOCKS = 1000, 10
 with joined_workers() as workers:
-    log = pl.read_parquet("log.parquet").filter((pl.int_range(pl.len()) % 50 == 0) == workers.is_chief)
+    own = (pl.int_range(pl.len()) % 50 == 0) == workers.is_chief
+    log = pl.read_parquet("log.parquet").filter(own)
     run = TrainingRun(Auction.SECOND, Path("models"), Settings(), workers=workers)
     (run.lead if workers.is_chief else run.follow)([log])
 """

@@ -36,6 +36,7 @@ await Promise.all(sent);
 for (let done = 0; done < Number(auctions); done++) {
   await window.runAuction();
   window.pbjs.clearAllAuctions();
+  await Promise.all(sent.splice(0));
 }
 await Promise.all(sent);
 process.exit(0);
