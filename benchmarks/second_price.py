@@ -54,7 +54,9 @@ def against_logged_floors(market, rows):
             pl.col("sold") | (not wins_alone)
         )
         answers = price_table(pricer_from([log], AUCTION), day.traffic.impressions, AUCTION)
-        logged = logging_policy.floors(np.random.default_rng(0), market, day.traffic)
+        logged = logging_policy.draw(np.random.default_rng(0), market, day.traffic)[
+            "floor"
+        ].to_numpy()
         gain = day.earned(answers["recommended_floor"].to_numpy()).sum() / day.earned(logged).sum()
         print(f"hidden spread {market.hidden_spread}, {name}: {gain - 1:+.1%}", flush=True)
 

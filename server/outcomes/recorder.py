@@ -90,6 +90,8 @@ class OutcomeRecorder:
             outcome_key(auction, each.get("request_id", ""), each.get("impression_id", ""))
             for each in outcomes
         ]
+        if log_dir:
+            _add_explore_centres(pricer, auction, currency, outcomes, impressions)
         lines = [log_line(each, auction, currency, now) for each in outcomes] if log_dir else []
         self._state_dir.mkdir(0o700, parents=True, exist_ok=True)
         with file_lock(self._state_dir / "outcomes.lock"):
@@ -111,6 +113,21 @@ class OutcomeRecorder:
                     shown = _columns([outcomes[row] for row in part])
                     pricer.learn(auction, impressions[part], shown, currency)
         return len(rows)
+
+
+def _add_explore_centres(
+    pricer: Pricer, auction: Auction, currency: str, outcomes: Rows, impressions: Impressions
+) -> None:
+    rows = [row for row, each in enumerate(outcomes) if each.get("arm") == "explore"]
+    floors, chances = (
+        [outcomes[row].get(name, 0) for row in rows] for name in ("floor", "floor_probability")
+    )
+    centres = pricer.by_auction[auction].explore_centres(
+        impressions[rows], floors, chances, currency
+    )
+    for row, centre in zip(rows, centres.tolist(), strict=True):
+        if not np.isnan(centre):
+            outcomes[row]["explore_centre"] = round(centre, 6)
 
 
 def _columns(outcomes: Rows) -> Outcomes:

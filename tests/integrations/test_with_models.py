@@ -37,7 +37,7 @@ def market(tmp_path_factory):
         simulate(Market(2), Auction.SECOND, rows, day) for day, rows in enumerate([12_000, 2000])
     ]
     train([days[0].drop("header_bids")], Auction.SECOND, folder / "models", Settings())
-    days[1].drop("header_bids").write_parquet(folder / "log.parquet")
+    days[1].drop("header_bids", "current_floor", "arm").write_parquet(folder / "log.parquet")
     return folder
 
 

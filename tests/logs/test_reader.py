@@ -137,7 +137,7 @@ def test_a_gateways_log_has_keys_that_vary_and_may_be_cut_short(read, monkeypatc
     ("name", "content", "message"),
     [
         ("log.jsonl", LINE + "\n{oops\n" + LINE, "line 3: the line is not one JSON object"),
-        ("log.jsonl", '{"format_version": 2, "floor": 1}\n', "line 1, .* upgrade floorcast"),
+        ("log.jsonl", '{"format_version": 3, "floor": 1}\n', "line 1, .* upgrade floorcast"),
         ("log.csv", "floor,price\n1,1\n", "no column is named sold"),
         ("log.csv", "floor,Floor,sold,price\n", "more than one column is named floor"),
         ("log.csv", HEADER, "there are no rows"),

@@ -1,7 +1,13 @@
 from collections import Counter
 
+import numpy as np
+import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from floorcast.auction import Auction
+from floorcast.features.table import impressions_of
 from floorcast.pricing.pricer import Pricer
 from floorcast.protos.floors_pb2 import REASON_CONTROL, REASON_SHADOW
 from floorcast.settings import Settings
@@ -98,9 +104,19 @@ def test_exploration_needs_no_model_and_records_true_probabilities(request_id):
     settings = Settings(experiment={"control": 0, "explore": 1}, policy={"max_floor": 0.5})
     floors = answers(Pricer(settings, {}), 9000, id=request_id)
     counts = Counter((each.floor, each.floor_probability) for each in floors)
-    assert sorted(floor for floor, _ in counts) == [0.2, 0.24, 0.28, 0.34, 0.4, 0.48, 0.5]
+    assert sorted(floor for floor, _ in counts) == [
+        0.13,
+        0.15,
+        0.18,
+        0.21,
+        0.25,
+        0.3,
+        0.35,
+        0.42,
+        0.5,
+    ]
     for (_, probability), count in counts.items():
-        assert count / len(floors) == pytest.approx(probability, abs=0.025)
+        assert count / len(floors) == pytest.approx(probability, abs=0.012)
 
 
 def test_exploration_leaves_the_supported_range_and_a_floor_of_zero():
@@ -111,13 +127,40 @@ def test_exploration_leaves_the_supported_range_and_a_floor_of_zero():
     ]
     assert (min(floors), max(floors)) == (0.5, 2)
     floors = answers(Pricer(Settings(experiment=everyone), {}), impression={"current_floor": 0})
-    assert (min(each.floor for each in floors), max(each.floor for each in floors)) == (0, 0.2)
+    assert (min(each.floor for each in floors), max(each.floor for each in floors)) == (0.05, 0.2)
 
 
 def test_the_lowest_explored_floors_are_converted_to_the_callers_currency():
     settings = Settings(experiment={"control": 0, "explore": 1}, rates={"JPY": 0.01})
     floors = answers(Pricer(settings, {}), impression={"current_floor": 1}, currency="JPY")
     assert max(each.floor for each in floors) == 20
+
+
+@given(
+    st.floats(0, 20),
+    st.floats(0, 5),
+    st.floats(0, 5),
+    st.floats(0.3, 30),
+    st.sampled_from(["", "EUR"]),
+)
+@settings(max_examples=30)
+def test_an_outcome_tells_what_its_floor_was_drawn_around(current, least, header, room, currency):
+    lowest = max(least, header)
+    config = {"experiment": {"control": 0, "explore": 1}, "rates": {"EUR": 1}}
+    pricer = MARKET.pricer(policy={"max_floor": lowest + room}, **config)
+    impression = {"current_floor": current, "min_floor": least, "header_bids": [{"price": header}]}
+    drawn = answers(pricer, impression=impression, currency=currency)
+    floors, chances = zip(*sorted({(d.floor, d.floor_probability) for d in drawn}), strict=True)
+    assert len(floors) == 9 and lowest <= floors[0] and floors[-1] <= lowest + room
+    assert sum(chances) == pytest.approx(1)
+
+    # Another replica, with no model, is told of them.
+    replica = Pricer(Settings(**config), {}).by_auction[Auction.SECOND]
+    rows = impressions_of(pl.DataFrame({"min_floor": [least] * 9, "header_bids": [[header]] * 9}))
+    assert replica.explore_centres(rows, floors, chances, currency) == pytest.approx(
+        floors[4], abs=0.016
+    )
+    assert np.isnan(replica.explore_centres(rows, floors, [1 / 9] * 9, currency)).all()
 
 
 def test_shadow_mode_changes_no_floor():

@@ -4,9 +4,11 @@ import pytest
 
 from floorcast.auction import Auction
 from floorcast.logs.schema import SCHEMA, best_header_bid
+from floorcast.simulation.bidders import RESPONDING
 from floorcast.simulation.market import Market
 from floorcast.simulation.responses import BidderResponse
 from floorcast.simulation.simulator import LoggingPolicy, simulate
+from floorcast.simulation.varied_bidders import Behaviour
 
 LOG = simulate(Market(1, 0.6), Auction.SECOND, 30_000)
 
@@ -50,7 +52,7 @@ def test_soft_floors_are_charged():
     )
 
 
-@pytest.mark.parametrize("response", list(BidderResponse)[1:])
+@pytest.mark.parametrize("response", [*RESPONDING, BidderResponse.MIXED])
 def test_responding_bidders_raise_bids_but_not_past_their_value(response):
     market, rng = Market(1, response=response), np.random.default_rng(0)
     bids = market.bids(rng, market.traffic(rng, 5000))
@@ -59,3 +61,23 @@ def test_responding_bidders_raise_bids_but_not_past_their_value(response):
     assert moved.any() and (raised[moved] >= 1.5).all()
     assert ((bids <= raised) & (raised <= bids / 0.55 + 0.01)).all()
     assert (market.bidders.respond(rng, bids, np.zeros(5000)) == bids).all()
+
+
+@pytest.mark.parametrize("behaviour", Behaviour)
+def test_each_varied_bidder_responds_in_its_own_way(behaviour):
+    market, rng = Market(3, response=BidderResponse.VARIED), np.random.default_rng(0)
+    market.bidders.behaviours[:] = behaviour
+    bids = market.bids(rng, market.traffic(rng, 5000))
+    free, floored = (market.bidders.respond(rng, bids, np.full(5000, r)) for r in (0.0, 1.0))
+    raised, left = (floored > free).any(), ((floored == 0) & (free > 0)).any()
+    assert raised == (behaviour.name in ("CONSTANT_SHADING", "EQUILIBRIUM", "ANCHORED", "RIVAL"))
+    assert left == (behaviour.name in ("DEPARTING", "RIVAL"))
+    assert (floored[bids == 0] == 0).all() and (floored <= 2 * bids + 0.01).all()
+
+
+def test_the_mix_of_varied_bidders_differs_by_seed_and_by_placement():
+    markets = [Market(seed, response=BidderResponse.VARIED) for seed in range(6)]
+    assert len({tuple(market.bidders.behaviours) for market in markets}) == 6
+    traffic = markets[0].traffic(np.random.default_rng(0), 20_000)
+    keenest = {traffic.join_chance[traffic.placement == n].mean(axis=0).argmax() for n in range(40)}
+    assert len(keenest) > 4

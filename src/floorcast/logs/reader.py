@@ -30,7 +30,7 @@ TRUE_BIDS = ("true_top_bid", "true_second_bid")
 # A bad cell in one of these changes no floor, so it does not stop a file from being scored.
 UNUSED_IN_SCORING = (
     "sold", "price", "top_bid", "second_bid", "soft_floor", *TRUE_BIDS,
-    "auction", "demand", "floor_probability", "request_id", "impression_id",
+    "auction", "demand", "floor_probability", "explore_centre", "request_id", "impression_id",
 )  # fmt: skip
 # Rounding and odd deals put a few sales below their floor. More than this share is another cause.
 WELL_BELOW, WELL_BELOW_SHARE, WELL_BELOW_COUNT = 0.95, 0.05, 20

@@ -10,7 +10,7 @@ FEATURE_COLUMNS = tuple(field.column for field in TEXT_FIELDS)
 
 PRICE_COLUMNS = (
     "current_floor", "min_floor", "floor", "price", "top_bid", "second_bid", "soft_floor",
-    "true_top_bid", "true_second_bid",
+    "explore_centre", "true_top_bid", "true_second_bid",
 )  # fmt: skip
 
 SCHEMA: dict[str, pl.DataType] = {

@@ -10,6 +10,9 @@ cdef enum:
     MAX_ARMS = 20
     EXPLORE_STEPS = 9
 
+cdef double chance_of(int step) noexcept
+cdef int step_with(double chance) noexcept
+
 
 cdef class Arms:
     cdef tuple names
@@ -24,4 +27,7 @@ cdef class Arms:
 
     cdef int assign(self, const uint64_t* hashes, Span request_id) noexcept
     cdef int draw_step(self, const uint64_t* hashes, Span request_id, Span impression_id) noexcept
-    cpdef double explored_floor(self, int step, double centre, double unit) noexcept
+    cpdef double explored_floor(
+        self, int step, double floor, double lowest, double highest, double least_margin
+    ) noexcept
+    cpdef double centre_of(self, int step, double explored, double lowest) noexcept

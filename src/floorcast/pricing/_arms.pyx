@@ -5,12 +5,29 @@ import secrets
 from floorcast.features.fields import POSITION
 from floorcast.pricing._guardrails import objective_number
 
-from libc.math cimport NAN, round as round_nearest
+from libc.math cimport NAN, fabs, round as round_nearest
 
 from floorcast.features._hasher cimport hash_of_absent
 from floorcast.features._murmur cimport avalanche, murmur3
 
 cdef int USER_ID = POSITION["user_id"]
+# Each step's chance, in thousandths. High floors cost more, so they are drawn less. No two are the
+# same, so the `floor_probability` that comes back with an outcome tells any replica the step.
+cdef int CHANCES[EXPLORE_STEPS]
+CHANCES[:] = [163, 127, 113, 107, 103, 101, 97, 95, 94]
+
+
+cdef double chance_of(int step) noexcept:
+    return CHANCES[step] / 1000.0
+
+
+cdef int step_with(double chance) noexcept:
+    """-1 if no step has this chance."""
+    cdef int step
+    for step in range(EXPLORE_STEPS):
+        if fabs(1000 * chance - CHANCES[step]) < 0.01:
+            return step
+    return -1
 
 
 cdef class Arms:
@@ -57,19 +74,33 @@ cdef class Arms:
     cdef int draw_step(self, const uint64_t* hashes, Span request_id, Span impression_id) noexcept:
         """A retry of a request that has an id draws the same step, on any replica."""
         cdef uint64_t seed
+        cdef int step = 0, ticket
         if request_id.size:
             seed = murmur3(request_id.data, request_id.size, ~self.salt) ^ hashes[USER_ID]
             seed += murmur3(impression_id.data, impression_id.size, self.salt)
         else:
             self.draws += 1
             seed = self.draws
-        return avalanche(seed) % EXPLORE_STEPS
+        ticket = avalanche(seed) % 1000
+        while ticket >= CHANCES[step]:
+            ticket -= CHANCES[step]
+            step += 1
+        return step
 
-    cpdef double explored_floor(self, int step, double centre, double unit) noexcept:
-        """`unit` is one of the gateway's currency in the caller's."""
-        if centre < self.explore_from * unit:
-            # Multiples of a floor near zero would teach nothing.
-            if step == 0:
-                return centre * self.multipliers[0]
-            centre = self.explore_from * unit
-        return round_nearest(centre * self.multipliers[step] * 100) / 100
+    cpdef double explored_floor(
+        self, int step, double floor, double lowest, double highest, double least_margin
+    ) noexcept:
+        """The lowest allowed floor, plus a multiple of the margin by which `floor` is above it.
+
+        The margin is fitted to the limits before the draw, so no limit merges two steps.
+        """
+        cdef double room = (highest - lowest) / self.multipliers[EXPLORE_STEPS - 1]
+        cdef double margin = min(max(floor - lowest, least_margin), room)
+        # Whole cents, unless the steps are too close for that.
+        cdef double scale = 100 if margin * (self.multipliers[1] - self.multipliers[0]) > 0.009 else 1e6
+        cdef double drawn = round_nearest((lowest + margin * self.multipliers[step]) * scale) / scale
+        return min(max(drawn, lowest), highest)
+
+    cpdef double centre_of(self, int step, double explored, double lowest) noexcept:
+        """The middle one of the floors that this one was drawn from."""
+        return lowest + max(explored - lowest, 0.0) / self.multipliers[step]

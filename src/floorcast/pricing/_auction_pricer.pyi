@@ -1,3 +1,5 @@
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,4 +32,11 @@ class AuctionPricer:
     ) -> NDArray[np.float64]: ...
     def limits(
         self, predictions: Predictions, risk: float | None, objective: int
+    ) -> NDArray[np.float64]: ...
+    def explore_centres(
+        self,
+        impressions: Impressions,
+        floors: Iterable[float],
+        chances: Iterable[float],
+        currency: str,
     ) -> NDArray[np.float64]: ...

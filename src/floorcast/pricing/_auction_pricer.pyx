@@ -108,6 +108,18 @@ cdef class AuctionPricer:
             self.policy.describe(&given, <Limits*>cnp.PyArray_DATA(found) + row)
         return found
 
+    def explore_centres(self, Impressions impressions not None, floors, chances, str currency):
+        """What each explored floor was drawn around, from its `floor_probability`, or else NaN."""
+        cdef Predictions unpriced = Predictions.__new__(Predictions)
+        cdef cnp.ndarray centres = np.empty(impressions.count)
+        cdef PolicyInput given
+        cdef Py_ssize_t row
+        unpriced.impressions, unpriced.unit = impressions, self.currency_named(currency).unit
+        for row, floor, chance in zip(range(impressions.count), floors, chances, strict=True):
+            self.read_row(unpriced, row, NULL, &given)
+            (<double*>cnp.PyArray_DATA(centres))[row] = self.policy.centre_of(&given, floor, chance)
+        return centres
+
     cdef void read_row(
         self, Predictions predictions, Py_ssize_t row, BidCurves* bid_curves, PolicyInput* given
     ) noexcept:

@@ -35,6 +35,7 @@ cdef class Grid:
     cdef int bin_of(self, double tick) noexcept
     cdef double at(self, const double* curve, double tick) noexcept
     cdef double area_above(self, const double* curve, double start, double stop) noexcept
+    cdef double price_level(self, const BidCurves* bid_curves) noexcept
     cdef double failure_rate(self, const BidCurves* bid_curves, double floor) noexcept
     cdef double highest_within(self, const BidCurves* bid_curves, double risk) noexcept
     cdef double revenue(

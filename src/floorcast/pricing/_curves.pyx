@@ -148,6 +148,11 @@ cdef class Grid:
             start, left = edge, right
         return area - (left - first) / 2
 
+    cdef double price_level(self, const BidCurves* bid_curves) noexcept:
+        """The mean top bid, in which no bid counts as 0."""
+        cdef double ticks = self.area_above(bid_curves.top, 0, self.ticks[self.size - 1])
+        return max(ticks, 1.0) / (bid_curves.rate * self.ticks_per_unit)
+
     cdef double failure_rate(self, const BidCurves* bid_curves, double floor) noexcept:
         return self.at(bid_curves.top, self.tick_of(bid_curves, floor))
 

@@ -74,3 +74,4 @@ cdef class Policy:
     cdef void keep_supported(self, const PolicyInput* given, Range* allowed) noexcept
     cdef int choose(self, const PolicyInput* given, double fallback, Decision* decision) except -1
     cdef void explore(self, const PolicyInput* given, Decision* decision) noexcept
+    cdef double centre_of(self, const PolicyInput* given, double explored, double chance) noexcept

@@ -6,12 +6,15 @@ from floorcast.protos.floors_pb2 import Objective, Reason
 from libc.math cimport INFINITY, NAN, isnan
 
 from floorcast.features._structs cimport field_names, numbered
-from floorcast.pricing._arms cimport CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS, NO_ARM
+from floorcast.pricing._arms cimport CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS, NO_ARM, chance_of, step_with
 
 assert Objective.values() == [ANY_OBJECTIVE, RISK_OBJECTIVE, REVENUE_OBJECTIVE]
 
 cdef Limits example_limits
 LIMIT_COLUMNS = field_names((<Limits*>numbered(&example_limits, sizeof(Limits)))[0])
+
+# Exploration reaches at least this share of the price level above the lowest allowed floor.
+cdef double LEAST_MARGIN = 0.25
 
 cdef int RISK = Reason.REASON_RISK
 cdef int REVENUE = Reason.REASON_REVENUE
@@ -200,15 +203,27 @@ cdef class Policy:
         return 0
 
     cdef void explore(self, const PolicyInput* given, Decision* decision) noexcept:
-        """Replace the floor by a random one around it. Limits may merge several steps into one."""
+        """Replace the floor by a random one around it."""
         cdef Range allowed = guarded_range(given)
         cdef double floors[EXPLORE_STEPS]
-        cdef double drawn
-        cdef int step, same = 0
+        # Multiples of a floor near zero, or near the lowest allowed, would teach nothing.
+        cdef double least = max(self.arms.explore_from * given.unit, LEAST_MARGIN * allowed.low.price)
+        cdef int step
+        if given.bid_curves != NULL:
+            least = max(least, LEAST_MARGIN * self.grid.price_level(given.bid_curves))
         for step in range(EXPLORE_STEPS):
-            drawn = self.arms.explored_floor(step, decision.floor, given.unit)
-            floors[step] = nearest(&allowed, drawn, EXPLORE).price
+            floors[step] = self.arms.explored_floor(
+                step, decision.floor, allowed.low.price, allowed.high.price, least
+            )
         decision.floor, decision.reason = floors[given.explore_step], EXPLORE
+        decision.floor_probability = 0
         for step in range(EXPLORE_STEPS):
-            same += floors[step] == decision.floor
-        decision.floor_probability = <double>same / EXPLORE_STEPS
+            if floors[step] == decision.floor:
+                decision.floor_probability = min(decision.floor_probability + chance_of(step), 1.0)
+
+    cdef double centre_of(self, const PolicyInput* given, double explored, double chance) noexcept:
+        """What `explore` drew a floor around. NaN if the chance is not that of one step."""
+        cdef int step = step_with(chance)
+        if step < 0:
+            return NAN
+        return self.arms.centre_of(step, explored, guarded_range(given).low.price)

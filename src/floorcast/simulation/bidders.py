@@ -16,6 +16,7 @@ class Bidders:
     def __init__(
         self, rng: np.random.Generator, targeted: dict[str, int], response: BidderResponse
     ) -> None:
+        self._price_steps = PRICE_STEPS
         self._eagerness = np.append(rng.normal(-0.5, 0.6, BIDDERS - 1), -3.2)
         self._level = np.append(rng.normal(-0.2, 0.3, BIDDERS - 1), 1.1)
         self._spread = np.append(rng.uniform(0.2, 0.55, BIDDERS - 1), 0.7)
@@ -38,7 +39,7 @@ class Bidders:
         # Logistic noise in the log price gives bids a power-law tail.
         noise = rng.logistic(0, 0.55, taste.shape) * self._spread
         exact = np.exp(value[:, None] + taste + noise)
-        rounded = np.round(np.round(exact / PRICE_STEPS) * PRICE_STEPS, 2)
+        rounded = np.round(np.round(exact / self._price_steps) * self._price_steps, 2)
         return np.where(rng.random(taste.shape) < join_chance, rounded, 0.0)
 
     def respond(self, rng: np.random.Generator, bids: Floats, floors: Floats) -> Floats:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from floorcast.arrays import Floats, Indices
 from floorcast.simulation.bidders import Bidders
 from floorcast.simulation.responses import BidderResponse
+from floorcast.simulation.varied_bidders import VariedBidders
 
 FIRST_DAY = datetime(2026, 1, 5, tzinfo=UTC)
 DAY_MICROSECONDS = 86_400_000_000
@@ -61,7 +62,12 @@ class Market:
         self.seed = seed
         drawn_spread = rng.uniform(0, 0.8)
         self.hidden_spread = drawn_spread if hidden_spread is None else hidden_spread
-        self.bidders = Bidders(rng, {name: len(NAMES[name]) for name in TARGETED}, response)
+        targeted = {name: len(NAMES[name]) for name in TARGETED}
+        self.bidders = (
+            VariedBidders(rng, targeted, PLACEMENTS)
+            if response is BidderResponse.VARIED
+            else Bidders(rng, targeted, response)
+        )
         self._worth = {name: rng.normal(0, 0.25, len(values)) for name, values in NAMES.items()}
         self._users = _profiles(rng, USERS, "country", "device", "os", "browser")
         self._pages = _profiles(rng, PAGES, "channel", "domain")
@@ -131,7 +137,7 @@ class Market:
             header_bid * has_header,
             value + trust * reading,
             np.sqrt(variance * (1 - trust)),
-            *self.bidders.interest(codes),
+            *self.bidders.interest(codes | {"placement": placement}),
         )
 
     def bids(self, rng: np.random.Generator, traffic: Traffic, price_level: float = 1) -> Floats:

@@ -11,3 +11,4 @@ class BidderResponse(StrEnum):
     OVERSHOOT = "overshoot"  # it usually raises a lower bid to a little above the floor
     RESHADE = "reshade"  # it shades only the part of its value that is above the floor
     MIXED = "mixed"  # each bidder has one of these styles
+    VARIED = "varied"  # a dozen bidders of other kinds, drawn by the seed; see varied_bidders.py

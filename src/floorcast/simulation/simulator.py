@@ -25,14 +25,23 @@ class LoggingPolicy:
     static_floor: float | None = None
     soft_floor: float | None = None
 
-    def floors(self, rng: np.random.Generator, market: Market, traffic: Traffic) -> Floats:
+    def draw(self, rng: np.random.Generator, market: Market, traffic: Traffic) -> pl.DataFrame:
+        """Each impression's `floor`, and the columns that say how it was set."""
         rows = len(traffic.placement)
         usual = market.usual_floors[traffic.placement]
         floors = usual if self.static_floor is None else np.full(rows, self.static_floor)
         from_header = (traffic.best_header_bid > 0) & (rng.random(rows) < self.header_share)
         floors = np.where(from_header, traffic.best_header_bid, floors)
         random_floors = np.round(usual * np.exp(rng.normal(0.4, 1.1, rows)), 2)
-        return np.where(rng.random(rows) < self.random_share, random_floors, floors)
+        explored = rng.random(rows) < self.random_share
+        return pl.DataFrame(
+            {
+                "floor": np.where(explored, random_floors, floors),
+                "current_floor": floors,
+                "arm": pl.Series(["control", "explore"]).gather(explored.astype(np.int64)),
+                "explore_centre": pl.Series(np.where(explored, usual, np.nan), nan_to_null=True),
+            }
+        )
 
 
 DEFAULT_LOGGING = LoggingPolicy()
@@ -77,12 +86,14 @@ def simulate_chunks(
     for done in range(0, rows, CHUNK_ROWS):
         count = min(CHUNK_ROWS, rows - done)
         traffic = market.traffic(rng, count, start_day + days * done / rows, days * count / rows)
-        floors = logging_policy.floors(rng, market, traffic)
+        drawn = logging_policy.draw(rng, market, traffic)
+        floors = drawn["floor"].to_numpy()
         bids = market.bids(rng, traffic, price_level)
         outcomes = run_auctions(
             rng, market, auction, bids, floors, logging_policy.soft_floor or 0.0
         )
         log = traffic.impressions.hstack(outcomes).with_columns(auction=pl.lit(auction.value))
+        log = log.hstack(drawn.drop("floor"))
         yield (
             log.with_columns(soft_floor=logging_policy.soft_floor)
             if logging_policy.soft_floor

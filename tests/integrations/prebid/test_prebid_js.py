@@ -54,7 +54,15 @@ def visit(page_folder, site, auctions):
         subprocess.run(command, cwd=page_folder, check=True)
         server.shutdown()
     (site / "events.jsonl").write_bytes(b"".join(server.events))
-    floorcast("import", "prebid", site / "events.jsonl", "--out", site / "log.parquet")
+    floorcast(
+        "import",
+        "prebid",
+        site / "events.jsonl",
+        "--out",
+        site / "log.parquet",
+        "--config",
+        site / "floorcast.toml",
+    )
     log = load_log([site / "log.parquet"], Settings())
     assert log.height == 3 * auctions
     return log, [json.loads(event) for event in server.events]
@@ -77,7 +85,9 @@ def test_the_loop_from_no_floors_to_uplift(page_folder, tmp_path):
     log, events = visit(page_folder, tmp_path, 170)
     assert {e["bidderRequests"][0]["bids"][0]["floorData"]["location"] for e in events} == {"fetch"}
     floors = {arm: set(rows["floor"]) for (arm,), rows in log.group_by("arm")}
-    assert floors == {"control": {0}, "model": {0.05}, "explore": {0.05, 0.07, 0.14, 0.2}}
+    assert floors == {"control": {0}, "model": {0.05}, "explore": {0.1, 0.12, 0.19, 0.25}}
+    assert log.filter(arm="explore")["explore_centre"].to_numpy() == pytest.approx(0.15, abs=0.005)
+    assert log["explore_centre"].count() == (log["arm"] == "explore").sum()
     assert (log["arm"] == "control").mean() == pytest.approx(0.25, abs=0.08)
 
     floorcast("train", log_file, "--auction", "first", "--out", models, *config)

@@ -60,7 +60,7 @@ def test_outcomes_are_logged_for_training_and_privately(tmp_path):
         report(gateway.stub, [outcome(3)], auction=2)
     (file,) = (tmp_path / "logs").glob("20??-??-??/*.jsonl")
     assert "secret" not in file.read_text()
-    assert json.loads(file.read_text().splitlines()[0])["format_version"] == 1
+    assert json.loads(file.read_text().splitlines()[0])["format_version"] == 2
     modes = [stat.S_IMODE(path.stat().st_mode) for path in (file, *file.parents[:2])]
     assert modes == [0o600, 0o700, 0o700]
 

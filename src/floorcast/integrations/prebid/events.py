@@ -23,7 +23,7 @@ from floorcast.integrations.openrtb.bid_request import (
     read_user,
     text,
 )
-from floorcast.integrations.prebid.floors_file import VERSION_PATTERN
+from floorcast.integrations.prebid.floors_file import VERSION_PATTERN, with_explore_centres
 from floorcast.integrations.spellings import largest_size
 from floorcast.logs.cells import HIGHEST_PRICE
 from floorcast.logs.formats.files import find_inputs, read_blocks
@@ -47,6 +47,7 @@ ROW_SCHEMA = {
     "outcome": pl.String(),
     # The floors file's group and the ad unit, which together decide the floor.
     "rule": pl.String(),
+    "step": pl.String(),
 }
 
 
@@ -106,7 +107,8 @@ class _EventImport:
         unknown = pl.col("floor").is_null() | pl.col("rule").is_in(partial)
         return (
             self.imported.leave_out(log, unknown, NO_FLOOR)
-            .drop("rule")
+            .pipe(with_explore_centres, self._settings)
+            .drop("rule", "step")
             .with_columns(
                 currency=pl.lit(self._settings.currency),
                 auction=pl.lit("first"),
@@ -246,7 +248,8 @@ def _experiment(floors: Json, version: str) -> Json:
     if floors.get("skipped"):
         return {"arm": "control"} if floors.get("skippedReason") == "random" else {}
     if ours:
-        return {} if ours["arm"] == "off" else {"arm": ours["arm"], "model_version": ours["model"]}
+        named = {"arm": ours["arm"], "model_version": ours["model"], "step": ours["step"]}
+        return {} if ours["arm"] == "off" else named
     return {"arm": "model", "model_version": version}
 
 
