@@ -19,4 +19,5 @@ cdef Span read_impression(
     Span rest, Impressions impressions, Py_ssize_t row, Py_ssize_t limit, str place, dict columns
 ) except *
 cdef int check_auction(int auction) except -1
+cdef int check_risk(double risk) except -1
 cdef too_long(str name, Py_ssize_t limit)

@@ -9,7 +9,7 @@ from floorcast.protos._wire import wire_numbers
 from floorcast.features.fields import FIELDS, POSITION, TEXT_FIELDS
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from libc.math cimport NAN, fmax
+from libc.math cimport NAN, fmax, isnan
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from floorcast.features._hasher cimport Numbers, hash_of_absent, hash_text
@@ -18,6 +18,7 @@ from floorcast.protos._wire cimport FIXED64, SIZED, VARINT, Entry, advance, text
 # Tags, as in floors.proto.
 cdef enum:
     TAGS = 256
+    MAX_FIELDS = 64
     ID = 1 << 3 | SIZED
     AUCTION = 2 << 3 | VARINT
     RISK = 3 << 3 | FIXED64
@@ -41,6 +42,8 @@ MAX_PRICE = 1e12
 NOT_UTF8 = "request: holds text that is not UTF-8"
 cdef double PRICE_LIMIT = MAX_PRICE
 cdef int USER_ID = POSITION["user_id"]
+cdef int TEXT_FIELD_COUNT = len(TEXT_FIELDS)
+assert TEXT_FIELD_COUNT <= MAX_FIELDS
 cdef tuple COLUMNS = tuple([field.column for field in FIELDS])
 # One more than the position of the text field at [tag in the impression][tag in that message].
 cdef char TEXT_FIELD[TAGS][TAGS]
@@ -65,7 +68,7 @@ cpdef FloorsRequest read_request(bytes message, Py_ssize_t max_impressions, Py_s
             if entry.tag == IMPRESSION:
                 count += 1
             elif entry.tag == ID:
-                request.id = checked_id(entry.content, max_field_bytes, "", 0)
+                request.id = entry.content
             elif entry.tag == AUCTION:
                 request.auction = <int32_t>entry.integer
             elif entry.tag == RISK:
@@ -77,11 +80,12 @@ cpdef FloorsRequest read_request(bytes message, Py_ssize_t max_impressions, Py_s
             elif entry.tag == DRY_RUN:
                 request.dry_run = entry.integer != 0
 
+        check_id(request.id, max_field_bytes, "", 0)
         check_auction(request.auction)
         if not 0 <= request.objective <= 2:
             raise RequestError("objective: must be OBJECTIVE_RISK or OBJECTIVE_REVENUE")
-        if has_risk and not 0 < request.risk < 1:
-            raise RequestError(f"risk: must be above 0 and below 1, not {request.risk}")
+        if has_risk:
+            check_risk(request.risk)
         if count > max_impressions:
             raise RequestError(f"impressions: {count} is more than the limit of {max_impressions}")
 
@@ -106,31 +110,36 @@ cdef Span read_impression(
 ) except *:
     """Hash an Impression into a row, and return its id. Errors name `place.format(row)`.
 
-    Its values also go into `columns`, under the log's names, unless that is None.
+    Its values also go into `columns`, under the log's names, unless that is None. As in protobuf,
+    the last value of a field counts, so only that is checked, and a message's parts are merged.
     """
     cdef uint64_t* hashes = impressions.hashes_of(row)
     cdef Numbers* numbers = impressions.numbers_of(row)
     cdef Span impression_id = Span(NULL, 0)
+    cdef Span texts[MAX_FIELDS]
     cdef Entry entry, inner
-    cdef bint limit_tracking = False
+    # An outcome's impression may itself come in parts, each with a call of this.
+    cdef bint limit_tracking = columns is not None and columns.get("limit_tracking", False)
+    cdef bint has_current = False, has_minimum = False, has_probe = False
     cdef double bid
     cdef int field
+    for field in range(TEXT_FIELD_COUNT):
+        texts[field].data = NULL
     while advance(&rest, &entry):
         if entry.tag == ID:
-            impression_id = checked_id(entry.content, limit, place, row)
-            if columns is not None:
-                columns["impression_id"] = text_of(impression_id)
+            impression_id = entry.content
         elif entry.tag == CURRENT_FLOOR:
-            numbers.current_floor = checked_price(entry.number, place, row, "current_floor", columns)
+            numbers.current_floor, has_current = entry.number, True
         elif entry.tag == MIN_FLOOR:
-            numbers.min_floor = checked_price(entry.number, place, row, "min_floor", columns)
+            numbers.min_floor, has_minimum = entry.number, True
         elif entry.tag == PROBE_FLOOR:
-            numbers.probe_floor = checked_price(entry.number, place, row, "probe_floor", None)
+            numbers.probe_floor, has_probe = entry.number, True
         elif entry.tag == HEADER_BID:
             bid = 0
             while advance(&entry.content, &inner):
                 if inner.tag == BID_PRICE:
-                    bid = checked_price(inner.number, place, row, "header_bids.price", None)
+                    bid = inner.number
+            check_price(bid, place, row, "header_bids.price", None)
             numbers.header_bid = fmax(numbers.header_bid, bid)
             if columns is not None:
                 columns.setdefault("header_bids", []).append(bid)
@@ -138,34 +147,59 @@ cdef Span read_impression(
             while advance(&entry.content, &inner):
                 field = TEXT_FIELD[entry.tag][inner.tag] - 1 if inner.tag < TAGS else -1
                 if field >= 0:
-                    if inner.content.size > limit:
-                        raise too_long(f"{place.format(row)}.{FIELDS[field].proto_path}", limit)
-                    hashes[field] = hash_text(field, inner.content.data, inner.content.size)
-                    if columns is not None:
-                        columns[COLUMNS[field]] = text_of(inner.content)
+                    texts[field] = inner.content
                 elif entry.tag == USER and inner.tag == LIMIT_TRACKING:
                     limit_tracking = inner.integer != 0
                     if columns is not None:
                         columns["limit_tracking"] = limit_tracking
                 elif entry.tag == CONTEXT and inner.tag == TIMESTAMP:
-                    numbers.timestamp = read_seconds(inner.content, columns)
+                    merge_timestamp(inner.content, numbers, columns)
+
+    if impression_id.data != NULL:
+        check_id(impression_id, limit, place, row)
+        if columns is not None:
+            columns["impression_id"] = text_of(impression_id)
+    if has_current:
+        check_price(numbers.current_floor, place, row, "current_floor", columns)
+    if has_minimum:
+        check_price(numbers.min_floor, place, row, "min_floor", columns)
+    if has_probe:
+        check_price(numbers.probe_floor, place, row, "probe_floor", None)
+    for field in range(TEXT_FIELD_COUNT):
+        if texts[field].data != NULL:
+            if texts[field].size > limit:
+                raise too_long(f"{place.format(row)}.{FIELDS[field].proto_path}", limit)
+            hashes[field] = hash_text(field, texts[field].data, texts[field].size)
+            if columns is not None:
+                columns[COLUMNS[field]] = text_of(texts[field])
     if limit_tracking:
         hashes[USER_ID] = hash_of_absent(USER_ID)
     return impression_id
 
 
-cdef double read_seconds(Span rest, dict columns) except? -1:
+cdef int merge_timestamp(Span rest, Numbers* numbers, dict columns) except -1:
     cdef Entry entry
     cdef int64_t seconds = 0
     cdef int32_t nanos = 0
+    if columns is not None:
+        seconds, nanos = columns.get("timestamp", (0, 0))
+    if isnan(numbers.timestamp):
+        numbers.timestamp = 0
     while advance(&rest, &entry):
         if entry.tag == SECONDS:
             seconds = <int64_t>entry.integer
+            numbers.timestamp = seconds
         elif entry.tag == NANOS:
             nanos = <int32_t>entry.integer
     if columns is not None:
         columns["timestamp"] = seconds, nanos
-    return seconds
+    return 0
+
+
+cdef int check_risk(double risk) except -1:
+    if not 0 < risk < 1:
+        raise RequestError(f"risk: must be above 0 and below 1, not {risk}")
+    return 0
 
 
 cdef int check_auction(int auction) except -1:
@@ -174,7 +208,7 @@ cdef int check_auction(int auction) except -1:
     return 0
 
 
-cdef inline double checked_price(
+cdef inline int check_price(
     double price, str place, Py_ssize_t row, str name, dict columns
 ) except -1:
     if not 0 <= price <= PRICE_LIMIT:
@@ -183,14 +217,14 @@ cdef inline double checked_price(
         )
     if columns is not None:
         columns[name] = price
-    return price
+    return 0
 
 
-cdef Span checked_id(Span text, Py_ssize_t limit, str place, Py_ssize_t row) except *:
+cdef int check_id(Span text, Py_ssize_t limit, str place, Py_ssize_t row) except -1:
     if text.size > limit:
         raise too_long(f"{place.format(row)}.id" if place else "id", limit)
     text_of(text)  # It goes back in the response, which must stay valid.
-    return text
+    return 0
 
 
 cdef too_long(str name, Py_ssize_t limit):

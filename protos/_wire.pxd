@@ -9,6 +9,8 @@ cdef enum:
     VARINT = 0
     FIXED64 = 1
     SIZED = 2
+    GROUP = 3
+    GROUP_END = 4
     FIXED32 = 5
 
 
@@ -26,6 +28,7 @@ cdef struct Entry:
 
 
 cdef int malformed() except -1
+cdef int skip_group(Span* rest, uint64_t tag, int depth) except -1
 
 
 cdef inline str text_of(Span content):
@@ -36,8 +39,20 @@ cdef inline int advance(Span* rest, Entry* entry) except -1:
     """Take the next field off the front of a message. Returns 0 at its end."""
     if rest.size == 0:
         return 0
+    take_tag(rest, &entry.tag)
+    if entry.tag & 7 == GROUP:
+        entry.integer, entry.number, entry.content = 0, 0, Span(NULL, 0)
+        return skip_group(rest, entry.tag, 1)
+    return take_value(rest, entry)
+
+
+cdef inline int take_tag(Span* rest, uint64_t* tag) except -1:
+    take_varint(rest, tag)
+    return 0 if 0 < tag[0] >> 3 < 1 << 29 else malformed()
+
+
+cdef inline int take_value(Span* rest, Entry* entry) except -1:
     cdef uint64_t size
-    take_varint(rest, &entry.tag)
     if entry.tag & 7 == VARINT:
         take_varint(rest, &entry.integer)
         return 1

@@ -3,29 +3,22 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from itertools import accumulate
+
+from grpc import StatusCode
 
 from floorcast.auction import Auction
 from floorcast.features.fields import FIELDS
 from floorcast.pricing._counters import FLOOR_BOUNDS, PricingCounters
 from floorcast.protos.floors_pb2 import Reason
+from floorcast.server._call_counters import LATENCY_BOUNDS, CallCounters
 from floorcast.server.process.messages import Series
-
-LATENCY_BOUNDS = (25e-6, 5e-5, 1e-4, 25e-5, 5e-4, 1e-3, 25e-4, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.5, 2)
-
-
-@dataclass(slots=True)
-class Latency:
-    buckets: list[int] = field(default_factory=lambda: [0] * (len(LATENCY_BOUNDS) + 1))
-    seconds: float = 0
 
 
 class WorkerCounters:
     def __init__(self) -> None:
         self.pricing_counters = {auction: PricingCounters() for auction in Auction}
-        # Of the calls that were answered, by method.
-        self.latency: defaultdict[str, Latency] = defaultdict(Latency)
+        self.calls: defaultdict[str, CallCounters] = defaultdict(CallCounters)
         self._events: Counter[Series] = Counter()
         self._lock = threading.Lock()
 
@@ -36,10 +29,12 @@ class WorkerCounters:
     def totals(self) -> dict[Series, float]:
         with self._lock:
             totals: dict[Series, float] = dict(self._events)
-        for method, latency in self.latency.items():
-            totals["calls", method, "OK"] = sum(latency.buckets)
+        for method, calls in self.calls.items():
+            for code in StatusCode:
+                if (count := calls.statuses[code.value[0]]) or code is StatusCode.OK:
+                    totals["calls", method, code.name] = count
             totals |= _histogram(
-                ("call_seconds", method), LATENCY_BOUNDS, latency.buckets, latency.seconds
+                ("call_seconds", method), LATENCY_BOUNDS, calls.latencies, calls.seconds
             )
         for auction, counters in self.pricing_counters.items():
             name = auction.value

@@ -1,35 +1,47 @@
 """GetOpenRtbFloors. Its parsers are slow to load, so a gateway that never needs them does not."""
 
-import threading
-from collections.abc import Callable
+import asyncio
+from typing import TYPE_CHECKING
 
-from floorcast.model_store.engine import TimeRemaining
-from floorcast.protos.floors_pb2 import GetOpenRtbFloorsRequest, GetOpenRtbFloorsResponse
-from floorcast.server.reload.reloader import Reloader
+from floorcast.server._batcher import Batcher
+from floorcast.server._call import Request
+from floorcast.server.admission import OverloadError
 
-Translate = Callable[..., GetOpenRtbFloorsResponse]
+if TYPE_CHECKING:
+    from floorcast.integrations.openrtb.floors import OpenRtbTranslation
+
+MOST_WAITING = 1000
 
 
-class OpenRtbPricer:
-    def __init__(self, reloader: Reloader) -> None:
-        self._reloader = reloader
-        self._loading = threading.Lock()
-        self._translate: Translate | None = None
-        if reloader.pricer.settings.serve.preload_openrtb:
-            self._load()
+class OpenRtbHandler:
+    def __init__(self, batcher: Batcher, preload: bool) -> None:
+        self._batcher = batcher
+        self._translate = _load() if preload else None
+        self._waiting: list[Request] = []
 
-    def answer(self, message: bytes, time_remaining: TimeRemaining) -> bytes:
-        translate, pricer = self._translate or self._load(), self._reloader.pricer
-        return translate(
-            lambda native: pricer.answer(native, time_remaining),
-            pricer.settings,
-            GetOpenRtbFloorsRequest.FromString(message),
-        ).SerializeToString()
+    def handle(self, request: Request) -> None:
+        if self._translate:
+            self._batcher.submit(request, self._translate)
+            return
+        if len(self._waiting) >= MOST_WAITING:
+            raise OverloadError("the OpenRTB parsers are still loading")
+        if not self._waiting:
+            loading = asyncio.get_running_loop().run_in_executor(None, _load)
+            loading.add_done_callback(self._release)
+        self._waiting.append(request)
 
-    def _load(self) -> Translate:
-        with self._loading:
-            from floorcast.integrations.openrtb.floors import answer_openrtb, warm_up
+    def _release(self, loading: "asyncio.Future[type[OpenRtbTranslation]]") -> None:
+        waiting, self._waiting = self._waiting, []
+        for request in waiting:
+            if error := loading.exception():
+                request.fail(error)
+            else:
+                self._translate = loading.result()
+                self.handle(request)
 
-            warm_up()
-            self._translate = answer_openrtb
-        return answer_openrtb
+
+def _load() -> "type[OpenRtbTranslation]":
+    from floorcast.integrations.openrtb.floors import OpenRtbTranslation, warm_up
+
+    warm_up()
+    return OpenRtbTranslation

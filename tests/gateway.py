@@ -1,6 +1,7 @@
 """Runs `floorcast serve` as a process of its own, and calls it over real sockets."""
 
 import os
+import re
 import signal
 import threading
 import time
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import grpc
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from floorcast.protos.floors_pb2 import GetFloorsRequest
@@ -18,6 +20,7 @@ from floorcast.server.local import LocalGateway
 from floorcast.server.process.metrics import COUNTERS, GAUGES, HISTOGRAMS
 
 PATIENCE = 60
+direct_only = pytest.mark.parametrize("transport", ["direct"], indirect=True, scope="session")
 METRIC_LABELS = {
     **{f"floorcast_{name}_total": each[0] for name, each in COUNTERS.items()},
     **{f"floorcast_{name}_bucket": (*each[0], "le") for name, each in HISTOGRAMS.items()},
@@ -33,13 +36,16 @@ METRIC_LABELS = {
 class Gateway(LocalGateway):
     """On a free port, with its settings file and its state in `folder`. Use it in a `with`."""
 
+    # tests/server/conftest.py runs each test with each.
+    transport = "direct"
+
     def __init__(self, models, folder, settings=None, workers=1, options=()):
         folder.mkdir(exist_ok=True)
         self.config = folder / "floorcast.toml"
         if settings is not None or not self.config.exists():
             self.config.write_text(settings or "")
-        options = ["--config", self.config, "--workers", workers, *options]
-        super().__init__(models, folder / "state", options)
+        usual = ["--config", self.config, "--workers", workers, "--transport", self.transport]
+        super().__init__(models, folder / "state", [*usual, *options])
         self._channels = []
         self.stub = self.connect()
 
@@ -61,6 +67,22 @@ class Gateway(LocalGateway):
 
     def connect(self):
         return FloorServiceStub(self.channel())
+
+    def worker_ids(self):
+        """Of every worker that has started, if an auction has no model."""
+        return list(dict.fromkeys(event["pid"] for event in self.events("no_model")))
+
+    def replace_worker(self):
+        """Kill the only worker, and wait for the next."""
+        restarts = self.metric("worker_restarts_total")
+        os.kill(self.worker_ids()[-1], signal.SIGKILL)
+        eventually(lambda: self.metric("worker_restarts_total") > restarts)
+        eventually(lambda: self.metric("workers"))
+        self.stub = self.connect()
+
+    def peak_megabytes(self):
+        status = Path(f"/proc/{self.worker_ids()[-1]}/status").read_text()
+        return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
 
     def get(self, path):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -33,7 +33,7 @@ def test_a_stuck_or_dead_gateway_gives_the_same_fallback_floors(tmp_path, caplog
         assert live.error is None
         assert prices(live) == {"own": 0, "default": 0.1, "minimum": 0.4, "header": 0.9}
 
-        worker = gateway.events("no_model")[0]["pid"]
+        worker = gateway.worker_ids()[0]
         freeze(worker)
         try:
             stuck = [client.get_floors(REQUEST) for _ in range(3)][-1]

@@ -3,15 +3,25 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.settings import Settings, describe_invalid
 from floorcast.settings.serve import ServeSettings
 
 # A metric's name, then the values of its labels.
 Series = tuple[str, ...]
+
+
+class InForce(NamedTuple):
+    """What a worker serves by. A replacement starts from it, as the files may be bad by then."""
+
+    settings: Settings
+    paused: frozenset[Auction] = frozenset()
+    versions: Mapping[Auction, int] = {}
 
 
 @dataclass(frozen=True)
@@ -24,7 +34,7 @@ class WorkerConfig:
     config: Path | None
     # The command line's values for [serve], which outrank the file's.
     options: Mapping[str, object]
-    settings: Settings
+    in_force: InForce
 
 
 @dataclass(frozen=True)
@@ -33,8 +43,7 @@ class WorkerStatus:
 
     counters: Mapping[Series, float]
     gauges: Mapping[Series, float]
-    # A replacement starts from these, since the file may be invalid by then.
-    settings: Settings
+    in_force: InForce
 
 
 def with_options(settings: Settings, options: Mapping[str, object]) -> Settings:

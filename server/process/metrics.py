@@ -23,7 +23,7 @@ COUNTERS = {
     "worker_restarts": ((), "Workers that ended and were replaced."),
 }
 HISTOGRAMS = {
-    "call_seconds": (("method",), "From a request's arrival in its handler to its answer."),
+    "call_seconds": (("method",), "From a request's arrival to its answer."),
     "floor_cpm": (("auction",), "Floors returned, in the gateway's currency."),
 }
 GAUGES: dict[str, tuple[tuple[str, ...], str, Callable[[list[float]], float]]] = {

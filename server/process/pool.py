@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,8 +17,10 @@ from floorcast.errors import FloorcastError
 from floorcast.server.log import log
 from floorcast.server.process.messages import Series, WorkerConfig, WorkerStatus
 
-# A worker reports every second. One that is silent for this long is stuck, and is replaced.
-SILENCE_SECONDS = 30
+# A worker reports every second. One that falls silent is soon unready, and later is replaced.
+UNREADY_SECONDS, SILENCE_SECONDS = 5, 15
+# How long after the end of its drain a worker is killed.
+EXIT_SECONDS = 2
 START_SECONDS = 300
 RETRY_SECONDS = 1
 STATUS_SECONDS = 1
@@ -38,7 +41,9 @@ class WorkerPool:
         self.workers = [WorkerSlot(self, worker_config, events) for _ in range(size)]
 
     def is_ready(self) -> bool:
-        return not self.stopping.is_set() and any(worker.status for worker in self.workers)
+        recently = time.monotonic() - UNREADY_SECONDS
+        serving = (worker.status and worker.heard_at > recently for worker in self.workers)
+        return not self.stopping.is_set() and any(serving)
 
     def measure(self) -> tuple[Mapping[Series, float], list[Mapping[Series, float]]]:
         """Counters summed over all workers, and the gauges of each one that is alive."""
@@ -60,8 +65,9 @@ class WorkerPool:
             for worker in self.workers:
                 if worker.process:
                     worker.process.send_signal(number)
+        signalled = time.monotonic()
         for worker in self.workers:
-            worker.thread.join()
+            worker.join(signalled)
 
 
 class WorkerSlot:
@@ -72,6 +78,7 @@ class WorkerSlot:
     ) -> None:
         self.process: subprocess.Popen[bytes] | None = None
         self.status: WorkerStatus | None = None
+        self.heard_at = 0.0
         self._pool, self._worker_config, self._events = pool, worker_config, events
         self._has_served = self._asked = False
         self.thread = threading.Thread(target=self._keep_filled, daemon=True)
@@ -84,6 +91,15 @@ class WorkerSlot:
             with suppress(OSError):
                 self._pipe.send(None)
         return self.status
+
+    def join(self, signalled: float) -> None:
+        """Wait for a worker that was told to stop, and kill it if it outlasts its drain."""
+        serve = (self.status or self._worker_config).in_force.settings.serve
+        allowed = serve.drain_delay_seconds + serve.drain_timeout_seconds + EXIT_SECONDS
+        self.thread.join(max(0, signalled + allowed - time.monotonic()))
+        if self.process:
+            self.process.kill()
+        self.thread.join()
 
     def _keep_filled(self) -> None:
         pool = self._pool
@@ -101,7 +117,7 @@ class WorkerSlot:
                 return
             log("worker_replaced", "error", cause=str(fault))
             if last:
-                self._worker_config = replace(self._worker_config, settings=last.settings)
+                self._worker_config = replace(self._worker_config, in_force=last.in_force)
             else:
                 pool.stopping.wait(RETRY_SECONDS)
 
@@ -133,7 +149,7 @@ class WorkerSlot:
             if isinstance(message, FloorcastError):
                 return message
             with self._pool.changed:
-                self.status, self._asked = message, False
+                self.status, self.heard_at, self._asked = message, time.monotonic(), False
                 self._pool.changed.notify_all()
             if not self._has_served:
                 self._has_served = True

@@ -11,15 +11,28 @@ def join_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def listen(host: str, port: int) -> socket.socket:
-    """A listening socket that shares its port with nothing."""
+def listen(host: str, port: int, shared: bool = False) -> socket.socket:
+    """A listening socket, which shares its port with nothing unless it is `shared`."""
     try:
         found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
         family, _, _, _, address = min(found)  # IPv4 first
-        return socket.create_server(address, family=family, dualstack_ipv6=address[0] == "::")
+        return socket.create_server(
+            address,
+            family=family,
+            backlog=socket.SOMAXCONN,
+            reuse_port=shared,
+            dualstack_ipv6=address[0] == "::",
+        )
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise FloorcastError(f"cannot listen on {join_address(host, port)}: {cause}") from None
+
+
+def listen_shared(address: str) -> socket.socket:
+    """A worker's socket on the reserved port. As in gRPC, 0.0.0.0 takes in IPv6 too."""
+    host, _, port = address.rpartition(":")
+    everywhere = host == "0.0.0.0" and socket.has_dualstack_ipv6()
+    return listen("::" if everywhere else host, int(port), shared=True)
 
 
 @contextmanager

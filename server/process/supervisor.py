@@ -5,17 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from queue import SimpleQueue
 
+from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.model_store.versions import require_models_folder
+from floorcast.model_store.versions import require_models_folder, versions
 from floorcast.server.log import log
 from floorcast.server.process.cpus import usable_cpus
-from floorcast.server.process.messages import WorkerConfig, with_options
+from floorcast.server.process.messages import InForce, WorkerConfig, with_options
 from floorcast.server.process.metrics import serving_metrics
 from floorcast.server.process.pool import Event, WorkerPool
 from floorcast.server.process.ports import join_address, listen, reserved_port
 from floorcast.server.process.signals import next_on, put_stop_signals_on
 from floorcast.server.process.state_folder import state_folder
-from floorcast.settings import load_settings
+from floorcast.settings import Settings, load_settings
 
 
 def run_gateway(models: Path, config: Path | None, options: Mapping[str, object]) -> None:
@@ -24,6 +25,7 @@ def run_gateway(models: Path, config: Path | None, options: Mapping[str, object]
     serve = settings.serve
     if models.exists():
         require_models_folder(models)
+        _require_pinned_versions(models, settings)
     events: SimpleQueue[Event] = SimpleQueue()
     put_stop_signals_on(events)
     with (
@@ -33,7 +35,7 @@ def run_gateway(models: Path, config: Path | None, options: Mapping[str, object]
     ):
         watched = config if config and config.is_file() else None  # A pipe can be read only once.
         worker_config = WorkerConfig(
-            join_address(host, port), models, state_dir, watched, options, settings
+            join_address(host, port), models, state_dir, watched, options, InForce(settings)
         )
         pool = WorkerPool(worker_config, serve.workers or usable_cpus(), events)
         with serving_metrics(metrics_socket, pool.measure, pool.is_ready):
@@ -56,3 +58,12 @@ def run_gateway(models: Path, config: Path | None, options: Mapping[str, object]
             finally:
                 pool.stop(signal.SIGTERM if event == signal.SIGTERM else signal.SIGINT)
     log("stopped")
+
+
+def _require_pinned_versions(models: Path, settings: Settings) -> None:
+    """A mistyped pin would put a gateway with no model in the place of one that has a model."""
+    for name, pinned in settings.pin.items():
+        present = versions(models, Auction(name))
+        if present and pinned not in present:
+            cause = f"{models} has no version {pinned}; its newest is {present[0]}"
+            raise FloorcastError(f"pin.{name}: {cause}")

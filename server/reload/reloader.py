@@ -1,60 +1,70 @@
 """Keeps a worker's pricer in step with the models folder, the brake and the settings file."""
 
 import math
+import threading
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NoReturn
 
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.model_store.model import Model
-from floorcast.model_store.pause import paused_auctions
 from floorcast.pricing._drift import Drift
 from floorcast.pricing.pricer import Pricer
 from floorcast.server.counters import WorkerCounters
 from floorcast.server.log import log, log_bug
-from floorcast.server.process.messages import Series, WorkerConfig, with_options
+from floorcast.server.process.messages import InForce, Series, WorkerConfig
+from floorcast.server.reload.pause_watch import PauseWatch
+from floorcast.server.reload.settings_file import SettingsFile
 from floorcast.server.reload.version_loader import VersionLoader
 from floorcast.server.shared_state import shared_drift
-from floorcast.settings import Settings, load_settings
-from floorcast.settings.serve import FIXED_AT_START
+from floorcast.settings import Settings
 
 POLL_SECONDS = 0.5
 
 
 class Reloader:
-    """`pricer` is replaced whole, so a call that reads it once sees one model and one policy."""
+    """`pricer` is replaced whole, so a batch that reads it once sees one model and one policy."""
 
     def __init__(self, worker_config: WorkerConfig, counters: WorkerCounters) -> None:
         self._worker_config, self._counters = worker_config, counters
-        self._settings = worker_config.settings
+        self._settings, self._paused, versions = worker_config.in_force
         self._loaders = {
-            auction: VersionLoader(worker_config.models, auction) for auction in Auction
+            auction: VersionLoader(worker_config.models, auction, versions.get(auction))
+            for auction in Auction
         }
+        self._pause_watch = PauseWatch(worker_config.models)
         self._models: dict[Auction, Model] = {}
-        self._paused: frozenset[Auction] = frozenset()
         self._drifts: dict[Auction, Drift] = {}
-        self._file_text: bytes | None = None
-        self._file_is_new = True
         self._refused = False
+        # Held for a swap, and never while the models folder or the settings file is read.
+        self._swapping = threading.Lock()
         self._tf_serving = None
-        if worker_config.settings.serve.tf_serving:
+        if self._settings.serve.tf_serving:
             from floorcast.server.tf_serving import TfServing
 
-            self._tf_serving = TfServing(worker_config.settings.serve, counters)
-        self.pricer = Pricer(self._settings, {}, pricing_counters=counters.pricing_counters)
-        self._refresh_models()
+            self._tf_serving = TfServing(self._settings.serve, counters)
+        self._swap(self._settings, self._models, self._paused)
+        for auction in Auction:
+            self._refresh_model(auction)
+        self._refresh_pause()
         for auction in set(Auction) - self._models.keys():
             log("no_model", auction=auction, effect="fallback floors until one appears")
 
-    def keep_current(self) -> NoReturn:
-        while True:
-            time.sleep(POLL_SECONDS)
-            for refresh in (self._refresh_settings, self._refresh_models):
-                try:
-                    refresh()
-                except Exception as error:
-                    log_bug(error)
+    def keep_current(self) -> None:
+        """Watch each thing from a thread of its own, so that none waits behind a slow model."""
+        refreshes = [self._refresh_pause, *(partial(self._refresh_model, a) for a in Auction)]
+        if config := self._worker_config.config:
+            file = SettingsFile(config, self._worker_config.options)
+            refreshes.append(partial(self._refresh_settings, file))
+        for refresh in refreshes:
+            threading.Thread(target=_repeat, args=(refresh,), daemon=True).start()
+
+    def in_force(self) -> InForce:
+        versions = {auction: int(model.version) for auction, model in self._models.items()}
+        return InForce(self._settings, self._paused, versions)
 
     def gauges(self) -> dict[Series, float]:
         now = time.time()
@@ -71,68 +81,56 @@ class Reloader:
                 gauges["adaptation_paused", name] = drift.one_sided
         return gauges
 
-    def _refresh_settings(self) -> None:
-        config = self._worker_config.config
-        if config is None:
-            return
-        # By content and by name, since Kubernetes updates a file by swapping a symlink above it.
-        previous = self._file_text
+    def _refresh_settings(self, file: SettingsFile) -> None:
         try:
-            self._file_text = config.read_bytes()
-        except OSError:
-            self._file_text = None
-        # Wait until it holds still: a half-written file may be valid, and lack its guardrails.
-        was_new, self._file_is_new = self._file_is_new, self._file_text != previous
-        if self._file_is_new or not was_new:
-            return
-        try:
-            settings = self._without_restart(load_settings(config))
-            Pricer(settings, self._models)
+            if (settings := file.poll(self._settings)) is None:
+                return
+            if settings != self._settings:
+                with self._swapping:
+                    self._swap(settings, self._models, self._paused)
+                log("settings_applied", file=file.path)
+            self._refused = False
         except FloorcastError as error:
             self._refused = True
             log("settings_refused", "error", cause=str(error))
-            return
-        self._refused = False
-        if settings != self._settings:
-            self._settings = settings
-            self._swap(self._models, self._paused)
-            log("settings_applied", file=config)
 
-    def _without_restart(self, settings: Settings) -> Settings:
-        settings = with_options(settings, self._worker_config.options)
-        fixed = {key: getattr(self._settings.serve, key) for key in FIXED_AT_START}
-        if changed := [key for key in fixed if getattr(settings.serve, key) != fixed[key]]:
-            log("restart_needed", "warning", keys=[f"serve.{key}" for key in changed])
-        return with_options(settings, fixed)
+    def _refresh_pause(self) -> None:
+        paused = self._pause_watch.poll(self._paused)
+        if changed := paused ^ self._paused:
+            with self._swapping:
+                self._swap(self._settings, self._models, paused)
+            for auction in changed:
+                log("paused" if auction in paused else "resumed", "warning", auction=auction)
 
-    def _refresh_models(self) -> None:
-        for loader in self._loaders.values():
-            loader.refresh(self._settings, self._prepare)
-        models = {
-            auction: loader.model for auction, loader in self._loaders.items() if loader.model
-        }
-        new = [auction for auction in models if models[auction] is not self._models.get(auction)]
-        paused = paused_auctions(self._worker_config.models)
-        braked = paused ^ self._paused
-        if new or braked:
-            self._swap(models, paused)
-        for auction in new:
-            log("model_loaded", auction=auction, version=models[auction].version)
-        for auction in braked:
-            log("paused" if auction in paused else "resumed", "warning", auction=auction)
+    def _refresh_model(self, auction: Auction) -> None:
+        self._loaders[auction].refresh(self._settings, self._install)
 
-    def _prepare(self, model: Model) -> Model:
-        Pricer(self._settings, {model.manifest.auction: model})  # Its currency may have no rate.
-        return replace(model, engine=self._tf_serving.engine(model)) if self._tf_serving else model
+    def _install(self, model: Model) -> None:
+        auction = model.manifest.auction
+        if self._tf_serving:
+            model = replace(model, engine=self._tf_serving.engine(model))
+        with self._swapping:
+            self._swap(self._settings, self._models | {auction: model}, self._paused)
+        log("model_loaded", auction=auction, version=model.version)
 
-    def _swap(self, models: dict[Auction, Model], paused: frozenset[Auction]) -> None:
-        adaptation = self._settings.adaptation
+    def _swap(
+        self, settings: Settings, models: dict[Auction, Model], paused: frozenset[Auction]
+    ) -> None:
+        """Raises ModelError, and changes nothing, if a model's currency has no rate."""
+        adaptation = settings.adaptation
         drifts = {
             auction: shared_drift(self._worker_config.state_dir, model, adaptation)
             for auction, model in models.items()
             if adaptation.enabled
         }
-        self.pricer = Pricer(
-            self._settings, models, paused, drifts, self._counters.pricing_counters
-        )
-        self._models, self._paused, self._drifts = models, paused, drifts
+        self.pricer = Pricer(settings, models, paused, drifts, self._counters.pricing_counters)
+        self._settings, self._models, self._paused, self._drifts = settings, models, paused, drifts
+
+
+def _repeat(refresh: Callable[[], None]) -> NoReturn:
+    while True:
+        time.sleep(POLL_SECONDS)
+        try:
+            refresh()
+        except Exception as error:
+            log_bug(error)

@@ -19,19 +19,24 @@ Stamp = frozenset[tuple[Path, int, int]]
 
 
 class VersionLoader:
-    def __init__(self, models: Path, auction: Auction) -> None:
+    """`inherited` is the version that the worker before this one served, as a last resort."""
+
+    def __init__(self, models: Path, auction: Auction, inherited: int | None = None) -> None:
         self.model: Model | None = None
-        self._models, self._auction = models, auction
+        self._models, self._auction, self._inherited = models, auction, inherited
         self._stamp: Stamp | None = None
         self._failures: dict[int, tuple[object, str]] = {}
 
-    def refresh(self, settings: Settings, prepare: Callable[[Model], Model]) -> None:
+    def refresh(self, settings: Settings, install: Callable[[Model], None]) -> None:
         """Move to the best version that loads. If none does, keep the one in hand.
 
-        `prepare` may refuse a model with ModelError.
+        `install` takes each new model, and may refuse it with ModelError.
         """
         failures: dict[int, tuple[object, str]] = {}
-        for version in wanted_versions(self._models, self._auction, settings):
+        wanted = wanted_versions(self._models, self._auction, settings)
+        if self._inherited and self.model is None and self._inherited not in wanted:
+            wanted.append(self._inherited)
+        for version in wanted:
             folder = version_folder(self._models, self._auction, version)
             in_hand = self.model is not None and self.model.folder == folder
             stamp = _stamp(folder)
@@ -41,7 +46,9 @@ class VersionLoader:
             tried, cause = self._failures.get(version, (None, ""))
             if attempt != tried:
                 try:
-                    self.model, self._stamp = prepare(load_model(folder, self._auction)), stamp
+                    model = load_model(folder, self._auction)
+                    install(model)
+                    self.model, self._stamp = model, stamp
                     break
                 except ModelError as error:
                     if str(error) != cause:

@@ -28,6 +28,8 @@ OPTIONS = (
     # By default, a gateway that had been down would not be tried for up to two minutes.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
+    # By default, a name is looked up at most every 30 s, in which all its replicas may be replaced.
+    ("grpc.dns_min_time_between_resolutions_ms", 500),
     # Each client has its own connection, so that several reach several workers.
     ("grpc.use_local_subchannel_pool", 1),
 )

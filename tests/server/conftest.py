@@ -9,6 +9,16 @@ from floorcast.simulation.simulator import simulate_chunks
 from tests.gateway import Gateway
 
 
+@pytest.fixture(scope="session", params=["direct", "grpcio"])
+def transport(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def on_each_transport(transport, monkeypatch):
+    monkeypatch.setattr(Gateway, "transport", transport)
+
+
 @pytest.fixture(scope="session")
 def market():
     return Market(3)
@@ -34,8 +44,9 @@ def models(trained, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def gateway(trained, tmp_path_factory):
+def gateway(trained, transport, tmp_path_factory):
     """Two workers with version 1, for tests that change nothing."""
     settings = "pin.first = 1\nrates.EUR = 1.25\n[serve]\nmax_message_bytes = 1000000"
-    with Gateway(trained.parent, tmp_path_factory.mktemp("gateway"), settings, 2) as gateway:
+    folder, options = tmp_path_factory.mktemp("gateway"), ["--transport", transport]
+    with Gateway(trained.parent, folder, settings, 2, options) as gateway:
         yield gateway

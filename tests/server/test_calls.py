@@ -12,6 +12,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
+from benchmarks.grpc_load import framed
 from floorcast.auction import Auction
 from floorcast.model_store.model import load_model
 from floorcast.pricing.pricer import Pricer
@@ -19,6 +20,7 @@ from floorcast.protos import floors_pb2 as pb
 from floorcast.settings import Settings
 from tests.commands import floorcast
 from tests.gateway import Gateway, floors_request, refusal
+from tests.server.http2 import Caller
 
 INVALID = grpc.StatusCode.INVALID_ARGUMENT
 API_PAGE = Path(__file__).parents[2] / "docs/api.md"
@@ -90,6 +92,57 @@ def test_a_bid_request_gets_the_floor_of_its_impressions(gateway):
     native = gateway.stub.GetFloors(floors_request(impressions=response.impressions))
     assert (response.id, response.model_version) == ("b1", "1")
     assert response.floors == native.floors and response.floors[0].floor > 0.01
+
+
+def test_a_long_page_is_not_copied_for_a_thousand_imps(tmp_path):
+    def asked(page_bytes):
+        site = {"page": "https://news.example/" + "x" * page_bytes}
+        return pb.GetOpenRtbFloorsRequest(
+            bid_request=json.dumps({"imp": [{}] * 1000, "site": site})
+        )
+
+    with Gateway(tmp_path, tmp_path) as gateway:
+        assert len(gateway.stub.GetOpenRtbFloors(asked(2000)).floors) == 1000
+        before = gateway.peak_megabytes()
+        for page_bytes in (16_000, 1_000_000):
+            code, message = refusal(gateway.stub.GetOpenRtbFloors, asked(page_bytes))
+            assert code == INVALID and "for 1,000 impressions is more than the limit" in message
+        assert gateway.peak_megabytes() < before + 50
+
+
+def test_calls_that_arrive_together_are_answered_as_if_alone(gateway):
+    imps = [{"id": "a"}, {"id": "b", "bidfloorcur": "EUR"}, {"id": "c", "bidfloorcur": "JPY"}]
+    bid_request = pb.GetOpenRtbFloorsRequest(bid_request=json.dumps({"imp": imps}), dry_run=True)
+    bid_request.objective = pb.OBJECTIVE_RISK  # It has no risk, so it fails only when priced.
+    calls = [
+        ("GetFloors", floors_request(3, id="a")),
+        ("GetFloors", floors_request(2, currency="JPY")),
+        ("GetOpenRtbFloors", bid_request),
+        ("GetFloors", floors_request(1, auction="AUCTION_SECOND_PRICE")),
+        ("GetFloors", floors_request(0)),
+        ("GetFloors", floors_request(2, risk=None, objective="OBJECTIVE_RISK")),
+        ("GetFloors", floors_request(2, risk=7)),
+        ("GetFloors", floors_request(5, currency="EUR", risk=0.6)),
+    ]
+    with Caller(gateway.address) as caller:
+
+        def send(method, request):
+            stream = caller.start(f"/floorcast.v1.FloorService/{method}")
+            caller.send(stream, framed(request.SerializeToString()))
+            return stream
+
+        alone = [caller.reply(send(*call)) for call in calls]
+        streams = [send(*call) for call in calls]
+        together = [caller.reply(stream) for stream in streams]
+    assert [reply.status for reply in alone] == [0, 3, 3, 0, 0, 3, 3, 0]
+    assert [(r.fields, r.data) for r in together] == [(r.fields, r.data) for r in alone]
+
+
+def test_the_health_of_an_unknown_service(gateway):
+    health = health_pb2_grpc.HealthStub(gateway.channel())
+    request = health_pb2.HealthCheckRequest(service="other")
+    assert refusal(health.Check, request)[0] == grpc.StatusCode.NOT_FOUND
+    assert next(health.Watch(request)).status == health_pb2.HealthCheckResponse.SERVICE_UNKNOWN
 
 
 def test_health_and_reflection(gateway):

@@ -1,5 +1,7 @@
+import json
+import os
 import queue
-import threading
+import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,12 +9,13 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from benchmarks.grpc_load import framed
 from floorcast.protos import floors_pb2 as pb
-from floorcast.server.admission import AdmissionControl, ExpiredError, OverloadError
-from tests.gateway import PATIENCE, Gateway, eventually, floors_request
+from floorcast.server.status import Status
+from tests.gateway import PATIENCE, Gateway, direct_only, eventually, floors_request, freeze
+from tests.server.http2 import GET_FLOORS, Caller
 
 OK, EXHAUSTED = grpc.StatusCode.OK, grpc.StatusCode.RESOURCE_EXHAUSTED
-GET_FLOORS = "/floorcast.v1.FloorService/GetFloors"
 
 
 def is_healthy(gateway):
@@ -38,35 +41,71 @@ def test_waves_of_overload_are_refused_and_survived(models, tmp_path):
 def test_calls_past_their_deadline_are_not_priced(models, tmp_path):
     large = floors_request(1000).SerializeToString()
     with Gateway(models, tmp_path, "serve.max_backlog_ms = 1e6") as gateway:
-        call = gateway.channel().unary_unary(GET_FLOORS)
+        call, (worker,) = gateway.channel().unary_unary(GET_FLOORS), gateway.worker_ids()
 
         def some_are_skipped():
-            for each in [call.future(large, timeout=0.15) for _ in range(200)]:
+            answered = gateway.metric("calls_total", code="OK")
+            wave = [call.future(large, timeout=0.5) for _ in range(100)]
+            # A stall that the worker could not foresee when it admitted them.
+            wave[3].exception()
+            freeze(worker)
+            for each in wave:
                 each.exception()
-            call(large, timeout=PATIENCE)
+            os.kill(worker, signal.SIGCONT)
+            eventually(lambda: call.future(large, timeout=PATIENCE).exception() is None)
+            assert gateway.metric("calls_total", code="OK") > answered
             return gateway.metric("calls_total", code="DEADLINE_EXCEEDED")
 
         eventually(some_are_skipped)
         assert gateway.metric("floors_total") == 1000 * gateway.metric("calls_total", code="OK")
 
 
-def test_the_gate_refuses_without_waiting_and_skips_the_expired():
-    admission, release, answered = AdmissionControl(1, lambda: 1.5), threading.Event(), []
+@direct_only
+def test_small_calls_that_would_miss_their_deadline_are_refused_first(models, tmp_path):
+    body = framed(floors_request(10).SerializeToString())
+    with (
+        Gateway(models, tmp_path, "serve.max_backlog_ms = 1e6") as gateway,
+        Caller(gateway.address) as caller,
+    ):
+        caller.http2.increment_flow_control_window(2**30)
 
-    def answer(message, _):
-        answered.append(message)
-        release.wait()
-        return message
+        def statuses(fields):
+            streams = []
+            for _ in range(3000):
+                streams.append(caller.start(fields=fields))
+                caller.send(streams[-1], body)
+            return {caller.reply(stream).fields.get("grpc-status") for stream in streams}
 
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(admission.run, answer, b"running", lambda: None)
-        eventually(lambda: answered)
-        others = [pool.submit(admission.run, answer, b"late", lambda: 0) for _ in range(2)]
-        (refused,) = eventually(lambda: [each for each in others if each.done()])
-        release.set()
-    assert running.result() == b"running" and answered == [b"running"]
-    assert isinstance(refused.exception(), OverloadError)
-    assert {type(each.exception()) for each in others} == {OverloadError, ExpiredError}
+        assert statuses({}) == {"0"}
+        eventually(lambda: statuses({"grpc-timeout": "20m"}) >= {"0", "8"})
+
+
+def test_calls_with_no_body_block_nobody(models, tmp_path):
+    with Gateway(models, tmp_path) as gateway, Caller(gateway.address) as caller:
+        streams = [caller.start() for _ in range(1600)]
+        caller.settle()
+        assert is_healthy(gateway)
+        assert gateway.stub.GetFloors(floors_request(), timeout=PATIENCE).floors
+        caller.send(streams[-1], framed(floors_request().SerializeToString()))
+        assert caller.reply(streams[-1]).status == Status.OK
+
+
+def test_callers_that_check_health_themselves_block_nobody(models, tmp_path):
+    config = {
+        "loadBalancingConfig": [{"round_robin": {}}],
+        "healthCheckConfig": {"serviceName": "floorcast.v1.FloorService"},
+    }
+    options = [("grpc.service_config", json.dumps(config)), ("grpc.use_local_subchannel_pool", 1)]
+    message = floors_request().SerializeToString()
+
+    def connect_and_call(_):
+        with grpc.insecure_channel(gateway.address, options) as channel:
+            return channel.unary_unary(GET_FLOORS)(message, PATIENCE, wait_for_ready=True)
+
+    with Gateway(models, tmp_path) as gateway, ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(connect_and_call, range(300)))
+        gateway.process.terminate()
+        assert gateway.process.wait(PATIENCE) == 0
 
 
 def test_idle_and_slow_callers_starve_nobody(models, tmp_path):

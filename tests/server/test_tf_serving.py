@@ -16,15 +16,18 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
+from benchmarks.grpc_load import framed
 from floorcast.auction import Auction
 from floorcast.model_store.manifest import INPUT_NAME, OUTPUT_NAME, VOCABULARY_FILE, WARMUP_FILE
 from floorcast.model_store.model import load_latest, load_model
 from floorcast.server import tf_serving
+from floorcast.server._batcher import BATCH_ROWS
 from floorcast.server.counters import WorkerCounters
 from floorcast.settings import Settings
 from floorcast.settings.serve import ServeSettings
 from tests.gateway import Gateway, eventually, floors_request
 from tests.server import c_api
+from tests.server.http2 import Caller
 from tests.server.stand_in import StandIn
 
 CONFIGS = Path(__file__).parents[2] / "k8s/tf-serving"
@@ -101,6 +104,23 @@ def test_a_gateway_prices_through_it(served, tmp_path):
         assert gateway.metric("tf_serving_fallbacks_total") == 0
 
 
+def test_calls_gather_while_it_works_and_the_loop_goes_on(stand_in, models, tmp_path):
+    settings = f'[serve]\ntf_serving = "{stand_in.address}"\ntf_serving_timeout_ms = 60000'
+    with Gateway(models, tmp_path, settings) as gateway, Caller(gateway.address) as caller:
+        stand_in.open.clear()
+        first = gateway.stub.GetFloors.future(floors_request())
+        eventually(lambda: stand_in.deadlines)
+        streams = [caller.start() for _ in range(20)]
+        for stream in streams:
+            caller.send(stream, framed(floors_request(2).SerializeToString()))
+        # Health is answered on the loop, and after the calls above have been read.
+        for _ in range(20):
+            assert caller.call(framed(b""), path="/grpc.health.v1.Health/Check").status == 0
+        stand_in.open.set()
+        assert first.result().floors and {caller.reply(each).status for each in streams} == {0}
+        assert len(stand_in.deadlines) == gateway.metric("tf_serving_calls_total") == 2
+
+
 def test_packed_replies_over_tcp_and_the_callers_deadline(stand_in, trained):
     model, stand_in.packs_replies = load_model(trained / "1", Auction.FIRST), True
     engine, results = engine_for(stand_in.address, model)
@@ -158,4 +178,4 @@ def test_the_shipped_configs_fit_the_gateway():
     assert all(each.model_version_policy.latest.num_versions == 2 for each in models)
     # The API package has no message for batching parameters.
     size = re.search(r"max_batch_size { value: (\d+) }", (CONFIGS / "batching.config").read_text())
-    assert int(size[1]) >= ServeSettings().max_impressions
+    assert int(size[1]) >= ServeSettings().max_impressions + BATCH_ROWS

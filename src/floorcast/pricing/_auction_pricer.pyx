@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from floorcast.errors import ModelError, no_rate
+from floorcast.errors import ModelError, RequestError, no_rate
 from floorcast.protos.floors_pb2 import GetFloorsResponse
 
 cimport numpy as cnp
 from cpython.time cimport time
 from libc.math cimport NAN
 from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
 from floorcast.features._hasher cimport Impressions
 from floorcast.protos._request cimport FloorsRequest
@@ -31,6 +32,21 @@ cdef class Currency:
     # One of the gateway's currency, in this one.
     cdef double unit
     cdef bytes response_ending
+
+
+cdef cnp.ndarray joined_hashes(list batch, Py_ssize_t rows):
+    cdef Predictions predictions = batch[0]
+    if len(batch) == 1:
+        return predictions.impressions.hashes
+    cdef cnp.npy_intp[2] shape = [rows, predictions.impressions.fields]
+    cdef cnp.ndarray hashes = cnp.PyArray_EMPTY(2, shape, cnp.NPY_UINT64, 0)
+    cdef uint64_t* out = <uint64_t*>cnp.PyArray_DATA(hashes)
+    cdef Py_ssize_t size
+    for predictions in batch:
+        size = predictions.impressions.count * shape[1]
+        memcpy(out, predictions.impressions.hashes_of(0), size * sizeof(uint64_t))
+        out += size
+    return hashes
 
 
 cdef class AuctionPricer:
@@ -76,20 +92,40 @@ cdef class AuctionPricer:
             currency.response_ending = ending.SerializeToString()
         self.currencies[""] = self.currencies[settings.currency]
 
-    def answer(self, FloorsRequest request not None, time_remaining=None):
-        """The serialised GetFloorsResponse."""
-        cdef Currency currency = self.currency_named(request.currency)
-        cdef Predictions predictions = self.run(request.impressions, currency, time_remaining, self.counters)
+    def answer_all(self, list requests not None, time_remaining=None):
+        """For each FloorsRequest, its serialised response or its error. The model runs once."""
+        cdef FloorsRequest request
+        cdef list results = [], batch = []
+        cdef double now = time()
+        cdef Py_ssize_t at
+        for request in requests:
+            try:
+                batch.append(self.prepare(request.impressions, request.currency, now))
+                results.append(batch[len(batch) - 1])
+            except RequestError as error:
+                results.append(error)
+        self.run(batch, time_remaining, self.counters)
+        for at, request in enumerate(requests):
+            if type(results[at]) is Predictions:
+                try:
+                    results[at] = self.respond(request, results[at])
+                except Exception as error:
+                    results[at] = error
+        return results
+
+    cdef bytes respond(self, FloorsRequest request, Predictions predictions):
         cdef cnp.ndarray answers = self.decide(predictions, request.risk, request.objective, request)
         return write_response(
             request,
             <Decision*>cnp.PyArray_DATA(answers),
             self.policy.arms.names,
-            currency.response_ending,
+            self.currency_named(request.currency).response_ending,
         )
 
     def predict(self, Impressions impressions not None, str currency):
-        return self.run(impressions, self.currency_named(currency), None, None)
+        predictions = self.prepare(impressions, currency, time())
+        self.run([predictions], None, None)
+        return predictions
 
     def price(self, Predictions predictions not None, risk, int objective):
         """A row of ANSWER_COLUMNS for each impression, outside the experiment."""
@@ -134,26 +170,40 @@ cdef class AuctionPricer:
             raise no_rate(name)
         return currency
 
-    cdef Predictions run(self, Impressions impressions, Currency currency, time_remaining, PricingCounters counters):
+    cdef Predictions prepare(self, Impressions impressions, str currency_name, double now):
+        """Predictions that have no curves yet."""
+        cdef Currency currency = self.currency_named(currency_name)
         cdef Predictions predictions = Predictions.__new__(Predictions)
-        predictions.impressions, predictions.now = impressions, time()
+        predictions.impressions, predictions.now = impressions, now
         predictions.rate, predictions.unit = currency.to_model, currency.unit
-        if self.grid is None or impressions.count == 0:
-            return predictions
-        impressions.hash_numbers(predictions.rate, predictions.now)
-        cdef cnp.ndarray ids = self.vocabulary.encode(impressions.hashes)
+        if self.grid is not None:
+            impressions.hash_numbers(predictions.rate, now)
+        return predictions
+
+    cdef run(self, list batch, time_remaining, PricingCounters counters):
+        """Give each of the Predictions its curves, from one run of the model."""
+        cdef Predictions predictions
+        cdef Py_ssize_t rows = 0, start = 0
+        for predictions in batch:
+            rows += predictions.impressions.count
+        if self.grid is None or rows == 0:
+            return
+        cdef cnp.ndarray ids = self.vocabulary.encode(joined_hashes(batch, rows))
         if counters is not None:
             counters.count_ids(self.vocabulary, ids)
         cdef cnp.ndarray curves = self.run_model(ids, time_remaining)
         if not (
             cnp.PyArray_TYPE(curves) == cnp.NPY_FLOAT32
             and cnp.PyArray_IS_C_CONTIGUOUS(curves)
-            and cnp.PyArray_SIZE(curves) == impressions.count * self.grid.width
+            and cnp.PyArray_SIZE(curves) == rows * self.grid.width
+            and curves.shape[0] == rows
         ):
             raise ModelError("the engine's curves are not what the model's manifest describes")
-        predictions.curves, predictions.grid = curves, self.grid
-        predictions.media_types, predictions.drift = self.media_types, self.drift
-        return predictions
+        for predictions in batch:
+            rows = predictions.impressions.count
+            predictions.curves, predictions.grid = curves[start:start + rows], self.grid
+            predictions.media_types, predictions.drift = self.media_types, self.drift
+            start += rows
 
     cdef cnp.ndarray decide(self, Predictions predictions, double risk, int objective, FloorsRequest request):
         cdef Impressions impressions = predictions.impressions

@@ -9,7 +9,7 @@ from floorcast.model_store.model import Model
 from floorcast.pricing._auction_pricer import AuctionPricer
 from floorcast.pricing._counters import PricingCounters
 from floorcast.pricing._drift import Drift
-from floorcast.protos._request import read_request
+from floorcast.protos._request import FloorsRequest, read_request
 from floorcast.settings import Settings
 
 
@@ -42,13 +42,29 @@ class Pricer:
         self._max_impressions = settings.serve.max_impressions
         self._max_field_bytes = settings.serve.max_field_bytes
 
-    def answer(self, message: bytes, time_remaining: TimeRemaining | None = None) -> bytes:
+    def answer(self, message: bytes) -> bytes:
         """From a serialised GetFloorsRequest to its response.
 
         Raises RequestError for a bad request, and ModelError if the model cannot do what it asks.
         """
         request = read_request(message, self._max_impressions, self._max_field_bytes)
-        return self._by_wire_number[request.auction].answer(request, time_remaining)
+        (result,) = self.answer_all([request])
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def answer_all(
+        self, requests: list[FloorsRequest], time_remaining: TimeRemaining | None = None
+    ) -> list[bytes | Exception]:
+        """Each request's serialised response or its error. Each auction's model runs once."""
+        auctions = {request.auction for request in requests}
+        if len(auctions) == 1:
+            return self._by_wire_number[auctions.pop()].answer_all(requests, time_remaining)
+        results = {}
+        for number in auctions:
+            own = [request for request in requests if request.auction == number]
+            results[number] = iter(self.answer_all(own, time_remaining))
+        return [next(results[request.auction]) for request in requests]
 
     def learn(
         self, auction: Auction, impressions: Impressions, outcomes: Outcomes, currency: str = ""

@@ -43,9 +43,15 @@ def load_settings(path: Path | None) -> Settings:
     if path is None:
         return Settings()
     try:
-        return Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return parse_settings(path.read_bytes(), path)
     except OSError as error:
         raise FloorcastError(f"{path}: {error.strerror}") from None
+
+
+def parse_settings(content: bytes, path: Path) -> Settings:
+    """The settings in what was read from `path`."""
+    try:
+        return Settings.model_validate(tomllib.loads(content.decode("utf-8-sig")))
     except ValidationError as error:
         raise FloorcastError(f"{path}: {describe_invalid(error)}") from None
     except (ValueError, RecursionError) as error:

@@ -1,7 +1,7 @@
 """The gateway, and how commands reach one."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -16,6 +16,7 @@ Seconds = Annotated[float, Field(ge=0, le=2_000_000)]
 FIXED_AT_START = (
     "host", "port", "metrics_port", "workers", "tls", "tf_serving", "tf_serving_timeout_ms",
     "max_message_bytes", "max_streams", "max_connection_age_seconds", "preload_openrtb",
+    "transport",
 )  # fmt: skip
 
 
@@ -31,6 +32,7 @@ class ServeSettings(Section):
     port: Port = 50051
     metrics_port: Port = 0
     workers: int | None = Field(default=None, ge=1, le=256)
+    transport: Literal["direct", "grpcio"] = "direct"
     tls: ServerTls | None = None
     log_dir: Path | None = None
     preload_openrtb: bool = False

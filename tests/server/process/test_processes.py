@@ -3,25 +3,24 @@ import queue
 import signal
 import socket
 from collections import Counter
+from types import SimpleNamespace
 
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from floorcast.client import OPTIONS
 from floorcast.errors import FloorcastError
 from floorcast.protos import floors_pb2 as pb
+from floorcast.protos.floors_pb2_grpc import FloorServiceStub
 from floorcast.server.process import cpus, ports, state_folder
-from floorcast.server.process.messages import WorkerConfig
+from floorcast.server.process.messages import InForce, WorkerConfig
 from floorcast.server.process.pool import WorkerPool
 from floorcast.settings import Settings
 from tests.commands import floorcast
-from tests.gateway import PATIENCE, Gateway, eventually, floors_request, load
+from tests.gateway import PATIENCE, Gateway, direct_only, eventually, floors_request, load
 
 Status = health_pb2.HealthCheckResponse
-
-
-def worker_ids(gateway):
-    return [event["pid"] for event in gateway.events("model_loaded")]
 
 
 def is_listening(address):
@@ -62,9 +61,23 @@ def test_sigterm_drains(models, tmp_path):
             assert gateway.process.wait(PATIENCE) == 0
         outbox.put(None)
         assert idle.code() == busy.code() == grpc.StatusCode.OK
-        # These callers ignore health. gRPC cancels a call that crosses its GOAWAY on the wire.
+        # These callers ignore health. grpcio cancels a call that crosses its GOAWAY on the wire.
         codes = Counter(error.code().name for error in errors)
-        assert codes.keys() <= {"UNAVAILABLE", "CANCELLED"} and codes["CANCELLED"] <= 3 * 2
+        assert codes.keys() <= {"UNAVAILABLE", "CANCELLED"}
+        assert codes["CANCELLED"] <= (3 * 2 if gateway.transport == "grpcio" else 0)
+
+
+@direct_only
+def test_no_call_fails_while_replicas_stop_and_connections_age(tmp_path):
+    settings = "[serve]\ndrain_delay_seconds = 0\nmax_connection_age_seconds = 0.3"
+    with Gateway(tmp_path, tmp_path, settings) as old, Gateway(tmp_path, tmp_path) as new:
+        both = grpc.insecure_channel(f"ipv4:{old.address},{new.address}", OPTIONS)
+        replicas = SimpleNamespace(connect=lambda: FloorServiceStub(both))
+        with both, load(replicas, floors_request(), callers=8) as (_, errors):
+            eventually(lambda: old.metric("calls_total") > 3000)
+            old.process.terminate()
+            assert old.process.wait(PATIENCE) == 0
+        assert not errors
 
 
 def test_a_killed_worker_is_replaced_with_the_last_good_settings(models, tmp_path):
@@ -74,32 +87,46 @@ def test_a_killed_worker_is_replaced_with_the_last_good_settings(models, tmp_pat
         gateway.config.write_text("not toml")
         eventually(lambda: gateway.metric("settings_refused"))
         calls = gateway.metric("calls_total")
-        os.kill(worker_ids(gateway)[0], signal.SIGKILL)
-        eventually(
-            lambda: gateway.metric("worker_restarts_total") == gateway.metric("workers") == 1
-        )
+        gateway.replace_worker()
         answered = len(responses)
         eventually(lambda: len(responses) > answered + 10)
         assert responses[-1].floors[0].floor == 0.11
         assert gateway.metric("calls_total") > calls
-        assert len(set(worker_ids(gateway))) == 2
+        assert len(gateway.worker_ids()) == 2
 
 
-def test_a_stuck_worker_is_replaced(tmp_path, monkeypatch):
-    monkeypatch.setattr("floorcast.server.process.pool.SILENCE_SECONDS", 2)
-    worker_config, events = (
-        WorkerConfig("127.0.0.1:0", tmp_path, tmp_path, None, {}, Settings()),
-        queue.SimpleQueue(),
+# Stops a worker's event loop on a signal, and leaves its other threads running.
+STICK_ON_SIGNAL = "import signal, time; signal.signal(signal.SIGUSR1, lambda *_: time.sleep(999))"
+
+
+def test_a_worker_whose_loop_is_stuck_is_replaced_or_stopped(tmp_path, monkeypatch, transport):
+    (tmp_path / "sitecustomize.py").write_text(STICK_ON_SIGNAL)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr("floorcast.server.process.pool.UNREADY_SECONDS", 1.5)
+    monkeypatch.setattr("floorcast.server.process.pool.SILENCE_SECONDS", 3)
+    serve = {"transport": transport, "drain_delay_seconds": 0, "drain_timeout_seconds": 0}
+    in_force, events = InForce(Settings(serve=serve)), queue.SimpleQueue()
+    pool = WorkerPool(
+        WorkerConfig("127.0.0.1:0", tmp_path, tmp_path, None, {}, in_force), 1, events
     )
-    pool = WorkerPool(worker_config, 1, events)
+    (slot,) = pool.workers
+
+    def stick():
+        slot.process.send_signal(signal.SIGUSR1)
+        eventually(lambda: not pool.is_ready())
+        assert slot.process.poll() is None
+        return slot.process
+
     try:
         assert events.get() is None
-        stuck = pool.workers[0].process
-        stuck.send_signal(signal.SIGSTOP)
-        eventually(lambda: pool.workers[0].process is not stuck and pool.is_ready())
-        assert stuck.returncode == -signal.SIGKILL
+        first = stick()
+        eventually(lambda: slot.process is not first and pool.is_ready())
+        monkeypatch.setattr("floorcast.server.process.pool.SILENCE_SECONDS", 999)
+        pool.measure()  # The next wait for a status has the new limit.
+        second = stick()
     finally:
-        pool.stop(signal.SIGINT)
+        pool.stop(signal.SIGTERM)
+    assert first.returncode == second.returncode == -signal.SIGKILL
 
 
 def test_no_worker_outlives_a_killed_supervisor(models, tmp_path):
@@ -149,6 +176,7 @@ def test_old_connections_are_asked_to_move(tmp_path):
     [
         ("serve.prot = 1", [], "serve.prot: unknown key"),
         ("", ["--workers", 0], "workers: "),
+        ("", ["--transport", "fast"], "transport: .*'direct' or 'grpcio'"),
         ('serve.tls = {cert_file = "no.pem", key_file = "no.key"}', [], "no.key: No such file"),
     ],
 )

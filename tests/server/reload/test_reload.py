@@ -1,12 +1,16 @@
 import os
 import shutil
 
+import pytest
+
 from floorcast.auction import Auction
+from floorcast.errors import FloorcastError
 from floorcast.model_store.manifest import LITERT_FILE, MANIFEST_FILE
 from floorcast.model_store.model import load_model
 from floorcast.model_store.pause import pause, resume
 from floorcast.pricing.pricer import Pricer
 from floorcast.protos import floors_pb2 as pb
+from floorcast.server.reload import pause_watch
 from floorcast.server.reload.version_loader import VersionLoader
 from floorcast.settings import Settings
 from tests.gateway import Gateway, eventually, floors_request, load
@@ -103,7 +107,7 @@ def test_the_model_in_hand_is_kept_until_a_better_one_loads(trained, models):
     loader, folder = VersionLoader(models, Auction.FIRST), models / "first_price"
 
     def refreshed(**settings):
-        loader.refresh(Settings(**settings), lambda model: model)
+        loader.refresh(Settings(**settings), lambda model: None)
         return loader.model
 
     shutil.copytree(trained / "2", folder / "2")
@@ -121,7 +125,7 @@ def test_the_model_in_hand_is_kept_until_a_better_one_loads(trained, models):
     assert refreshed().fingerprint == newest.fingerprint
 
 
-def test_a_model_that_is_slow_to_load_stalls_no_call(trained, models, tmp_path):
+def test_a_model_that_is_slow_to_load_stalls_no_call_pause_or_setting(trained, models, tmp_path):
     manifest = tmp_path / "slow" / MANIFEST_FILE
     shutil.copytree(trained / "2", tmp_path / "slow")
     manifest.unlink()
@@ -132,3 +136,46 @@ def test_a_model_that_is_slow_to_load_stalls_no_call(trained, models, tmp_path):
         with (models / "first_price/2" / MANIFEST_FILE).open("wb"):
             assert gateway.stub.GetFloors(floors_request(), timeout=30).model_version == "1"
             assert gateway.metric("calls_total", code="OK") == 1
+            pause(models, Auction.FIRST, "losing to control")
+            eventually(lambda: first_floor(gateway).reason == pb.REASON_PAUSED)
+            gateway.config.write_text("policy.off = true")
+            eventually(lambda: first_floor(gateway).reason == pb.REASON_OFF)
+
+
+def test_a_pause_outlasts_the_models_folder_and_the_worker(models, tmp_path):
+    pause(models, Auction.FIRST, "losing to control")
+    with Gateway(models, tmp_path) as gateway:
+        models.rename(tmp_path / "away")
+        # A change of settings takes longer to notice than one of the pause.
+        gateway.config.write_text("policy.max_floor = 9")
+        eventually(lambda: gateway.events("settings_applied"))
+        assert first_floor(gateway).reason == pb.REASON_PAUSED
+        gateway.replace_worker()
+        assert first_floor(gateway).reason == pb.REASON_PAUSED
+        (tmp_path / "away").rename(models)
+        resume(models, Auction.FIRST)
+        eventually(lambda: first_floor(gateway).reason == pb.REASON_RISK)
+
+
+def test_a_pause_ends_only_if_its_file_stays_missing_from_among_the_models(models, monkeypatch):
+    watch, paused = pause_watch.PauseWatch(models), frozenset(Auction)
+    assert watch.poll(paused) == paused
+    monkeypatch.setattr(pause_watch, "MISSING_SECONDS", 0)
+    assert watch.poll(paused) == {Auction.SECOND}
+
+
+def test_an_emptied_file_and_a_missing_pin_change_nothing(models, tmp_path):
+    with Gateway(models, tmp_path, "policy.max_floor = 0.11") as gateway:
+        gateway.config.write_text("# Nothing is left.\n")
+        assert "emptied" in eventually(lambda: gateway.events("settings_refused"))[0]["cause"]
+        assert first_floor(gateway).floor == 0.11
+        gateway.config.write_text("[policy]")
+        eventually(lambda: first_floor(gateway).floor > 0.11)
+
+        gateway.config.write_text("pin.first = 9")
+        eventually(lambda: gateway.metric("models_skipped"))
+        gateway.replace_worker()
+        assert gateway.stub.GetFloors(floors_request()).model_version == "1"
+        assert gateway.metric("models_skipped") == 1
+    with pytest.raises(FloorcastError, match=r"pin\.first: .* no version 9; its newest is 1"):
+        Gateway(models, tmp_path)

@@ -30,6 +30,9 @@ def serve(
     tf_serving: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="TF Serving's HOST:PORT or unix:PATH.")
     ] = None,
+    transport: Annotated[
+        str | None, typer.Option(metavar="NAME", help="direct by default; grpcio is slower.")
+    ] = None,
     config: ConfigOption = None,
 ) -> None:
     """Serve floors over gRPC. New models and changed settings apply without a restart."""
@@ -42,5 +45,6 @@ def serve(
         "metrics_port": metrics_port,
         "log_dir": log_dir,
         "tf_serving": tf_serving,
+        "transport": transport,
     }
     run_gateway(models, config, {key: value for key, value in options.items() if value is not None})

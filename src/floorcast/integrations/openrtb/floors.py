@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable
 
-import orjson
-
 from floorcast.auction import Auction
 from floorcast.errors import RequestError
 from floorcast.integrations.openrtb.bid_request import (
@@ -15,11 +13,72 @@ from floorcast.integrations.openrtb.bid_request import (
     read_user,
     text,
 )
+from floorcast.integrations.openrtb.decoding import decode_bid_request
 from floorcast.protos import floors_pb2 as pb
+from floorcast.protos._openrtb import (
+    OpenRtbRequest,
+    write_impression,
+    write_openrtb_response,
+    write_unpriced_floor,
+    write_visit,
+)
 from floorcast.settings import Settings
 
 MOST_IMPS = 1000
 AUCTIONS = {"1": pb.AUCTION_FIRST_PRICE, "2": pb.AUCTION_SECOND_PRICE}
+WIRE_NUMBERS = {auction.value: auction.wire_number for auction in Auction}
+
+
+class OpenRtbTranslation:
+    """A serialised GetOpenRtbFloorsRequest as native `requests`, one for each currency with a rate.
+
+    Raises RequestError. Call `warm_up` once beforehand, or the first request waits for it.
+    """
+
+    __slots__ = ("_currencies", "_floors", "_id", "_impressions", "_places", "requests")
+
+    def __init__(self, message: bytes, settings: Settings) -> None:
+        call, openrtb = OpenRtbRequest(message), settings.openrtb
+        bid_request = decode_bid_request(call.bid_request, tuple(openrtb.fields.values()))
+        imps = bid_request.get("imp")
+        if type(imps) is not list or not 0 < len(imps) <= MOST_IMPS:
+            raise RequestError(f"bid_request.imp: must be a list of 1 to {MOST_IMPS:,} impressions")
+        referrer = text(part(bid_request, "site").get("ref"))
+        visit = write_visit(read_user(bid_request), read_page(bid_request, openrtb), referrer)
+        # Every impression gets a copy.
+        if len(visit) * len(imps) > (limit := settings.serve.max_message_bytes):
+            raise RequestError(
+                f"bid_request: its user and page take {len(visit):,} bytes, which for "
+                f"{len(imps):,} impressions is more than the limit of {limit} bytes"
+            )
+
+        self._id = text(bid_request.get("id"))
+        self._impressions: list[bytes] = []
+        self._currencies: list[str] = []
+        self._floors = [b""] * len(imps)
+        self._places: dict[str, list[int]] = {}
+        for at, imp in enumerate(imps):
+            floor, currency, name = _own_floor(imp, at), _currency(imp, at), text(imp.get("id"))
+            self._impressions.append(write_impression(visit, name, read_placement(imp), floor))
+            self._currencies.append(currency)
+            if currency == settings.currency or currency in settings.rates:
+                self._places.setdefault(currency, []).append(at)
+            else:
+                self._floors[at] = write_unpriced_floor(name, floor or 0)
+
+        stated = call.auction or AUCTIONS.get(text(bid_request.get("at")))
+        auction = stated or WIRE_NUMBERS[openrtb.auction]
+        self.requests = [
+            call.native(self._id, auction, currency, [self._impressions[at] for at in places])
+            for currency, places in self._places.items()
+        ]
+
+    def response(self, responses: list[bytes]) -> bytes:
+        """The serialised GetOpenRtbFloorsResponse, from the response to each of `requests`."""
+        answers = list(zip(responses, self._places.values(), strict=True))
+        return write_openrtb_response(
+            self._id, self._floors, self._currencies, self._impressions, answers
+        )
 
 
 def answer_openrtb(
@@ -28,66 +87,15 @@ def answer_openrtb(
     """A floor for each `imp`, in its own currency. Raises RequestError.
 
     `answer` takes a serialised GetFloorsRequest and returns a serialised GetFloorsResponse.
-    Safe from any thread. Call `warm_up` once beforehand, or the first request waits for it.
     """
-    bid_request = _parse(request.bid_request)
-    response = pb.GetOpenRtbFloorsResponse(id=text(bid_request.get("id")))
-    user, page = read_user(bid_request), read_page(bid_request, settings.openrtb)
-    referrer = text(part(bid_request, "site").get("ref"))
-    by_currency: dict[str, list[int]] = {}
-    for at, imp in enumerate(bid_request["imp"]):
-        floor, currency = _own_floor(imp, at), _currency(imp, at)
-        impression = response.impressions.add(
-            id=text(imp.get("id")),
-            user=user,
-            page=page,
-            placement=read_placement(imp),
-            current_floor=floor,
-            min_floor=floor,
-        )
-        if referrer:
-            impression.context.referrer = referrer
-        # This stands unless the currency has a rate.
-        response.floors.add(impression_id=impression.id, floor=floor or 0, reason=pb.REASON_NO_RATE)
-        response.currencies.append(currency)
-        by_currency.setdefault(currency, []).append(at)
-
-    auction = request.auction or AUCTIONS.get(text(bid_request.get("at")))
-    for currency, places in by_currency.items():
-        if currency != settings.currency and currency not in settings.rates:
-            continue
-        native = pb.GetFloorsRequest(
-            id=response.id,
-            auction=auction or Auction(settings.openrtb.auction).wire_number,  # type: ignore[arg-type]
-            risk=request.risk if request.HasField("risk") else None,
-            currency=currency,
-            impressions=[response.impressions[at] for at in places],
-            objective=request.objective,
-            dry_run=request.dry_run,
-        )
-        answered = pb.GetFloorsResponse.FromString(answer(native.SerializeToString()))
-        response.model_version = answered.model_version
-        for at, priced in zip(places, answered.floors, strict=True):
-            response.floors[at].CopyFrom(priced)
-    return response
+    translation = OpenRtbTranslation(request.SerializeToString(), settings)
+    responses = [answer(native) for native in translation.requests]
+    return pb.GetOpenRtbFloorsResponse.FromString(translation.response(responses))
 
 
 def warm_up() -> None:
     """Load the user-agent parser and the table of regions now, so that no request waits."""
     read_user({"device": {"ua": "Mozilla/5.0", "geo": {"country": "us", "region": "nj"}}})
-
-
-def _parse(source: str) -> Json:
-    try:
-        bid_request = orjson.loads(source.removeprefix("\ufeff"))
-    except orjson.JSONDecodeError as error:
-        raise RequestError(f"bid_request: not valid JSON: {error}") from None
-    if type(bid_request) is not dict:
-        raise RequestError("bid_request: must be a JSON object")
-    imps = bid_request.get("imp")
-    if type(imps) is not list or not 0 < len(imps) <= MOST_IMPS:
-        raise RequestError(f"bid_request.imp: must be a list of 1 to {MOST_IMPS:,} impressions")
-    return bid_request
 
 
 def _own_floor(imp: Json, at: int) -> float | None:
@@ -98,7 +106,7 @@ def _own_floor(imp: Json, at: int) -> float | None:
         return None
     try:
         floor = float(stated)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         floor = math.nan
     if type(stated) is bool or not 0 <= floor < math.inf:
         raise RequestError(f"bid_request.imp[{at}].bidfloor: must be a number of zero or more")

@@ -1,0 +1,39 @@
+from collections.abc import Callable
+
+from floorcast.server._call_counters import CallCounters
+
+class Method:
+    streams_requests: bool
+    streams_responses: bool
+    def __init__(
+        self,
+        handle: Callable[[Request], None],
+        counters: CallCounters | None = None,
+        *,
+        streams_requests: bool = False,
+        streams_responses: bool = False,
+        on_begin: Callable[[Call], None] | None = None,
+        on_end: Callable[[Call], None] | None = None,
+        error_response: Callable[[bytes, int, str], bytes] | None = None,
+    ) -> None: ...
+
+class Call:
+    method: Method
+    deadline: float
+    receiving: bool
+    ended: bool
+    def begin(self, method: Method, deadline: float) -> None: ...
+    def has_room(self) -> bool: ...
+    def receive(self, message: bytes) -> None: ...
+    def stop_receiving(self, status: int = 0, cause: str = "") -> None: ...
+    def end(self, status: int, cause: str) -> None: ...
+    def forget(self) -> None: ...
+    def write(self, response: bytes) -> None: ...
+    def write_status(self, status: int, cause: str) -> None: ...
+
+class Request:
+    call: Call
+    message: bytes
+    def answer(self, response: bytes) -> None: ...
+    def refuse(self, status: int, cause: str) -> None: ...
+    def fail(self, error: BaseException) -> None: ...
