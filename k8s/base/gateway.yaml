@@ -8,6 +8,9 @@ spec:
     matchLabels: &labels
       app.kubernetes.io/name: floorcast
       app.kubernetes.io/component: gateway
+  # gRPC clients look a name up at most every 30 s by default. A faster update could replace every
+  # replica that one of them knows.
+  minReadySeconds: 35
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
   template:

@@ -17,8 +17,8 @@ COUNTERS = {
     "values": (("auction", "field"), "Values looked up in the model's vocabulary."),
     "unseen_values": (("auction", "field"), "Values that were rare or absent in training."),
     "outcomes": (("auction", "result"), "Reported outcomes, accepted or duplicate."),
-    "tf_serving_calls": (("auction",), "Calls that TF Serving answered."),
-    "tf_serving_fallbacks": (("auction", "cause"), "Calls that the embedded engine took over."),
+    "tf_serving_calls": (("auction",), "Batches that TF Serving answered."),
+    "tf_serving_fallbacks": (("auction", "cause"), "Batches that the embedded engine took."),
     "streams_refused": ((), "Streams refused because max_streams were open."),
     "worker_restarts": ((), "Workers that ended and were replaced."),
 }

@@ -51,3 +51,9 @@ def test_the_slim_image_has_every_dependency_but_tensorflow():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     wanted = [each for each in project["project"]["dependencies"] if "tensorflow" not in each]
     assert project["dependency-groups"]["slim"] == wanted
+
+
+def test_an_update_is_slower_than_a_callers_name_lookups():
+    deployment, _ = yaml.safe_load_all((K8S / "base/gateway.yaml").read_text())
+    assert deployment["spec"]["minReadySeconds"] > 30
+    assert deployment["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"] == 0
