@@ -15,7 +15,7 @@ from floorcast.simulation.market import FIRST_DAY
 
 
 def brake_trips(unit_totals: pl.DataFrame) -> bool:
-    loss = clearest_loss(unit_totals, UpliftSettings().false_alarm_rate)
+    loss = clearest_loss(unit_totals, UpliftSettings().false_alarm_rate, ["model"])
     return loss is not None and loss.margin >= 0
 
 

@@ -16,7 +16,7 @@ from benchmarks.yardsticks import Day
 from floorcast.auction import Auction
 from floorcast.features.table import impressions_of
 from floorcast.logs.reader import load_log
-from floorcast.pricing._drift import STATE_DOUBLES, Drift
+from floorcast.pricing.adaptation import Adaptation
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import outcomes_of, price_table
 from floorcast.settings import Settings
@@ -63,7 +63,7 @@ def replayed(path):
     """Train on the first half. Predict each batch of the rest, and then learn from it."""
     auction, log = Auction.FIRST, load_log([path], Settings()).sort("timestamp")
     stale = pricer_from([log[: log.height // 2]], auction)
-    drift = Drift(np.zeros(STATE_DOUBLES), 2.0, 3600)
+    drift = Adaptation(2.0, 3600)
     adapting = Pricer(
         Settings(), {auction: stale.by_auction[auction].model}, drifts={auction: drift}
     )
@@ -72,6 +72,7 @@ def replayed(path):
         promised = []
         for rows in later.iter_slices(20):
             promised.extend(price_table(pricer, rows, auction)["failure_rate_at_floor"])
+            drift.note_priced(rows.height if pricer is adapting else 0, np.inf)
             pricer.learn(auction, impressions_of(rows), outcomes_of(rows))
         chance = np.where(later["sold"], 1 - np.array(promised), promised).clip(1e-6)
         gap = 1 - later["sold"].mean() - np.mean(promised)

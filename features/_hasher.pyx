@@ -7,10 +7,11 @@ from floorcast.features.synonyms import synonyms
 
 from libc.math cimport NAN, floor, fmax, fmin, fmod, isnan, log2
 from libc.stdint cimport int32_t, uint32_t
-from libc.string cimport memchr, memcmp, memcpy
+from libc.string cimport memcmp, memcpy
 
 from floorcast.features._murmur cimport murmur3
 from floorcast.features._structs cimport field_names, numbered
+from floorcast.features._urls cimport PublicUrl, public_url
 from floorcast.features._vocabulary cimport HashIndex
 
 cnp.import_array()
@@ -87,14 +88,16 @@ cdef int fold_beyond_ascii(char* text, Py_ssize_t size) except -1:
 
 cdef uint64_t hash_spelling(int field, const char* text, Py_ssize_t size) except? 0:
     cdef char lowered[FOLDING_BYTES]
-    cdef const char* cut
     cdef char seen = 0
     cdef Py_ssize_t index
-    if IS_URL[field]:
-        for index in range(2):
-            cut = <const char*>memchr(text, c"?" if index else c"#", size)
-            if cut != NULL:
-                size = cut - text
+    cdef PublicUrl url
+    cdef bytes joined
+    if IS_URL[field] and size:
+        url = public_url(text, size)
+        size = url.end
+        if url.host_start > url.scheme_end:
+            joined = text[:url.scheme_end] + text[url.host_start:url.end]
+            text, size = joined, len(joined)
     while size and is_space(text[size - 1]):
         size -= 1
     while size and is_space(text[0]):

@@ -9,7 +9,7 @@ class Spelling(IntEnum):
 
     ID = 0  # no others
     TEXT = 1  # letter case
-    URL = 2  # letter case, the query and the fragment
+    URL = 2  # letter case, credentials, a session id, the query and the fragment
     DOMAIN = 3  # letter case, and a leading "www."
 
 

@@ -1,4 +1,5 @@
-from typing import Any, Self
+import numpy as np
+from numpy.typing import NDArray
 
 from floorcast.features._hasher import Impressions
 
@@ -6,6 +7,10 @@ class OutcomeBatch:
     auction: int
     currency: str
     impressions: Impressions
+    numbers: dict[str, NDArray[np.float64]]
+    sold: NDArray[np.bool_]
+    explored: NDArray[np.bool_]
+    keys: NDArray[np.uint64]
     def __init__(self, message: bytes, max_outcomes: int, max_field_bytes: int) -> None: ...
-    def __iter__(self) -> Self: ...
-    def __next__(self) -> dict[str, Any]: ...
+    def ids(self, row: int) -> list[str]: ...
+    def lines(self, rows: NDArray[np.int64], opening: bytes, now: float) -> bytes: ...

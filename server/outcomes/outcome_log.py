@@ -2,46 +2,35 @@
 
 import os
 import uuid
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import orjson
 
 from floorcast.atomic import flush_to_disk
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.features.fields import TEXT_FIELDS, Spelling
-from floorcast.logs.version import FORMAT_VERSION
+from floorcast.logs.gateway_files import FORMAT_VERSION, OUTCOMES_SUFFIX, new_path
+from floorcast.settings import Settings
 
 LARGEST_FILE_BYTES = 256 * 2**20
-URL_COLUMNS = tuple(field.column for field in TEXT_FIELDS if field.spelling is Spelling.URL)
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class StorageError(FloorcastError):
     """Nothing of the batch was kept. The reporter should send it again."""
 
 
-def log_line(columns: dict[str, Any], auction: Auction, currency: str, now: datetime) -> bytes:
-    """One outcome of a `OutcomeBatch`, without what is private."""
-    row = {
+def line_opening(auction: Auction, currency: str, settings: Settings) -> bytes:
+    """What the lines of one batch have in common, as an unfinished JSON object."""
+    shared: dict[str, object] = {
         "format_version": FORMAT_VERSION,
-        "timestamp": now,
         "auction": auction,
         "currency": currency,
-        **columns,
     }
-    if row.pop("limit_tracking", False):
-        row.pop("user_id", None)
-    for name in URL_COLUMNS:
-        if name in row:
-            row[name] = row[name].partition("?")[0].partition("#")[0]
-    if moment := columns.get("timestamp"):
-        row["timestamp"] = EPOCH + timedelta(0, moment[0], moment[1] // 1000)
-    if bids := columns.get("header_bids"):
-        row["header_bids"] = orjson.dumps(bids)[1:-1].replace(b",", b"|").decode()
-    return orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
+    if currency != settings.currency:
+        # So that the line can still be read once the settings no longer have this rate.
+        shared |= {"logged_rate": settings.rates[currency], "logged_rate_in": settings.currency}
+    return orjson.dumps(shared)[:-1]
 
 
 class OutcomeLog:
@@ -52,9 +41,7 @@ class OutcomeLog:
 
     def append(self, folder: Path, lines: bytes, now: datetime) -> None:
         """Return once `lines` are on disk. Raises OSError, and then leaves none of them."""
-        path = folder / f"{now:%Y-%m-%d}" / f"{now:%H}-{self._writer}.jsonl"
-        for each in (folder, path.parent):
-            each.mkdir(0o700, parents=True, exist_ok=True)
+        path = new_path(folder, now, self._writer, OUTCOMES_SUFFIX)
         # Opened afresh, so that a file that has been moved or pruned never swallows outcomes.
         descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         with os.fdopen(descriptor, "ab", buffering=0) as file:

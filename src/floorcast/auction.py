@@ -1,4 +1,4 @@
-"""The kinds of auction, who wins and what they pay, and what an outcome shows of the bids."""
+"""The kinds of auction, who wins and what they pay, and what a valid outcome shows."""
 
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from floorcast.arrays import Floats
+from floorcast.arrays import Flags, Floats
 
 # Logs round prices, so one this close to a floor was set by that floor.
 PRICE_TOLERANCE = 5e-5
 WINS_ONLY_SHARE = 0.999
+HIGHEST_PRICE = 1e12
+# Rounding and odd deals put a few sales below their floor. More than this share is another cause.
+WELL_BELOW, WELL_BELOW_SHARE, WELL_BELOW_COUNT = 0.95, 0.05, 20
 
 
 class Auction(StrEnum):
@@ -62,6 +65,36 @@ class Outcomes(NamedTuple):
     price: Floats
     soft_floor: Floats
     top_bid: Floats
+
+
+class Fault(NamedTuple):
+    """What makes outcomes invalid, for the gateway and for every reader of logs alike."""
+
+    column: str
+    rows: Flags
+    # Worded to follow the value.
+    cause: str
+
+
+def range_fault(column: str, numbers: Floats) -> Fault:
+    """NaN is an absent number, and no fault."""
+    highest, cause = HIGHEST_PRICE, f"is not a price from 0 to {HIGHEST_PRICE:g}"
+    if column == "floor_probability":
+        highest, cause = 1, "is not a number from 0 to 1"
+    return Fault(column, (numbers < 0) | (numbers > highest), cause)
+
+
+def sale_faults(floor: Floats, sold: Flags, price: Floats) -> list[Fault]:
+    return [
+        Fault("floor", np.isnan(floor), "is not a floor; 0 means none"),
+        Fault("price", sold & np.isnan(price), "is not a price, and the row is sold"),
+        Fault("price", ~sold & (price > 0), "is a price, but the row is unsold"),
+    ]
+
+
+def look_net(well_below: float, sales: float) -> bool:
+    """Whether so many sales are below their floor that prices must be net, or in another unit."""
+    return well_below > max(WELL_BELOW_COUNT, WELL_BELOW_SHARE * sales)
 
 
 class BidFact(IntEnum):

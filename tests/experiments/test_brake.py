@@ -8,12 +8,15 @@ from benchmarks.brake_alarms import brake_trips
 from benchmarks.experiments import assign, lose, totals_of, traffic
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.experiments.brake import apply_brakes
-from floorcast.experiments.unit_totals import total_by_unit
+from floorcast.experiments.brake import apply_brakes, clearest_loss
+from floorcast.experiments.large_sales import LargeSales
+from floorcast.experiments.unit_totals import NO_TOTALS, add_up, unit_rows
 from floorcast.logs.skipped import Skipped
 from floorcast.model_store.pause import pause, paused_auctions, read_brake, read_brakes, resume
 from floorcast.simulation.market import FIRST_DAY
 from tests.commands import floorcast
+
+ARMS = ("control", "model", "explore")
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +27,8 @@ def log():
 def check(log, models):
     before = read_brakes(models)
     cuts = {auction: brake.since for auction, brake in before.items() if brake.since}
-    apply_brakes(total_by_unit([log], Skipped(), cuts), models, before, 0.05)
+    rows = unit_rows([log], Skipped(), LargeSales(), ARMS, 0, cuts)
+    apply_brakes(add_up(rows, NO_TOTALS), models, before, 0.05, ARMS)
     return paused_auctions(models)
 
 
@@ -51,11 +55,26 @@ def test_only_the_losing_auction_is_paused_and_an_unnamed_one_pauses_both(log, t
     assert check(losing.drop("auction"), tmp_path) == set(Auction)
 
 
-def test_named_arms_count_as_the_model_and_exploring_does_not(log):
+def test_only_arms_that_the_settings_name_count_as_the_model_and_exploring_does_not(log):
     losing = lose(log, 0.4)
-    assert brake_trips(totals_of(losing.with_columns(pl.col("arm").replace("model", "bold"))))
+    bold = losing.with_columns(pl.col("arm").replace("model", "bold")).filter(arm="bold")
+    totals = totals_of(pl.concat([log, bold, bold, bold]))
+    assert (
+        clearest_loss(totals, 0.05, [*ARMS, "bold"]).margin
+        > 0
+        > clearest_loss(totals, 0.05, ARMS).margin
+    )
     exploring = losing.with_columns(pl.col("arm").replace("model", "explore"))
     assert not brake_trips(totals_of(pl.concat([log, exploring.filter(arm="explore")])))
+
+
+@pytest.mark.parametrize("arm", ["model", "control"])
+@pytest.mark.parametrize(("count", "price"), [(1, 5000), (1, 5e9), (10, 5000)])
+def test_a_handful_of_huge_sales_neither_hide_a_loss_nor_make_one(arm, count, price):
+    log = assign(traffic(1, 60_000), 0, 0.3)
+    huge = log.filter("sold", arm=arm).tail(count).with_columns(price=float(price))
+    assert brake_trips(totals_of(pl.concat([lose(log, 0.17), huge])))
+    assert not brake_trips(totals_of(pl.concat([log, huge])))
 
 
 def test_after_a_resume_only_new_rows_count_even_within_the_hour(log, tmp_path):
@@ -72,7 +91,7 @@ def test_a_resume_during_a_check_stands(log, tmp_path):
     before = read_brakes(tmp_path)
     pause(tmp_path, Auction.FIRST, "another check was quicker")
     resume(tmp_path, Auction.FIRST)
-    apply_brakes(totals_of(lose(log, 0.4)), tmp_path, before, 0.05)
+    apply_brakes(totals_of(lose(log, 0.4)), tmp_path, before, 0.05, ARMS)
     assert not paused_auctions(tmp_path)
 
 

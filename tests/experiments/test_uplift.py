@@ -105,7 +105,11 @@ def test_repeating_each_users_rows_adds_no_certainty(log):
 def test_chunks_add_up_to_the_whole(log):
     log = assign(log, 0)
     whole, pieces = totals_of(log), total_by_unit(log.iter_slices(3000), Skipped())
-    assert pieces.sort(KEYS).drop("revenue").equals(whole.sort(KEYS).drop("revenue"))
+    assert (
+        pieces.sort(KEYS)
+        .drop("revenue", "capped")
+        .equals(whole.sort(KEYS).drop("revenue", "capped"))
+    )
     assert pieces["revenue"].sum() == pytest.approx(whole["revenue"].sum())
 
 
@@ -169,8 +173,31 @@ def test_logs_without_an_experiment_say_why(log):
     for arm, cause in (("", "no row has an arm"), ("model", "needs an arm named control")):
         with pytest.raises(FloorcastError, match=cause):
             measure(log.with_columns(arm=pl.lit(arm)))
-    with pytest.raises(FloorcastError, match="more than 100 different names"):
-        measure(log.with_columns(arm="user_id"))
+
+
+def test_stray_arm_names_do_not_crowd_out_the_experiment(log):
+    strays, skipped = log.head(500).with_columns(arm="user_id"), Skipped()
+    totals = total_by_unit([strays, assign(log, 0)], skipped)
+    assert totals["arm"].n_unique() == 22 and {"control", "model"} <= set(totals["arm"])
+    assert "an arm that the settings do not name" in skipped.lines()[0]
+
+
+def test_a_few_sales_make_no_verdict(log):
+    log = assign(log, 0, 0.5)
+    huge = log.filter("sold", arm="model").unique("user_id").head(15).with_columns(price=5000.0)
+    arm = measure(pl.concat([log, huge])).arms["model"]
+    assert arm.revenue.low > 0 and arm.verdict == "undecided"
+
+
+def test_the_command_names_the_rows_that_dominate_and_no_others(log, tmp_path):
+    log, path = assign(log, 0).drop("header_bids"), tmp_path / "log.csv"
+    log.write_csv(path)
+    assert json.loads(floorcast("uplift", path, "--json").stdout)["dominant_rows"] == []
+    huge = log.filter("sold", arm="model").head(1).with_columns(price=2e6)
+    pl.concat([log[:7], huge, log[7:]]).write_csv(path)
+    printed = " ".join(floorcast("uplift", path).stdout.split())
+    assert "No verdict: a few rows dominate" in printed
+    assert "line 9: this row earned 2,000,000.00 CPM" in printed
 
 
 def test_the_command_prints_json_and_writes_a_report_without_user_ids(log, tmp_path):

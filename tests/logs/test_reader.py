@@ -5,12 +5,9 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.logs import repeats
 from floorcast.logs.formats import files, tables
 from floorcast.logs.reader import Needs, Skipped, load_log, read_log
 from floorcast.logs.schema import SCHEMA
@@ -189,14 +186,6 @@ def test_repeats_are_dropped_across_files(tmp_path):
     (tmp_path / "2.csv").write_text(header + "r,1,5,no,\nr,,6,no,\nNULL,1,7,no,\n")
     assert load_log([tmp_path], Settings())["floor"].to_list() == [1, 2, 3, 4, 6, 7]
     assert load_log([tmp_path], Settings(), needs=Needs.IMPRESSIONS).height == 7
-
-
-@settings(max_examples=30)
-@given(st.lists(st.lists(st.tuples(*[st.sampled_from(["1", "11", "111", "2"])] * 2))))
-def test_repeats_keeps_what_a_set_would(chunks):
-    seen, schema = repeats.Repeats(), dict.fromkeys(repeats.KEY, pl.String)
-    kept = [seen.drop(pl.DataFrame(chunk, schema, orient="row")).rows() for chunk in chunks]
-    assert [r for rows in kept for r in rows] == list(dict.fromkeys(r for c in chunks for r in c))
 
 
 def test_true_bids_stand_in_for_an_outcome_only_in_evaluation(read):

@@ -1,5 +1,3 @@
-import time
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,11 +7,11 @@ from floorcast.auction import Auction
 from floorcast.errors import ModelError, RequestError
 from floorcast.model_store.manifest import Curve
 from floorcast.pricing._counters import PricingCounters
-from floorcast.pricing._drift import STATE_DOUBLES, Drift
 from floorcast.pricing.pricer import Pricer
 from floorcast.protos.floors_pb2 import REASON_HEADER_BID, REASON_REVENUE
 from floorcast.settings import Settings
 from tests.pricing.known_market import TICKS, KnownMarket, ask, decided
+from tests.pricing.test_levels import shifted_by
 
 seeds, cents = st.integers(0, 1000), st.integers(0, 500).map(lambda count: count / 100)
 MARKET = KnownMarket()
@@ -200,9 +198,7 @@ def test_a_learned_revenue_curve_gains_the_header_bid_and_follows_drift():
     (answer,) = ask(market.pricer(), header(0.7), risk=0.5, **first).floors
     assert answer.expected_revenue == pytest.approx(2 + 0.7 * answer.failure_rate)
 
-    drift = Drift(np.zeros(STATE_DOUBLES), 2, 1e9)
-    for _ in range(1000):
-        drift.learn(0, time.time(), 0.99, 1, 0.5)
+    drift = shifted_by(np.log(2))
     (answer,) = ask(market.pricer(drifts={Auction.FIRST: drift}), risk=0.5, **first).floors
     assert answer.expected_revenue == pytest.approx(2 * 2)
 

@@ -1,5 +1,8 @@
 """The in-place reader of outcomes, against protobuf's own."""
 
+import json
+from datetime import UTC, datetime
+
 import numpy as np
 import pytest
 from google.protobuf.json_format import ParseDict
@@ -12,7 +15,11 @@ from floorcast.protos import floors_pb2 as pb
 from floorcast.protos._outcomes import OutcomeBatch
 from floorcast.protos._request import read_request
 
-texts, prices = st.text(min_size=1, max_size=8), st.floats(0, 100)
+# What would be left out of the log has tests of its own.
+texts = st.text(
+    st.characters(codec="utf-8", exclude_characters="?#@"), min_size=1, max_size=8
+).filter(str.strip)
+prices = st.floats(0, 100) | st.integers(0, 10**9).map(lambda cents: cents / 100)
 OWN = {
     **dict.fromkeys(("request_id", "arm", "model_version"), texts),
     **dict.fromkeys(("soft_floor", "top_bid", "second_bid", "price"), prices),
@@ -52,11 +59,26 @@ def serialised(outcomes):
     ).SerializeToString()
 
 
+def lines_of(batch):
+    lines = batch.lines(np.arange(len(batch.impressions)), b'{"a":0', 0.5).split(b"\n")[:-1]
+    rows = [json.loads(line) for line in lines]
+    for row in (row for row in rows if "header_bids" in row):
+        row["header_bids"] = [float(bid) for bid in row["header_bids"].split("|")]
+    return rows
+
+
+def as_logged(row):
+    seconds, nanos = row.get("timestamp", (0, 5 * 10**8))
+    time = datetime.fromtimestamp(seconds, UTC).replace(microsecond=nanos // 1000)
+    return row | {"a": 0, "timestamp": time.isoformat(timespec="microseconds")}
+
+
 @given(st.lists(rows, max_size=3))
 def test_each_outcome_comes_back_as_its_row_and_is_hashed_as_it_was_priced(rows):
     outcomes = [outcome_of(row) for row in rows]
     batch = OutcomeBatch(serialised(outcomes), 3, 100)
-    assert (batch.auction, batch.currency, list(batch)) == (2, "eur", rows)
+    assert (batch.auction, batch.currency) == (2, "eur")
+    assert lines_of(batch) == [as_logged(row) for row in rows]
 
     request = pb.GetFloorsRequest(auction=2, impressions=[each.impression for each in outcomes])
     priced = read_request(request.SerializeToString(), 3, 100).impressions
@@ -70,7 +92,9 @@ def test_a_damaged_report_is_read_or_refused(row, data):
     message = bytearray(serialised([outcome_of(row)]))
     message[data.draw(st.integers(0, len(message) - 1))] = data.draw(st.integers(0, 255))
     try:
-        read = list(OutcomeBatch(bytes(message[: data.draw(st.integers(0, len(message)))]), 3, 100))
+        read = lines_of(
+            OutcomeBatch(bytes(message[: data.draw(st.integers(0, len(message)))]), 3, 100)
+        )
     except RequestError:
         return
     assert all(each["floor"] >= 0 and ("price" in each or not each["sold"]) for each in read)
@@ -80,4 +104,4 @@ def test_a_damaged_report_is_read_or_refused(row, data):
 def test_text_that_is_not_utf_8_is_refused(row):
     message = serialised([outcome_of(row | {"floor": 1})]).replace("é".encode(), b"\xc3(")
     with pytest.raises(RequestError, match="not UTF-8"):
-        list(OutcomeBatch(message, 3, 100))
+        OutcomeBatch(message, 3, 100)

@@ -17,6 +17,8 @@ Hashes = NDArray[np.uint64]
 SKETCH_BITS = 23
 # Each row of the sketch is indexed by its own bits of the hash.
 SKETCH_SHIFTS = np.array([[0], [20], [41]], dtype=np.uint64)
+# A worker's own counts only estimate the whole log's, so it puts forward this many times as many.
+SPARE_VALUES = 2
 
 
 class FrequentValues:
@@ -26,7 +28,7 @@ class FrequentValues:
     """
 
     def __init__(self, min_count: int, max_values: int) -> None:
-        self._min_count, self._max_values = min_count, max_values
+        self._min_count, self._max_values = min_count, SPARE_VALUES * max_values
         self._sketch = np.zeros((len(SKETCH_SHIFTS), 1 << SKETCH_BITS), dtype=np.uint32)
         # For each column, every value that may have been seen often enough.
         self.frequent = {field.column: np.empty(0, np.uint64) for field in FIELDS}
@@ -63,30 +65,46 @@ def count_exactly(
     own = pl.DataFrame({"key": np.concatenate([familiar, *frequent_values.frequent.values()])})
     keys = pl.concat(workers.gather_frames(own))["key"].unique().sort().to_numpy()
     candidates = Vocabulary(columns, keys)
-    counts, fields = np.zeros((2, len(candidates)), dtype=np.int64)
+    # Fields with one seed share their values, so each such field has a row of counts to itself.
+    seeds = [field.seed for field in FIELDS]
+    turns = np.array([seeds[:at].count(seed) for at, seed in enumerate(seeds)])
+    first_fields = np.array([seeds.index(seed) for seed in seeds])
+    counts, first = (
+        np.zeros((turns.max() + 1, len(candidates)), np.int64),
+        np.zeros(len(candidates), np.int64),
+    )
     for part in hashes:
         ids = candidates.encode(part)
-        counts += np.bincount(ids.ravel(), minlength=len(counts))
-        fields[ids] = np.arange(len(columns))
-    # The field of an index is known to the workers that met it.
-    counts, fields = workers.sum(counts), workers.sum(fields * counts)
-    fields //= np.maximum(counts, 1)
+        counts += np.bincount(
+            (ids + turns * len(candidates)).ravel(), minlength=counts.size
+        ).reshape(counts.shape)
+        first[ids] = first_fields
+    # All of the workers that met an index agree on the first field with its seed.
+    met = np.asarray(counts.any(axis=0), np.int64)
+    counts, first = workers.sum(counts), workers.sum(first) // np.maximum(workers.sum(met), 1)
+    totals = counts.sum(axis=0)
 
-    seen = np.flatnonzero(counts)
     least = np.where(np.isin(keys, familiar), 1, settings.min_count)
-    known = len(columns) + np.flatnonzero(counts[len(columns) :] >= least)
-    # Several workers, or an earlier model, can put forward more values than a field may keep.
-    ranked = pl.DataFrame({"id": known, "field": fields[known], "count": counts[known]})
+    known = len(columns) + np.flatnonzero(totals[len(columns) :] >= least)
+    # A shared value takes up room in the field that has it most.
+    fields = first + len(columns) * counts.argmax(axis=0)
+    ranked = pl.DataFrame({"id": known, "field": fields[known], "count": totals[known]})
     rank = pl.col("count").rank("ordinal", descending=True).over("field")
     known = ranked.filter(rank <= settings.max_values)["id"].to_numpy()
+
+    # Only now is it settled which values are rare, however many the workers put forward.
+    rare, values = np.zeros((2, len(columns)), np.int64)
+    for at in range(len(columns)):
+        own = counts[turns[at]] * (first == first_fields[at])
+        rare[at], values[at] = own.sum() - own[known].sum(), np.count_nonzero(own[known])
     # A field that never varies tells nothing. A network needs some input all the same.
-    varying = np.flatnonzero(np.bincount(fields[seen]) > 1)
+    varying = np.flatnonzero(values + (rare > 0) > 1)
     varying = varying if len(varying) else np.arange(1)
-    media_ids = seen[(fields[seen] == columns.index("media_type")) & (seen >= len(columns))]
+    media_ids = known[first[known] == columns.index("media_type")]
     media_types = set(keys[media_ids - len(columns)].tolist()) - {hash_value("media_type", "")}
     return (
         Vocabulary([columns[index] for index in varying], keys[known - len(columns)]),
-        counts[np.concatenate([varying, known])],
+        np.concatenate([rare[varying], totals[known]]),
         tuple(sorted(media_types)),
     )
 

@@ -8,7 +8,7 @@ The false alarm rate is shared out among the tests that run in any 30 days.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -21,6 +21,7 @@ from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.experiments.contrast import Contrast, contrast
 from floorcast.experiments.unit_totals import CONTROL, EXPLORE
+from floorcast.model_store.brake_runs import note_brake_run
 from floorcast.model_store.pause import Brake, pause, read_brake
 
 SCALES = tuple(timedelta(hours=hours) for hours in (1, 4, 16, 64, 256))
@@ -28,8 +29,8 @@ RUNNING = 3
 HORIZON = timedelta(days=30)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 FEWEST_UNITS = 100
-# The loss that the test is keenest on, in standard deviations of one unit's revenue.
-TYPICAL_LOSS = 0.1
+# The loss that the test is keenest on, as a share of control's revenue.
+TYPICAL_LOSS = 0.2
 # The busiest units count as if they were at this quantile. Otherwise a few of them would leave
 # as much doubt after a week as after an hour.
 BUSIEST = 0.99
@@ -48,12 +49,14 @@ def apply_brakes(
     models_dir: Path,
     before: dict[Auction, Brake],
     false_alarm_rate: float,
+    arms: Collection[str],
 ) -> dict[Auction, Brake]:
     """Test each auction, pause those that lose, and say how each stands.
 
     `before` is the state for which the totals were cut. Rows that name no auction count for both.
+    `arms` are those that the settings name.
     """
-    if not unit_totals["period"].count():
+    if unit_totals.height and not unit_totals["period"].count():
         raise FloorcastError("no row has a timestamp, which the brake needs to tell old from new")
     # A row dated years ahead must not draw the tests away from the present.
     unit_totals = unit_totals.filter(pl.col("period") <= datetime.now(UTC))
@@ -62,7 +65,7 @@ def apply_brakes(
         rows = unit_totals.filter(pl.col("auction").is_null() | (pl.col("auction") == auction))
         if state.since:
             rows = rows.filter(pl.col("period") >= state.since)
-        loss = None if state.paused else clearest_loss(rows, false_alarm_rate)
+        loss = None if state.paused else clearest_loss(rows, false_alarm_rate, arms)
         # Someone may have resumed it while the logs were being read.
         if loss and loss.margin >= 0 and read_brake(models_dir, auction) == state:
             start = f"{loss.start:%Y-%m-%d %H:%M} UTC"
@@ -74,17 +77,20 @@ def apply_brakes(
             states[auction] = Brake(False, stored.since, "it is not clearly losing to control")
         else:
             states[auction] = Brake(False, stored.since, "there is too little new traffic to test")
+    note_brake_run(models_dir)
     return states
 
 
-def clearest_loss(unit_totals: pl.DataFrame, false_alarm_rate: float) -> RevenueLoss | None:
+def clearest_loss(
+    unit_totals: pl.DataFrame, false_alarm_rate: float, arms: Collection[str]
+) -> RevenueLoss | None:
     """The running test that is nearest to tripping, if any has enough units.
 
     A pause stops every arm that the model prices, so they are tested as one.
     """
-    if unit_totals.is_empty():
+    if unit_totals.is_empty() or unit_totals["sold"].sum() == unit_totals["requests"].sum():
         return None
-    arms = set(unit_totals["arm"].unique()) - {CONTROL, EXPLORE}
+    arms = set(arms) - {CONTROL, EXPLORE}
     first, last = unit_totals.select(first=pl.min("period"), last=pl.max("period")).row(0)
     # Tests that began before the log did see the same rows, so they pool their allowances.
     allowances: dict[datetime, float] = {}
@@ -94,7 +100,7 @@ def clearest_loss(unit_totals: pl.DataFrame, false_alarm_rate: float) -> Revenue
     losses = []
     for start, allowance in allowances.items():
         sides = contrast(unit_totals.filter(pl.col("period") >= start), arms)
-        if sides.fewest_units >= FEWEST_UNITS and sides.control["revenue"].sum():
+        if sides.fewest_units >= FEWEST_UNITS and sides.control["capped"].sum() > 0:
             change, log_evidence = _evidence_of_loss(sides)
             losses.append(RevenueLoss(start, change, log_evidence + math.log(allowance)))
     return max(losses, key=lambda loss: loss.margin, default=None)
@@ -118,15 +124,15 @@ def _evidence_of_loss(sides: Contrast) -> tuple[float, float]:
     # loss its units would vary as control's do, so it is taken to vary at least that much.
     borrowed = control_variance * sides.control.height / sides.treated.height
     variance = max(control_variance + max(treated_variance, borrowed), (1e-6 * control) ** 2)
-    information = TYPICAL_LOSS**2 / (1 / sides.treated.height + 1 / sides.control.height)
+    information = (TYPICAL_LOSS * control) ** 2 / variance
     score = (control - treated) * math.sqrt(information / (1 + information) / variance)
     log_ratio = (score**2 - math.log1p(information)) / 2 + math.log(2) + special.log_ndtr(score)
     return treated / control - 1, float(log_ratio)
 
 
 def _rate(side: pl.DataFrame, most_requests: float) -> tuple[float, float]:
-    """Revenue per request and its variance, by the delta method over units."""
+    """Capped revenue per request and its variance, by the delta method over units."""
     weight = np.minimum(1, most_requests / side["requests"].to_numpy())
-    revenue, requests = (side[name].to_numpy() * weight for name in ("revenue", "requests"))
+    revenue, requests = (side[name].to_numpy() * weight for name in ("capped", "requests"))
     rate = revenue.sum() / requests.sum()
     return float(rate), float(np.square(revenue - rate * requests).sum() / requests.sum() ** 2)

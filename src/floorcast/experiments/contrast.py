@@ -17,6 +17,8 @@ from floorcast.experiments.unit_totals import CONTROL, TOTALS
 CHANGE_SCORE, CHANGE_SIZE = 5, 0.1
 # With fewer units expected in an arm, the score is far from normal.
 FEWEST_EXPECTED = 5
+# Totals that have a `units` column are for this many groups of units in each arm, not for units.
+GROUPS, FEWEST_GROUPS = 8192, 200
 
 
 @dataclass(frozen=True)
@@ -35,23 +37,42 @@ class Contrast:
 def contrast(unit_totals: pl.DataFrame, arms: Collection[str]) -> Contrast:
     rows = unit_totals.filter(pl.col("arm").is_in([CONTROL, *arms]))
     rows = rows.with_columns(treated=pl.col("arm") != CONTROL)
-    periods = rows.group_by("auction", "period").agg(hits=pl.col("treated").sum(), units=pl.len())
-    periods = periods.sort("auction", "period")
-    hits, units = (periods[name].to_numpy().astype(float) for name in ("hits", "units"))
-    stages = _stages(hits, units)
-    if len(stages) > 1:
-        shares = np.empty(len(units))
-        for stage in stages:
-            shares[stage] = hits[stage].sum() / units[stage].sum()
-        rows = rows.join(
-            periods.with_columns(share=shares), on=["auction", "period"], nulls_equal=True
-        )
+    if "units" in rows:
+        rows = _in_groups_of_one_size(rows)
+    periods = stages_of(rows)
+    stages = periods["stage"].n_unique()
+    if stages > 1:
+        rows = rows.join(periods, on=["auction", "period"], nulls_equal=True)
         # Each side is weighted by the other's share, as in Mantel and Haenszel's estimate.
         weight = pl.when("treated").then(1 - pl.col("share")).otherwise("share")
         rows = rows.filter(weight > 0).with_columns(pl.col(TOTALS) * weight)
     totals = rows.group_by("treated", "unit").agg(pl.col(TOTALS).sum().cast(pl.Float64))
-    totals = totals.sort("unit")
-    return Contrast(totals.filter("treated"), totals.filter(~pl.col("treated")), len(stages))
+    totals = totals.filter(pl.col("requests") > 0).sort("unit")
+    return Contrast(totals.filter("treated"), totals.filter(~pl.col("treated")), stages)
+
+
+def stages_of(totals: pl.DataFrame) -> pl.DataFrame:
+    """For each auction and period, its `stage`, and the stage's `share` of units not in control."""
+    count = pl.col("units") if "units" in totals else pl.col("arm").is_not_null().cast(pl.Int64)
+    periods = totals.group_by("auction", "period").agg(
+        hits=(count * (pl.col("arm") != CONTROL)).sum(), count=count.sum()
+    )
+    periods = periods.sort("auction", "period")
+    hits, units = (periods[name].to_numpy().astype(float) for name in ("hits", "count"))
+    numbers, shares = np.zeros((2, len(units)))
+    for number, stage in enumerate(_stages(hits, units)):
+        numbers[stage], shares[stage] = number, hits[stage].sum() / max(units[stage].sum(), 1)
+    return periods.select("auction", "period").with_columns(stage=numbers, share=shares)
+
+
+def _in_groups_of_one_size(rows: pl.DataFrame) -> pl.DataFrame:
+    """Join the smaller side's groups, so that with no effect a group is alike on both sides."""
+    sides = rows.group_by("treated").agg(pl.sum("units"), groups=pl.n_unique("unit")).sort("units")
+    if sides.height < 2 or sides["groups"][1] < GROUPS / 2:
+        return rows  # Most groups are one unit.
+    groups = max(round(GROUPS * sides["units"][0] / sides["units"][1]), FEWEST_GROUPS)
+    smaller = pl.col("treated") == sides["treated"][0]
+    return rows.with_columns(unit=pl.when(smaller).then(pl.col("unit") % groups).otherwise("unit"))
 
 
 def _stages(hits: NDArray[np.float64], units: NDArray[np.float64]) -> list[slice]:

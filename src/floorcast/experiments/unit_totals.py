@@ -3,73 +3,122 @@
 A unit is what was randomised: the user, else the request.
 """
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 import polars as pl
 
 from floorcast.auction import Auction, revenue
 from floorcast.errors import FloorcastError
+from floorcast.experiments.large_sales import LargeSales
+from floorcast.logs.columns import FILE, LINE, REPLACES
 from floorcast.logs.keys import key
-from floorcast.logs.schema import best_header_bid, with_absent
+from floorcast.logs.schema import SCHEMA, best_header_bid, with_absent
 from floorcast.logs.skipped import Skipped
+from floorcast.settings import Settings
 
 CONTROL, EXPLORE = "control", "explore"
 KEYS = ("auction", "period", "arm", "unit")
-TOTALS = ("requests", "sold", "revenue")
-MOST_ARMS = 100
+# `capped` is the revenue with each row held to the cap of `LargeSales`.
+TOTALS = ("requests", "sold", "revenue", "capped")
+NO_TOTALS = pl.Schema(
+    {"auction": pl.Enum(Auction), "period": SCHEMA["timestamp"], "arm": pl.Categorical()}
+    | {"unit": pl.UInt64(), "requests": pl.Int64(), "sold": pl.Int64()}
+    | {"revenue": pl.Float64(), "capped": pl.Float64()}
+).to_frame()
+MOST_OTHER_ARMS = 20
 # How many rows of a chunk are searched for users who change arms, and how many changes must show.
 SAMPLE_ROWS, FEWEST_CHANGES = 50_000, 10
 
 
+def named_arms(settings: Settings) -> set[str]:
+    return {name.strip().lower() for name in settings.experiment.shares()}
+
+
 def total_by_unit(
-    chunks: Iterable[pl.DataFrame], skipped: Skipped, cuts: Mapping[Auction, datetime] | None = None
+    chunks: Iterable[pl.DataFrame],
+    skipped: Skipped,
+    large_sales: LargeSales | None = None,
+    arms: Collection[str] = (CONTROL, EXPLORE, "model"),
 ) -> pl.DataFrame:
-    """`TOTALS` by `KEYS`. A period starts on each hour, and at its auction's moment in `cuts`."""
+    """`TOTALS` by `KEYS`, for these arms and for the first `MOST_OTHER_ARMS` others."""
+    rows = unit_rows(chunks, skipped, large_sales or LargeSales(), arms, MOST_OTHER_ARMS, {})
+    totals = add_up(rows, NO_TOTALS)
+    if totals.is_empty():
+        raise FloorcastError(
+            "no row has an arm. Report each answer's arm with its outcome; an impression joins "
+            "the experiment only if it has a current floor"
+        )
+    return totals
+
+
+def unit_rows(
+    chunks: Iterable[pl.DataFrame],
+    skipped: Skipped,
+    large_sales: LargeSales,
+    arms: Collection[str],
+    other_arms: int,
+    cuts: Mapping[Auction, datetime],
+) -> Iterator[pl.DataFrame]:
+    """`KEYS` and `TOTALS` for each row. A period starts on each hour, and at its auction's cut."""
     time, period = pl.col("timestamp"), pl.col("timestamp").dt.truncate("1h")
-    for auction, cut in (cuts or {}).items():
+    for auction, cut in cuts.items():
         after = (pl.col("auction").fill_null(auction) == auction) & (time >= cut)
         period = pl.when(after).then(period.clip(cut)).otherwise(period)
 
-    parts: list[pl.DataFrame] = []
-    arms: set[str] = set()
-    done = 0
+    kept, done = set(arms), 0
     for chunk in chunks:
         log = with_absent(chunk, "timestamp", "auction", "arm", "user_id", "request_id")
         log = log.with_columns(pl.col("arm").str.strip_chars().str.to_lowercase())
         log = log.filter(pl.col("arm") != "")
         skipped.left_out["no arm, so outside the experiment"] += chunk.height - log.height
-        arms.update(log["arm"].unique())
-        if len(arms) > MOST_ARMS:
-            raise FloorcastError(f"the arm column holds more than {MOST_ARMS} different names")
-        row = pl.int_range(done, done + log.height).hash()
+        if not (known := log["arm"].is_in(kept)).all():
+            others = Counter(log["arm"].filter(~known)).most_common(
+                len(arms) + other_arms - len(kept)
+            )
+            kept.update(name for name, _ in others)
+            with_arm, log = log.height, log.filter(pl.col("arm").is_in(kept))
+            skipped.left_out["an arm that the settings do not name"] += with_arm - log.height
+
+        header_bid = best_header_bid(log)
         log = log.with_columns(
-            period=period, user=key("user_id"), request=key("request_id").fill_null(row)
+            period=period,
+            place=pl.col(FILE) if FILE in log else pl.lit(""),
+            line=pl.col(LINE) if LINE in log else pl.int_range(done + 1, done + 1 + log.height),
+            revenue=revenue(log["sold"], log["price"], header_bid),
+            header_bid=header_bid,
         )
         done += log.height
-        rows = log.select(
-            "period",
+        row = pl.struct("place", "line").hash()
+        log = log.with_columns(user=key("user_id"), request=key("request_id").fill_null(row))
+        large_sales.add(log)
+        # Such a sale's request has been counted already, as unsold.
+        again = pl.col(REPLACES).fill_null(False) if REPLACES in log else pl.lit(False)
+        earned, counted = pl.col("revenue"), pl.col("header_bid") * again
+        yield log.select(
             pl.col("auction").cast(pl.Enum(Auction)),
+            "period",
             pl.col("arm").cast(pl.Categorical),
-            pl.col("sold").cast(pl.Int64),
             unit="request" if _users_change_arms(log) else pl.coalesce("user", "request"),
-            requests=pl.lit(1, pl.Int64),
-            revenue=revenue(log["sold"], log["price"], best_header_bid(log)),
+            requests=(~again).cast(pl.Int64),
+            sold=pl.col("sold").cast(pl.Int64),
+            revenue=earned - counted,
+            capped=earned.clip(0, large_sales.cap) - counted.clip(0, large_sales.cap),
         )
-        parts.append(_add_up([rows]))
+
+
+def add_up(
+    tables: Iterable[pl.DataFrame], empty: pl.DataFrame, keys: Sequence[str] = KEYS
+) -> pl.DataFrame:
+    """The sums of the other columns for each key."""
+    parts = [empty]
+    for table in tables:
+        parts.append(table.group_by(keys).sum())
         # Merging only once the parts have doubled keeps the work linear.
         if sum(part.height for part in parts) > 2 * parts[0].height:
-            parts = [_add_up(parts)]
-    if not arms:
-        raise FloorcastError(
-            "no row has an arm. Report each answer's arm with its outcome; an impression joins "
-            "the experiment only if it has a current floor"
-        )
-    return _add_up(parts)
-
-
-def _add_up(parts: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(parts).group_by(KEYS).agg(pl.col(TOTALS).sum())
+            parts = [pl.concat(parts).group_by(keys).sum()]
+    return pl.concat(parts).group_by(keys).sum()
 
 
 def _users_change_arms(log: pl.DataFrame) -> bool:

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import polars as pl
 
+from floorcast.auction import range_fault
 from floorcast.errors import FloorcastError
 from floorcast.logs.columns import FAULT, LINE
+from floorcast.logs.formats.files import format_of
 from floorcast.logs.prices import GROUPED, UNIT, has_decimal_commas, read_prices
 from floorcast.logs.schema import FEATURE_COLUMNS, FORMULA, PRICE_COLUMNS, SCHEMA
-from floorcast.logs.skipped import place
+from floorcast.logs.skipped import IN_MEMORY, place
 from floorcast.logs.timestamps import AmbiguousDateError, TimeReader
 from floorcast.settings import Settings
 
-HIGHEST_PRICE = 1e9
 NOTHING = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "\\n", "(null)"]
 FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
 FLAGS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
@@ -33,6 +34,15 @@ def blame(table: pl.DataFrame, name: str, wrong: pl.Series, cause: str) -> pl.Da
     shown = value.cast(pl.String).str.head(60).str.replace_all(r"\p{Cc}", "?")
     fault = f", column {name}: " + ("'" + shown + "'").fill_null("an empty cell") + f" {cause}"
     return table.with_columns(pl.coalesce(FAULT, pl.when(wrong).then(fault)).alias(FAULT))
+
+
+def exact_texts(cells: pl.DataFrame) -> pl.DataFrame:
+    """For formats that tell text from numbers: text as it is, or null if it is empty."""
+    numbers = [name for name, dtype in cells.schema.items() if dtype.is_numeric()]
+    if numbers:
+        cells = cells.with_columns(read_texts(cells.select(numbers)))
+    text = pl.all().cast(pl.String)
+    return cells.select(pl.when(text != "").then(text))
 
 
 def read_texts(cells: pl.DataFrame) -> pl.DataFrame:
@@ -71,6 +81,8 @@ class CellReader:
         self._path, self._currency = path, settings.currency
         self._times = TimeReader(settings.logs.time_zone, settings.logs.day_first)
         self._decimal_comma = settings.logs.decimal_comma
+        # Only a delimited file can have been through a spreadsheet.
+        self._exact = path is IN_MEMORY or format_of(path) in ("jsonl", "parquet")
 
     def read(self, table: pl.DataFrame, lenient: tuple[str, ...] = ()) -> pl.DataFrame:
         """Bad cells become null, and give their row a fault unless their column is `lenient`."""
@@ -78,9 +90,9 @@ class CellReader:
         texts = [name for name in names if name in TEXT_COLUMNS]
         self._check_flat(table, texts)
         if texts:
-            table = table.with_columns(read_texts(table.select(texts)))
+            table = table.with_columns((exact_texts if self._exact else read_texts)(table[texts]))
         for name in sorted(names, key=lambda name: name != "currency"):
-            if name in ID_COLUMNS:
+            if name in ID_COLUMNS and not self._exact:
                 read = _blame_rounded_ids(table, name)
             else:
                 read = table if name in texts else self.read_column(table, name, like=name)
@@ -112,9 +124,7 @@ class CellReader:
             values = self._read_times(table, cells)
             cause = "is not a time such as 2026-01-05T14:30:00Z"
         elif SCHEMA[like] == pl.Float64:
-            values, cause = self._read_numbers(table, cells, self._currencies(table))
-            if like == "floor_probability":
-                values, cause = values.set(values > 1, None), "is not a number from 0 to 1"
+            values, cause = self._read_numbers(table, cells, self._currencies(table), like)
         else:
             values, cause = _read_label(like, cells)
         if values.null_count() == cells.null_count():
@@ -137,9 +147,9 @@ class CellReader:
         return pl.Series([self._currency]).new_from_index(0, table.height)
 
     def _read_numbers(
-        self, table: pl.DataFrame, cells: pl.Series, currencies: pl.Series
+        self, table: pl.DataFrame, cells: pl.Series, currencies: pl.Series, like: str = "price"
     ) -> tuple[pl.Series, str]:
-        cause = "is not a price of zero or more"
+        cause = ""
         if cells.dtype != pl.Float64:
             # By way of text, so that a 32-bit 0.1 stays 0.1.
             cells = cells.cast(pl.String)
@@ -154,8 +164,9 @@ class CellReader:
                 cause = "is ambiguous; set decimal_comma to true or false under [logs]"
             elif unread.len() and re.fullmatch(rf"[\d., ]*({UNIT})[\d., ]*", unread[0].strip("$")):
                 cause = "is not a price in the row's currency; name that in a currency column"
-        is_price = _is_price(numbers)
-        return numbers if is_price.all() else numbers.set(~is_price, None), cause
+        fault = range_fault(like, numbers.to_numpy())
+        wrong = numbers.is_nan() | pl.Series(fault.rows)
+        return numbers.set(wrong, None) if wrong.any() else numbers, cause or fault.cause
 
     def _read_bids(
         self, table: pl.DataFrame, lists: pl.Series
@@ -171,7 +182,8 @@ class CellReader:
         if lists.dtype in (pl.List(pl.String), pl.List(pl.Float64)):
             plain = lists.cast(SCHEMA["header_bids"], strict=False)
             bids = plain.explode(empty_as_null=True, keep_nulls=False)
-            if not bids.has_nulls() and _is_price(bids).all():
+            sound = bids.is_finite().all() and not range_fault("price", bids.to_numpy()).rows.any()
+            if sound and not bids.has_nulls():
                 return plain, None, ""
         flat = pl.DataFrame({"cell": lists, "currency": self._currencies(table)}).with_row_index()
         flat = flat.drop_nulls("cell").explode("cell").drop_nulls("cell")
@@ -185,10 +197,6 @@ class CellReader:
         grouped = flat.drop_nulls("price").set_sorted("index").group_by("index").agg("price")
         bids = rows.join(grouped, on="index", how="left", maintain_order="left")["price"]
         return bids, rows["index"].is_in(wrong.implode()), f"{cause}, or several joined by |"
-
-
-def _is_price(numbers: pl.Series) -> pl.Series:
-    return (numbers >= 0) & (numbers <= HIGHEST_PRICE)
 
 
 def _blame_rounded_ids(table: pl.DataFrame, name: str) -> pl.DataFrame:

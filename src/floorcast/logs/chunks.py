@@ -30,3 +30,8 @@ def at_least(rows: int, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame
             waiting, count = [], 0
     if count:
         yield pl.concat(waiting, how="diagonal_relaxed")
+
+
+def compacted(rows: pl.DataFrame) -> pl.DataFrame:
+    """A copy. Text that is only filtered keeps alive all the text of the chunk it came from."""
+    return pl.read_ipc(rows.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue())

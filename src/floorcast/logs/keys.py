@@ -4,5 +4,6 @@ import polars as pl
 
 
 def key(name: str) -> pl.Expr:
-    """A hash of a text column, good for this run only. Empty text has none."""
-    return pl.when(pl.col(name) != "").then(pl.concat_str(pl.lit(f"{name}="), name).hash())
+    """A hash of a text column, good for this release of polars only. Blank text has none."""
+    text = pl.col(name).str.strip_chars()
+    return pl.when(text != "").then(pl.concat_str(pl.lit(f"{name}="), text).hash())

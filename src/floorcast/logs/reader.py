@@ -6,25 +6,28 @@ from pathlib import Path
 
 import polars as pl
 
-from floorcast.auction import Auction
+from floorcast.auction import WELL_BELOW, Auction, look_net, sale_faults
 from floorcast.errors import FloorcastError
 from floorcast.logs.cells import CellReader, blame
 from floorcast.logs.chunks import one_ahead
-from floorcast.logs.columns import FAULT, LINE, WantedColumns
-from floorcast.logs.formats.files import find_files, format_of
+from floorcast.logs.columns import FAULT, FILE, LINE, REPLACES, ROW_KEY, WantedColumns
+from floorcast.logs.formats.files import Extent, find_files, format_of
 from floorcast.logs.formats.json_lines import UNFINISHED
 from floorcast.logs.formats.tables import drop_broken, frame_of, read_frame, read_table
-from floorcast.logs.repeats import Repeats
-from floorcast.logs.schema import PRICE_COLUMNS, SCHEMA
+from floorcast.logs.gateway_files import FORMAT_VERSION, day_written
+from floorcast.logs.repeats import without_repeats
+from floorcast.logs.schema import PRICE_COLUMNS, SCHEMA, prices_in
 from floorcast.logs.skipped import IN_MEMORY, Skipped, place
-from floorcast.logs.version import FORMAT_VERSION
 from floorcast.settings import Settings
 
-__all__ = ["Needs", "Skipped", "load_log", "read_log", "read_rows"]
+__all__ = ["Needs", "Skipped", "load_log", "read_log", "read_outcomes", "read_rows", "sound_rows"]
 
 Rows = pl.DataFrame | Sequence[Mapping[str, object]]
 
-BOOKKEEPING = (LINE, FAULT, "format_version")
+# What a gateway writes beside the log's columns.
+LOGGED_RATE, LOGGED_RATE_IN = "logged_rate", "logged_rate_in"
+OWN_KEYS = ("format_version", LOGGED_RATE, LOGGED_RATE_IN)
+BOOKKEEPING = (LINE, FAULT, FILE, ROW_KEY, REPLACES, *OWN_KEYS)
 OUTCOME = ("floor", "sold", "price")
 TRUE_BIDS = ("true_top_bid", "true_second_bid")
 # A bad cell in one of these changes no floor, so it does not stop a file from being scored.
@@ -32,8 +35,6 @@ UNUSED_IN_SCORING = (
     "sold", "price", "top_bid", "second_bid", "soft_floor", *TRUE_BIDS,
     "auction", "demand", "floor_probability", "explore_centre", "request_id", "impression_id",
 )  # fmt: skip
-# Rounding and odd deals put a few sales below their floor. More than this share is another cause.
-WELL_BELOW, WELL_BELOW_SHARE, WELL_BELOW_COUNT = 0.95, 0.05, 20
 
 
 class Needs(Enum):
@@ -64,7 +65,7 @@ def read_log(
     if needs is Needs.IMPRESSIONS:
         chunks = _read_impressions(files, settings)
     else:
-        chunks = _read_outcomes(files, settings, auction, needs, skipped or Skipped())
+        chunks = read_outcomes(files, settings, skipped or Skipped(), auction, needs)
     (worker, workers), done = share, 0
     for chunk in one_ahead(chunks):
         mine = chunk.gather_every(workers, (worker - done) % workers) if workers > 1 else chunk
@@ -101,11 +102,15 @@ def _wanted(settings: Settings) -> WantedColumns:
             f"logs.columns.{unknown[0]}: not a column of the log. Put the log's name on the left "
             'and yours on the right, as in floor = "reserve_price"'
         )
-    return WantedColumns([*SCHEMA, "format_version"], settings.logs.columns)
+    return WantedColumns([*SCHEMA, *OWN_KEYS], settings.logs.columns)
 
 
 def _typed(
-    path: Path, tables: Iterable[pl.DataFrame], settings: Settings, lenient: tuple[str, ...] = ()
+    path: Path,
+    tables: Iterable[pl.DataFrame],
+    settings: Settings,
+    lenient: tuple[str, ...] = (),
+    excused: bool = False,
 ) -> Iterator[pl.DataFrame]:
     cells = CellReader(path, settings)
     for table in tables:
@@ -115,10 +120,28 @@ def _typed(
             _refuse(path, table, "format_version", newer, cause)
         table = cells.read(table, lenient)
         if "currency" in table:
-            no_rate = ~pl.col("currency").is_in(list(settings.all_rates()))
+            no_rate = _rates(table, settings, logged=not lenient).is_null()
             cause = f"has no rate; give its worth in {settings.currency} under [rates]"
-            _refuse(path, table, "currency", no_rate & pl.col(FAULT).is_null(), cause)
+            if excused:
+                table = blame(table, "currency", no_rate, cause)
+            _refuse(path, table, "currency", pl.col(FAULT).is_null() & no_rate, cause)
         yield table
+
+
+def _rates(log: pl.DataFrame, settings: Settings, logged: bool = True) -> pl.Series:
+    """Each row's rate in the settings, or else the one that the gateway had when it logged it."""
+
+    def rates_of(name: str) -> pl.Series:
+        currencies = log[name].cast(pl.String).fill_null(settings.currency)
+        return currencies.replace_strict(
+            settings.all_rates(), default=None, return_dtype=pl.Float64
+        )
+
+    rates = rates_of("currency")
+    if logged and rates.has_nulls() and LOGGED_RATE in log and LOGGED_RATE_IN in log:
+        own = log[LOGGED_RATE].cast(pl.Float64, strict=False) * rates_of(LOGGED_RATE_IN)
+        return rates.fill_null(own)
+    return rates
 
 
 def _unbroken(path: Path, table: pl.DataFrame) -> pl.DataFrame:
@@ -143,44 +166,88 @@ def _read_impressions(files: list[Path], settings: Settings) -> Iterator[pl.Data
         raise FloorcastError(f"{_name(files)}: there are no rows")
 
 
-def _read_outcomes(
-    files: list[Path], settings: Settings, auction: Auction | None, needs: Needs, skipped: Skipped
+def sound_rows(
+    path: Path,
+    settings: Settings,
+    skipped: Skipped,
+    needs: Needs = Needs.OUTCOMES,
+    extent: Extent | None = None,
 ) -> Iterator[pl.DataFrame]:
-    repeats, kept, others, sales, well_below = Repeats(), 0, 0, 0, 0
-    for path in files:
-        for table in _typed(path, read_table(path, _wanted(settings)), settings):
-            if table.height and table[FAULT][-1] == UNFINISHED:
-                table = table.head(-1)
-                skipped.left_out["an unfinished last line"] += 1
-            log = drop_broken(path, _check_outcomes(path, table, needs), skipped)
-            if auction and "auction" in log:
-                sound, log = log.height, log.filter(log["auction"].fill_null(auction) == auction)
-                others += sound - log.height
-                skipped.left_out[f"not {auction}-price auctions"] += sound - log.height
-            sound, log = log.height, _convert(repeats.drop(log), settings)
-            skipped.left_out["repeats of a request_id and impression_id"] += sound - log.height
-            if all(name in log for name in OUTCOME):
-                sales += log["price"].count()
-                well_below += int((log["price"] < WELL_BELOW * log["floor"]).sum())
-            kept += log.height
-            yield log
-    skipped.check()
+    """One file's valid outcomes, in the settings' currency, with their FILE and LINE."""
+    tables = read_table(path, _wanted(settings), extent)
+    for table in _typed(path, tables, settings, excused=skipped.excuses(path)):
+        if table.height and table[FAULT][-1] == UNFINISHED:
+            table = table.head(-1)
+            skipped.left_out["an unfinished last line"] += 1
+        log = _convert(drop_broken(path, _check_outcomes(path, table, needs), skipped), settings)
+        yield log.drop(FAULT, *OWN_KEYS, strict=False).with_columns(pl.lit(str(path)).alias(FILE))
+
+
+def read_outcomes(
+    files: list[Path],
+    settings: Settings,
+    skipped: Skipped,
+    auction: Auction | None = None,
+    needs: Needs = Needs.OUTCOMES,
+) -> Iterator[pl.DataFrame]:
+    """As `read_log`, but each row keeps its FILE and LINE, and a chunk may be empty."""
+    kept = others = 0
+
+    def of_the_auction() -> Iterator[pl.DataFrame]:
+        nonlocal kept, others
+        net_prices = NetPrices()
+        for path in files:
+            for log in sound_rows(path, settings, skipped, needs):
+                if auction and "auction" in log:
+                    sound, log = (
+                        log.height,
+                        log.filter(log["auction"].fill_null(auction) == auction),
+                    )
+                    others += sound - log.height
+                    skipped.left_out[f"not {auction}-price auctions"] += sound - log.height
+                net_prices.add(path, log)
+                kept += log.height
+                yield log
+        skipped.check()
+        net_prices.check(files, skipped)
+
+    yield from without_repeats(of_the_auction(), skipped, settings.train.scratch_dir)
     if others and not kept:
         raise FloorcastError(
             f"{_name(files)}: no row is from a {auction}-price auction; the auction column names "
             f"the other kind in all {others:,}"
         )
     if not kept:
-        raise FloorcastError(f"{_name(files)}: there are no rows")
-    if well_below > max(WELL_BELOW_COUNT, WELL_BELOW_SHARE * sales):
-        raise FloorcastError(
-            f"{_name(files)}: {well_below:,} of {sales:,} sales are well below their floor. "
-            "The price and the floor must both be CPM, in one currency, and both gross or both net"
-        )
+        raise FloorcastError("\n".join([f"{_name(files)}: there are no rows", *skipped.lines()]))
+
+
+class NetPrices:
+    """Counts the sales that are well below their floor: in a gateway's files, and in others."""
+
+    def __init__(self) -> None:
+        self._counts = {True: [0, 0], False: [0, 0]}
+
+    def add(self, path: Path, log: pl.DataFrame) -> None:
+        if all(name in log for name in OUTCOME):
+            counts = self._counts[day_written(path) is not None]
+            counts[0] += int((log["price"] < WELL_BELOW * log["floor"]).sum())
+            counts[1] += log["price"].count()
+
+    def check(self, files: list[Path], skipped: Skipped) -> None:
+        for accepted, (well_below, sales) in self._counts.items():
+            if look_net(well_below, sales):
+                cause = (
+                    f"{_name(files)}: {well_below:,} of {sales:,} sales are well below their "
+                    "floor. The price and the floor must both be CPM, in one currency, and both "
+                    "gross or both net"
+                )
+                if not accepted:
+                    raise FloorcastError(cause)
+                skipped.notes.append(cause)
 
 
 def _name(files: list[Path]) -> str:
-    return f"{files[0]} and {len(files) - 1} more" if files[1:] else str(files[0])
+    return f"{files[0]} and {len(files) - 1} more" if files[1:] else "".join(map(str, files))
 
 
 def _check_outcomes(path: Path, table: pl.DataFrame, needs: Needs) -> pl.DataFrame:
@@ -196,11 +263,10 @@ def _check_outcomes(path: Path, table: pl.DataFrame, needs: Needs) -> pl.DataFra
             f"{path}: no column is named {' or '.join(missing)}. A log needs floor, sold and "
             f"price{other}. If yours have other names, give them under [logs.columns]"
         )
-    floor, sold, price = (table[name] for name in OUTCOME)
-    table = blame(table, "floor", floor.is_null(), "is not a floor; 0 means none")
-    table = blame(table, "sold", sold.is_null(), "is not true or false")
-    table = blame(table, "price", sold & price.is_null(), "is not a price, and the row is sold")
-    table = blame(table, "price", ~sold & (price > 0), "is a price, but the row is unsold")
+    floor, sold = prices_in(table, "floor"), table["sold"].fill_null(False).to_numpy()
+    table = blame(table, "sold", table["sold"].is_null(), "is not true or false")
+    for name, rows, cause in sale_faults(floor, sold, prices_in(table, "price")):
+        table = blame(table, name, pl.Series(rows), cause)
     return table.with_columns(price=pl.when("sold").then("price"))
 
 
@@ -208,7 +274,7 @@ def _convert(log: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     if "currency" not in log:
         return log
     if (log["currency"] != settings.currency).any():
-        rate = log["currency"].replace_strict(settings.all_rates(), default=1.0)
+        rate = _rates(log, settings)
         prices = [name for name in (*PRICE_COLUMNS, "header_bids") if name in log]
         log = log.with_columns(pl.col(prices) * rate)
     return log.with_columns(currency=pl.lit(settings.currency))

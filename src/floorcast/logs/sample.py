@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+from floorcast.logs.chunks import compacted
+
 TICKET = "_ticket"
 
 
@@ -18,9 +20,7 @@ class EvenSample:
     def add(self, log: pl.DataFrame) -> None:
         drawn = log.with_columns(pl.Series(TICKET, self._rng.random(log.height)))
         drawn = drawn.filter(pl.col(TICKET) < self._highest)
-        # Text that is only filtered keeps alive all the text of the chunk that it came from.
-        copied = drawn.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue()
-        self._kept = pl.concat([self._kept, pl.read_ipc(copied)], how="diagonal")
+        self._kept = pl.concat([self._kept, compacted(drawn)], how="diagonal")
         if self._kept.height > 1.25 * self._size:
             self._kept = self.with_tickets()
             self._highest = self._kept[TICKET][-1]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from floorcast.errors import FloorcastError
 from floorcast.logs.formats.files import format_of
+from floorcast.logs.gateway_files import day_written
 
 BROKEN_LIMIT = 0.001
 EXAMPLES = 5
@@ -30,17 +31,26 @@ class Skipped:
     examples: list[str] = field(default_factory=list)
     # Sound rows that were left out, by reason.
     left_out: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+    # For a job that must go on whatever it meets.
+    tolerant: bool = False
+    # The broken rows that do not count towards the limit.
+    excused: int = 0
+
+    def excuses(self, path: Path) -> bool:
+        """Nobody can send again what a gateway has acknowledged, so it never stops a reader."""
+        return self.tolerant or day_written(path) is not None
 
     def add_broken(self, path: Path, line: int, fault: str) -> None:
         self.count += 1
         if len(self.examples) < EXAMPLES:
             self.examples.append(f"{place(path, line)}{fault}")
-        if self.count > HOPELESS:
+        if self.count - self.excused > HOPELESS:
             self.check()
 
     def check(self) -> None:
         """Refuse a log with more broken rows than chance explains."""
-        if self.count > BROKEN_LIMIT * self.rows_read:
+        if self.count - self.excused > BROKEN_LIMIT * self.rows_read:
             raise FloorcastError(
                 f"{self.count:,} of {self.rows_read:,} rows are broken, and at most "
                 f"{BROKEN_LIMIT:.1%} can be skipped:\n  " + "\n  ".join(self.examples)
@@ -54,7 +64,7 @@ class Skipped:
         if self.count:
             lines.append(f"Skipped {count_rows(self.count, 'broken ')} of {self.rows_read:,}:")
             lines += [f"  {example}" for example in self.examples]
-        return lines
+        return lines + self.notes
 
 
 def count_rows(count: int, kind: str = "") -> str:

@@ -2,9 +2,28 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
+
+from floorcast.locks import OWNER_LOCK, file_lock, remove_unless_owned
+
+PREFIX = "floorcast-scratch-"
+
+
+@contextmanager
+def scratch_folder(parent: Path | None) -> Iterator[Path]:
+    """A private folder that is locked for as long as its process lives."""
+    parent = parent or Path(tempfile.gettempdir())
+    for lock in parent.glob(f"{PREFIX}*/{OWNER_LOCK}"):
+        remove_unless_owned(lock.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=PREFIX, dir=parent, ignore_cleanup_errors=True) as name,
+        file_lock(unnamed := Path(name, "new.lock")),
+    ):
+        unnamed.rename(unnamed.with_name(OWNER_LOCK))  # It gets this name only once it is held.
+        yield Path(name)
 
 
 class Spool:
@@ -24,6 +43,11 @@ class Spool:
     def remove(self, part: int) -> None:
         self.parts.remove(part)
         self._path(part).unlink()
+
+    def take(self, part: int) -> pl.DataFrame:
+        rows = self.scan([part]).collect()
+        self.remove(part)
+        return rows
 
     def scan(self, parts: Iterable[int]) -> pl.LazyFrame:
         """One or more parts that have the same columns."""

@@ -7,6 +7,26 @@ from floorcast.pricing._drift cimport Drift
 from floorcast.pricing._curves cimport Grid, BidCurves
 
 
+# What one outcome says about drift. Slopes are for each unit of log price that the market moves.
+cdef struct Evidence:
+    double publisher
+    double placement
+    double auction_time
+    double sold
+    # 0 if the model cannot tell, and then so is all that follows.
+    double known
+    # Above 0 for a price that no drift explains.
+    double implausible
+    # The outcome as a normal reading of the shift: its precision, and that times the reading.
+    double weight
+    double weighted_shift
+    double failure_rate
+    double failure_slope
+    # A sale's price over what such a sale is expected to fetch, and the slope of the latter's log.
+    double price_ratio
+    double price_slope
+
+
 @cython.final
 cdef class Predictions:
     cdef readonly Impressions impressions
@@ -22,3 +42,6 @@ cdef class Predictions:
     cdef double now
 
     cdef bint read_curves(self, Py_ssize_t row, BidCurves* bid_curves) noexcept
+    cdef double shift_of(self, Py_ssize_t row) noexcept
+    cdef void read_shifted(self, Py_ssize_t row, double shift, BidCurves* bid_curves) noexcept
+    cdef void weigh(self, Py_ssize_t row, double floor, int fact, double price, Evidence* found) noexcept

@@ -6,17 +6,33 @@ from floorcast.features.fields import POSITION
 from floorcast.auction import BidFact
 
 cimport cython
-from libc.math cimport NAN, fabs, isnan
+from libc.math cimport NAN, fabs, isnan, log
 from libc.stdint cimport uint64_t
 
 from floorcast.features._hasher cimport hash_of_absent
+from floorcast.features._structs cimport field_names, numbered
+from floorcast.pricing._censored cimport normal_quantile, truncated_moments
+from floorcast.pricing._drift cimport placement_key, publisher_key
 
 cnp.import_array()
 
-cdef int PLACEMENT = POSITION["placement_id"], MEDIA_TYPE = POSITION["media_type"]
+cdef Evidence example_evidence
+EVIDENCE = np.dtype([
+    (name, float) for name in field_names((<Evidence*>numbered(&example_evidence, sizeof(Evidence)))[0])
+])
+
+cdef int PUBLISHER = POSITION["publisher_id"], PLACEMENT = POSITION["placement_id"]
+cdef int MEDIA_TYPE = POSITION["media_type"]
 cdef int TOP_BELOW = BidFact.TOP_BELOW, TOP_AT = BidFact.TOP_AT, SECOND_AT = BidFact.SECOND_AT
 # A smaller drift is within the filter's own noise, and not worth the time to apply.
 cdef double SMALLEST_SHIFT = 0.02
+# One outcome counts as at most this many standard deviations, and this multiple of the usual price.
+cdef double LARGEST_SURPRISE = 2.5, LARGEST_PRICE_RATIO = 6
+# A price this many times above or below the expected one is in the wrong unit.
+cdef double WRONG_UNIT = 25
+cdef double SLOPE_STEP = 0.1
+# Other threads get the GIL after this many outcomes.
+cdef int ROWS_AT_ONCE = 256
 
 
 @cython.final
@@ -32,14 +48,19 @@ cdef class Predictions:
             and self.media_types.find(hashes[MEDIA_TYPE]) < 0
         ):
             return False
-        cdef double shift = 0 if self.drift is None else self.drift.shift(hashes[PLACEMENT], self.now)
-        self.grid.read(
-            <float*>cnp.PyArray_DATA(self.curves) + row * self.grid.width,
-            self.rate,
-            shift if fabs(shift) > SMALLEST_SHIFT else 0,
-            bid_curves,
-        )
+        self.read_shifted(row, self.shift_of(row), bid_curves)
         return True
+
+    cdef double shift_of(self, Py_ssize_t row) noexcept:
+        if self.drift is None:
+            return 0
+        cdef const uint64_t* hashes = self.impressions.hashes_of(row)
+        cdef double shift = self.drift.shift(hashes[PUBLISHER], hashes[PLACEMENT], self.now)
+        return shift if fabs(shift) > SMALLEST_SHIFT else 0
+
+    cdef void read_shifted(self, Py_ssize_t row, double shift, BidCurves* bid_curves) noexcept:
+        cdef const float* curves = <float*>cnp.PyArray_DATA(self.curves) + row * self.grid.width
+        self.grid.read(curves, self.rate, shift, bid_curves)
 
     def probe(self, floors):
         """Failure rate and expected revenue, [2, rows, floors], at each row's own floors."""
@@ -61,37 +82,85 @@ cdef class Predictions:
                         out[cells + cell] = self.grid.revenue(&bid_curves, floor[cell], header_bid, NAN)
         return found
 
-    def learn(self, floors, facts, prices):
-        """Correct for drift from each auction's floor, and the Fact that it showed about a price."""
+    def learn(self, floors, facts, prices, below_floor=False):
+        """Correct for drift from each auction's floor, and the BidFact that it showed about a price.
+
+        `below_floor` marks the sales that fetched well under their floor.
+        """
         if self.drift is None or self.curves is None:
             return
+        cdef const double[::1] floor = np.ascontiguousarray(floors, float)
+        cdef const double[::1] price = np.ascontiguousarray(prices, float)
+        cdef const int[::1] fact = np.ascontiguousarray(facts, np.intc)
+        if not len(floor) == len(price) == len(fact) == self.impressions.count:
+            raise ValueError("expected an outcome for each impression")
+        cdef cnp.ndarray evidence = np.zeros(self.impressions.count, EVIDENCE)
+        cdef Py_ssize_t row
+        for row in range(self.impressions.count):
+            self.weigh(row, floor[row], fact[row], price[row], <Evidence*>cnp.PyArray_DATA(evidence) + row)
+            if (row + 1) % ROWS_AT_ONCE == 0:
+                with nogil:
+                    pass
+        evidence["implausible"] += below_floor
+        self.drift.learn(evidence, self.now)
+
+    cdef void weigh(self, Py_ssize_t row, double floor, int fact, double price, Evidence* found) noexcept:
+        """An outcome is the range of ranks that its bid can have on the curves as they are now.
+
+        On the normal scale that is a truncated Gaussian, whose moments give the reading.
+        """
         cdef Grid grid = self.grid
-        cdef double floor, price, failure, when, tick, low, high, now = self.now
-        cdef BidCurves bid_curves
+        cdef const uint64_t* hashes = self.impressions.hashes_of(row)
+        cdef double when = self.impressions.numbers_of(row).timestamp
+        cdef BidCurves bid_curves, raised
+        found.publisher = publisher_key(hashes[PUBLISHER])
+        found.placement = placement_key(hashes[PUBLISHER], hashes[PLACEMENT])
+        found.auction_time, found.sold = when if when < self.now else self.now, fact != TOP_BELOW
+        if not self.read_curves(row, &bid_curves):
+            return
+        cdef double shift = self.shift_of(row), failure = grid.failure_rate(&bid_curves, floor)
+        self.read_shifted(row, shift + SLOPE_STEP, &raised)
+        found.known, found.failure_rate = 1, failure
+        found.failure_slope = (grid.failure_rate(&raised, floor) - failure) / SLOPE_STEP
+
+        cdef double low = failure if found.sold else 0, high = 1 if found.sold else failure
+        cdef double tick, usual, higher
         cdef const double* lower_curve
         cdef const double* upper_curve
-        cdef Py_ssize_t row
-        cdef int fact
+        if found.sold:
+            usual, higher = sale_price(grid, &bid_curves, floor), sale_price(grid, &raised, floor)
+            found.implausible = is_wrong_unit(grid, &bid_curves, fact, price)
+            if usual > 0 and higher > 0:
+                found.price_ratio = min(price / usual, LARGEST_PRICE_RATIO)
+                found.price_slope = log(higher / usual) / SLOPE_STEP
         # Without these, a sale's price is not a bid on any curve that the model has.
-        cdef bint reads_prices = grid.knows_revenue and not grid.revenue_row
-        for row, floor, fact, price in zip(
-            range(self.impressions.count), floors, facts, prices, strict=True
-        ):
-            if not self.read_curves(row, &bid_curves):
-                continue
-            failure = grid.failure_rate(&bid_curves, floor)
-            when = self.impressions.numbers_of(row).timestamp
-            if not self.drift.trusts(fact != TOP_BELOW, failure, when if when < now else now):
-                continue
-            low, high = (0.0, failure) if fact == TOP_BELOW else (failure, 1.0)
-            if fact != TOP_BELOW and reads_prices:
-                tick = grid.tick_of(&bid_curves, price)
-                lower_curve = &bid_curves.second[0] if fact == SECOND_AT else &bid_curves.top[0]
-                upper_curve = &bid_curves.top[0] if fact == TOP_AT else &bid_curves.second[0]
-                low, high = grid.at(lower_curve, tick), grid.at(upper_curve, tick + 1)
-                if grid.bin_of(tick) == grid.size - 2:
-                    # The last bin stands for every higher price, so it says nothing finer.
-                    low, high = lower_curve[grid.size - 2], 1
-            self.drift.learn(
-                self.impressions.hashes_of(row)[PLACEMENT], now, low, high, grid.log_spread(&bid_curves)
-            )
+        if found.sold and grid.knows_revenue and not grid.revenue_row:
+            tick = grid.tick_of(&bid_curves, price)
+            lower_curve = &bid_curves.second[0] if fact == SECOND_AT else &bid_curves.top[0]
+            upper_curve = &bid_curves.top[0] if fact == TOP_AT else &bid_curves.second[0]
+            low, high = grid.at(lower_curve, tick), grid.at(upper_curve, tick + 1)
+            if grid.bin_of(tick) == grid.size - 2:
+                # The last bin stands for every higher price, so it says nothing finer.
+                low, high = lower_curve[grid.size - 2], 1
+
+        cdef double mean, variance, spread = grid.log_spread(&bid_curves)
+        truncated_moments(
+            normal_quantile(min(low, 1 - 1e-6)), normal_quantile(max(high, 1e-6)), &mean, &variance
+        )
+        found.weight = max(1 - variance, 0.0) / (spread * spread)
+        found.weighted_shift = found.weight * shift + min(max(mean, -LARGEST_SURPRISE), LARGEST_SURPRISE) / spread
+
+
+cdef double sale_price(Grid grid, const BidCurves* bid_curves, double floor) noexcept:
+    """The mean price of a sale at this floor. NaN if the model cannot tell."""
+    cdef double sells = 1 - grid.failure_rate(bid_curves, floor)
+    return grid.revenue(bid_curves, floor, 0, NAN) / sells if sells > 0.01 else NAN
+
+
+cdef bint is_wrong_unit(Grid grid, const BidCurves* bid_curves, int fact, double price) noexcept:
+    cdef double median_bid = grid.highest_within(bid_curves, (1 + bid_curves.top[0]) / 2)
+    cdef const double* curve = &bid_curves.second[0] if fact == SECOND_AT else &bid_curves.top[0]
+    # A lone second-price bidder pays the floor however low that is, and some markets have token bids.
+    if price * WRONG_UNIT < median_bid and (fact == TOP_AT or fact == SECOND_AT):
+        return grid.at(curve, grid.tick_of(bid_curves, price) + 1) - grid.at(curve, 1) < 0.02
+    return price > WRONG_UNIT * median_bid > 0

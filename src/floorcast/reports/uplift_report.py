@@ -22,9 +22,7 @@ VERDICT_COLOURS = {"wins": COLOURS[2], "loses": COLOURS[1], "undecided": COLOURS
 HOURLY_UP_TO = timedelta(days=3)
 
 
-def report_on_uplift(
-    uplift: Uplift, unit_totals: pl.DataFrame, brakes: Mapping[Auction, Brake]
-) -> Report:
+def report_on_uplift(uplift: Uplift, unit_totals: pl.DataFrame, findings: list[str]) -> Report:
     *comparisons, earnings, shares = _tables(uplift)
     forest = Chart(
         "Revenue uplift",
@@ -37,27 +35,43 @@ def report_on_uplift(
         note = "A small arm's line is the noisier one."
         parts.append(Chart("Revenue over time", partial(_draw_history, uplift, unit_totals), note))
     tone = TONES[next(iter(uplift.arms.values())).verdict]
-    findings = _findings(uplift, brakes)
+    findings = [*findings, *_findings(uplift)]
     return Report("Uplift against control", _verdict(uplift), [*parts, shares], findings, tone)
 
 
 def _verdict(uplift: Uplift) -> str:
     name, arm = next(iter(uplift.arms.items()))
     change = arm.revenue
+    if uplift.withheld:
+        return "No verdict: the reports are partial, or still arriving."
     if uplift.wins_alone:
         return "No verdict: every row is a sale, so what the floors lost is unknown."
     if change.estimate is None or change.low is None:
         return f"No verdict yet: there is too little to compare the {name} arm with control."
+    if uplift.dominant_rows and arm.verdict == "undecided" and arm.capped.estimate is not None:
+        return (
+            f"No verdict: a few rows dominate the figure. With each row capped, the {name} arm's "
+            f"uplift is {arm.capped.estimate:+.1%} (95%: {_interval(arm.capped)})."
+        )
     amount = f"{abs(change.estimate):.1%} {'less' if change.estimate < 0 else 'more'}"
     claim = f"{name} arm earns {amount} per request than control (95%: {_interval(change)})."
     return f"No verdict yet: so far, the {claim}" if arm.verdict == "undecided" else f"The {claim}"
 
 
-def _findings(uplift: Uplift, brakes: Mapping[Auction, Brake]) -> list[str]:
+def describe_brakes(brakes: Mapping[Auction, Brake]) -> list[str]:
     lines = []
     for auction, brake in brakes.items():
         state = "is PAUSED until `floorcast resume`" if brake.paused else "is not paused"
         lines.append(f"The {auction}-price model {state}: {brake.reason}.")
+    return lines
+
+
+def _findings(uplift: Uplift) -> list[str]:
+    lines = [
+        f"{row.place}: this row earned {row.revenue:,.2f} CPM, which is {row.share_of_arm:.1%} of "
+        f"the {row.arm} arm's revenue. Check its price."
+        for row in uplift.dominant_rows
+    ]
     if uplift.wins_alone:
         lines.append("Log the unsold impressions too.")
     if not uplift.shares.passed:

@@ -16,9 +16,8 @@ from hypothesis import strategies as st
 from benchmarks.messages import add_impressions
 from floorcast.auction import Auction, settle
 from floorcast.logs.reader import load_log
-from floorcast.model_store.model import load_model
 from floorcast.protos import floors_pb2 as pb
-from floorcast.server import shared_state
+from floorcast.protos._outcomes import OutcomeBatch
 from floorcast.server.outcomes import outcome_log, seen
 from floorcast.settings import Settings
 from tests.gateway import Gateway, eventually, floors_request, refusal
@@ -213,22 +212,6 @@ def test_wins_alone_pause_adaptation(market, models, tmp_path):
         assert gateway.metric("drift_factor", auction="first") < 1.1
 
 
-def test_damaged_or_unwritable_state_starts_afresh(trained, tmp_path):
-    model = load_model(trained / "1", Auction.FIRST)
-
-    def outcomes_in(folder):
-        drift = shared_state.shared_drift(folder, model, Settings().adaptation)
-        drift.learn(0, 0, 0, 0.5, 1)
-        return drift.outcomes
-
-    assert [outcomes_in(tmp_path), outcomes_in(tmp_path)] == [1, 2]
-    (file,) = tmp_path.glob("drift-*")
-    for damage in (b"\xff" * file.stat().st_size, b"cut short"):
-        file.write_bytes(damage)
-        assert outcomes_in(tmp_path) == 1
-    assert outcomes_in(file / "no-folder") == 1
-
-
 def test_files_rotate_by_hour_and_size(tmp_path, monkeypatch):
     monkeypatch.setattr(outcome_log, "LARGEST_FILE_BYTES", 6)
     writer, replica = outcome_log.OutcomeLog(), outcome_log.OutcomeLog()
@@ -243,15 +226,38 @@ def test_files_rotate_by_hour_and_size(tmp_path, monkeypatch):
 IDS = st.tuples(st.text("a1 ", min_size=1, max_size=3), st.text("a1 ", min_size=1, max_size=3))
 
 
+def read_batch(outcomes):
+    return OutcomeBatch(batch(outcomes).SerializeToString(), 100_000, 100)
+
+
 @given(st.lists(IDS, min_size=2, unique=True))
 def test_different_ids_have_different_keys(ids):
-    assert len({seen.outcome_key("first", *pair) for pair in ids}) == len(ids)
+    outcomes = [outcome(0, request_id=one, impression={"id": other}) for one, other in ids]
+    assert len(set(read_batch(outcomes).keys)) == len(ids)
 
 
 def test_the_latest_outcomes_are_remembered_in_bounded_space(tmp_path, monkeypatch):
     monkeypatch.setattr(seen, "BUCKETS", 256)
-    keys = [seen.outcome_key("first", str(number), "1") for number in range(20_000)]
-    seen.SeenOutcomes(tmp_path).add(keys)
-    seen_outcomes = seen.SeenOutcomes(tmp_path)
-    assert all(key in seen_outcomes for key in keys[-300:])
-    assert not any(key in seen_outcomes for key in keys[:10_000])
+    outcomes = read_batch([outcome(number) for number in range(20_000)])
+    seen.SeenOutcomes(tmp_path).add(outcomes, np.arange(20_000))
+    new = seen.SeenOutcomes(tmp_path).new_rows(outcomes, Auction.FIRST)
+    assert new[9999] == 9999 and new[-1] < 19_700
+
+
+def test_ids_are_new_from_another_publisher_and_a_win_follows_an_unsold_report(tmp_path):
+    def of(publisher, **fields):
+        return outcome(0, impression={"id": "1", "page": {"publisher_id": publisher}}, **fields)
+
+    won = {"sold": True, "price": 2}
+    with logging_gateway(tmp_path) as gateway:
+        assert report(gateway.stub, [of("a"), of("b")]) == (2, 0)
+        assert report(gateway.stub, [of("a")], auction=2) == (1, 0)
+        assert report(gateway.stub, [of("a", **won), of("a", **won), of("a")]) == (1, 2)
+        assert report(gateway.stub, [of("c"), of("c", **won), of("c"), of("a")]) == (2, 2)
+    log = load_log([tmp_path / "logs"], Settings())["auction", "publisher_id", "price"]
+    assert log.rows() == [
+        ("first", "b", None),
+        ("second", "a", None),
+        ("first", "a", 2),
+        ("first", "c", 2),
+    ]

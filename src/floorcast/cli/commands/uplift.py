@@ -9,7 +9,6 @@ from floorcast.cli.app import app
 from floorcast.cli.options import ConfigOption, JsonOption, LogsArgument, ReportOption
 from floorcast.cli.output import present, warn
 from floorcast.cli.progress import progress_bar
-from floorcast.progress import counted
 
 
 @app.command(epilog="Example: floorcast uplift logs/ --report uplift.html")
@@ -30,24 +29,38 @@ def uplift(
         raise typer.BadParameter("--brake and --models go together")
 
     from floorcast.experiments.brake import apply_brakes
-    from floorcast.experiments.unit_totals import total_by_unit
-    from floorcast.experiments.uplift import measure_uplift
-    from floorcast.logs.reader import Skipped, read_log
+    from floorcast.experiments.experiment import read_experiment
+    from floorcast.experiments.history import updated_history
+    from floorcast.experiments.unit_totals import named_arms
+    from floorcast.experiments.uplift import is_experiment, measure_experiment
+    from floorcast.logs.formats.files import find_files, outcome_files
+    from floorcast.logs.skipped import Skipped
     from floorcast.model_store.pause import read_brakes
-    from floorcast.reports.uplift_report import report_on_uplift
+    from floorcast.reports.report import Report
+    from floorcast.reports.uplift_report import describe_brakes, report_on_uplift
     from floorcast.settings import load_settings
 
-    settings, skipped = load_settings(config), Skipped()
+    settings, skipped = load_settings(config), Skipped(tolerant=brake)
     brakes = read_brakes(models) if models else {}
-    cuts = {auction: state.since for auction, state in brakes.items() if state.since}
     with progress_bar() as show:
-        log = counted(read_log(logs, settings, skipped=skipped), show, "Reading")
-        unit_totals = total_by_unit(log, skipped, cuts)
-        show("Comparing", skipped.rows_read, None)
         if models:
-            brakes = apply_brakes(unit_totals, models, brakes, settings.uplift.false_alarm_rate)
-        result = measure_uplift(unit_totals, settings)
-    warn(skipped.lines())
-    states = {name: {"paused": b.paused, "reason": b.reason} for name, b in brakes.items()}
-    document = result.as_json() | ({"brake": states} if brake else {})
-    present(report_on_uplift(result, unit_totals, brakes), report, document if json else None)
+            cuts = {auction: state.since for auction, state in brakes.items() if state.since}
+            experiment = updated_history(outcome_files(logs), models, settings, cuts, skipped, show)
+            rate, arms = settings.uplift.false_alarm_rate, named_arms(settings)
+            brakes = apply_brakes(experiment.usable(), models, brakes, rate, arms)
+        else:
+            experiment = read_experiment(find_files(logs), settings, skipped, show)
+        show("Comparing", skipped.rows_read, None)
+        findings = [*describe_brakes(brakes), *experiment.held.lines()]
+        document: dict[str, object] = {"arms": {}, "held_hours": experiment.held.as_json()}
+        if brake and not is_experiment(experiment.totals):
+            verdict = "No verdict: there are no rows of both control and another arm."
+            page = Report("Uplift against control", verdict, [], findings)
+        else:
+            result = measure_experiment(experiment, settings)
+            page = report_on_uplift(result, experiment.usable(), findings)
+            document |= result.as_json()
+    warn([*skipped.lines(), *(experiment.held.lines() if json else [])])
+    if brake:
+        document["brake"] = {k: {"paused": b.paused, "reason": b.reason} for k, b in brakes.items()}
+    present(page, report, document if json else None)

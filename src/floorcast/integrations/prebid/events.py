@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from floorcast.auction import HIGHEST_PRICE
 from floorcast.errors import FloorcastError
 from floorcast.features.fields import TEXT_FIELDS
 from floorcast.integrations.imported import Imported
@@ -25,7 +26,6 @@ from floorcast.integrations.openrtb.bid_request import (
 )
 from floorcast.integrations.prebid.floors_file import VERSION_PATTERN, with_explore_centres
 from floorcast.integrations.spellings import largest_size
-from floorcast.logs.cells import HIGHEST_PRICE
 from floorcast.logs.formats.files import find_inputs, read_blocks
 from floorcast.logs.formats.json_lines import NOT_AN_OBJECT, parse_object
 from floorcast.logs.schema import SCHEMA

@@ -3,14 +3,17 @@
 import codecs
 import glob
 import gzip
+import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from floorcast.errors import FloorcastError
 from floorcast.logs.chunks import one_ahead
+from floorcast.logs.gateway_files import PRICED_SUFFIX
 
 BLOCK_BYTES = 16 * 2**20
 LONGEST_LINE = 16 * 2**20
@@ -21,6 +24,14 @@ FORMATS = {
     ".csv": "csv", ".tsv": "csv", ".parquet": "parquet", ".pq": "parquet",
     ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl",
 }  # fmt: skip
+
+
+class Extent(NamedTuple):
+    """Whole lines of a file that is not compressed."""
+
+    start: int
+    end: int
+    first_line: int
 
 
 def format_of(path: Path) -> str | None:
@@ -38,8 +49,20 @@ def find_files(paths: Sequence[Path]) -> list[Path]:
             cause = "holds no CSV, Parquet or JSON Lines file" if matches else "no such file"
             raise FloorcastError(f"{path}: {cause}")
         for file in files:
-            found.setdefault(file.resolve(), file)
+            # A `*` names a gateway's counts along with its outcomes.
+            if file.suffix != PRICED_SUFFIX:
+                found.setdefault(file.resolve(), file)
     return list(found.values())
+
+
+def outcome_files(paths: Sequence[Path]) -> list[Path]:
+    """As `find_files`, but a folder may hold no log: no outcome has been reported yet."""
+
+    def is_empty(folder: Path) -> bool:
+        files = (each for each in folder.rglob("*") if _is_visible(each, folder))
+        return all(each.suffix == PRICED_SUFFIX for each in files)
+
+    return find_files([path for path in paths if not (path.is_dir() and is_empty(path))])
 
 
 def find_inputs(paths: Sequence[Path], out: Path) -> list[Path]:
@@ -61,27 +84,36 @@ def _files_at(path: Path) -> list[Path]:
     return [
         file
         for file in sorted(path.rglob("*"))
-        if (format_of(file) or file.suffix == ".gz")
-        and file.is_file()
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        if (format_of(file) or file.suffix == ".gz") and _is_visible(file, path)
     ]
 
 
-def read_blocks(path: Path, *, quoted: bool = False) -> Iterator[tuple[int, int, bytes]]:
+def _is_visible(file: Path, folder: Path) -> bool:
+    hidden = any(part.startswith(".") for part in file.parts[len(folder.parts) :])
+    return not hidden and file.is_file()
+
+
+def read_blocks(
+    path: Path, *, quoted: bool = False, extent: Extent | None = None
+) -> Iterator[tuple[int, int, bytes]]:
     """Yield each block's first line number, its count of lines and its bytes.
 
     With `quoted`, a block does not end inside a pair of double quotes.
     """
-    return one_ahead(_read_blocks(path, quoted))
+    return one_ahead(_read_blocks(path, quoted, extent))
 
 
-def _read_blocks(path: Path, quoted: bool) -> Iterator[tuple[int, int, bytes]]:
+def _read_blocks(
+    path: Path, quoted: bool, extent: Extent | None
+) -> Iterator[tuple[int, int, bytes]]:
     with path.open("rb") as raw:
         stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
-        line = 1
+        start, end, line = extent or (0, sys.maxsize, 1)
+        if start:
+            raw.seek(start)
         try:
-            while block := stream.read(BLOCK_BYTES):
-                parts = [block, stream.readline(LONGEST_LINE)]
+            while block := stream.read(min(BLOCK_BYTES, end - start)):
+                parts = [block, stream.readline(min(LONGEST_LINE, end - start - len(block)))]
                 quotes = sum(_count(part, b'"') for part in parts) if quoted else 0
                 while (
                     quotes % 2 and 0 < len(parts[-1]) < LONGEST_LINE and len(parts) < QUOTED_LINES
@@ -89,7 +121,7 @@ def _read_blocks(path: Path, quoted: bool) -> Iterator[tuple[int, int, bytes]]:
                     parts.append(stream.readline(LONGEST_LINE))
                     quotes += parts[-1].count(b'"')
                 block = b"".join(parts)
-                ends = _count(block, b"\n")
+                start, ends = start + len(block), _count(block, b"\n")
                 if len(parts[-1]) == LONGEST_LINE:
                     raise FloorcastError(f"{path}, line {line + ends}: the line is over 16 MB long")
                 if line == 1:

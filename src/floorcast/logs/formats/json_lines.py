@@ -12,7 +12,7 @@ import polars as pl
 
 from floorcast.errors import FloorcastError
 from floorcast.logs.columns import FAULT, LINE, WantedColumns
-from floorcast.logs.formats.files import read_blocks
+from floorcast.logs.formats.files import Extent, read_blocks
 
 SAMPLE_LINES = 20
 NOT_AN_OBJECT = ": the line is not one JSON object"
@@ -28,23 +28,25 @@ def parse_object(text: bytes) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
-def read_json_lines(path: Path, wanted: WantedColumns) -> Iterator[pl.DataFrame]:
-    keys = _find_keys(path, wanted)
+def read_json_lines(
+    path: Path, wanted: WantedColumns, extent: Extent | None
+) -> Iterator[pl.DataFrame]:
+    keys = _find_keys(path, wanted, extent)
     if keys is None:
         return
     chosen = {name: keys[at] for name, at in wanted.locate(path, keys).items()}
     schema = dict.fromkeys(chosen.values(), pl.String())
-    for line, lines, block in read_blocks(path):
+    for line, lines, block in read_blocks(path, extent=extent):
         table = _parse_quickly(schema, line, lines, block)
         if table is None:
             table = _parse_carefully(schema, line, block)
         yield table.select(*(table[key].alias(name) for name, key in chosen.items()), FAULT, LINE)
 
 
-def _find_keys(path: Path, wanted: WantedColumns) -> list[str] | None:
+def _find_keys(path: Path, wanted: WantedColumns, extent: Extent | None) -> list[str] | None:
     """The keys on any line, so that every chunk has the same columns. None if there is no line."""
     keys: dict[str, Any] | None = None
-    for line, _, block in read_blocks(path):
+    for line, _, block in read_blocks(path, extent=extent):
         if keys is None:
             sample = list(itertools.islice(filter(bytes.strip, io.BytesIO(block)), SAMPLE_LINES))
             objects = [found for found in map(parse_object, sample) if found is not None]

@@ -1,6 +1,7 @@
 """Reads the wanted columns of a file in any format, in chunks, before their cells are checked."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from numbers import Real
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import polars as pl
 from floorcast.errors import FloorcastError
 from floorcast.logs.columns import FAULT, LINE, WantedColumns
 from floorcast.logs.formats.delimited import read_delimited
-from floorcast.logs.formats.files import format_of
+from floorcast.logs.formats.files import Extent, format_of
 from floorcast.logs.formats.json_lines import read_json_lines
 from floorcast.logs.skipped import EXAMPLES, IN_MEMORY, Skipped
 
@@ -18,9 +19,15 @@ CHUNK_ROWS = 250_000
 PARQUET_ROWS = 1_000_000
 
 
-def read_table(path: Path, wanted: WantedColumns) -> Iterator[pl.DataFrame]:
+def read_table(
+    path: Path, wanted: WantedColumns, extent: Extent | None = None
+) -> Iterator[pl.DataFrame]:
     """Chunks with the LINE and FAULT columns. A file with only a header gives an empty one."""
-    readers = {"parquet": _read_parquet, "jsonl": read_json_lines, "csv": read_delimited}
+    readers: dict[str, Callable[[Path, WantedColumns], Iterator[pl.DataFrame]]] = {
+        "parquet": _read_parquet,
+        "jsonl": partial(read_json_lines, extent=extent),
+        "csv": read_delimited,
+    }
     kind = format_of(path) or "csv"
     try:
         for table in readers[kind](path, wanted):
@@ -35,6 +42,7 @@ def drop_broken(path: Path, table: pl.DataFrame, skipped: Skipped) -> pl.DataFra
     if table[FAULT].null_count() == table.height:
         return table
     broken = table.select(LINE, FAULT).drop_nulls()
+    skipped.excused += broken.height if skipped.excuses(path) else 0
     skipped.count += max(0, broken.height - EXAMPLES)
     for line, fault in broken.head(EXAMPLES).iter_rows():
         skipped.add_broken(path, line, fault)

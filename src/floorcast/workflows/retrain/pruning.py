@@ -1,21 +1,20 @@
 """Which model versions and outcome logs are old enough to pass over or remove."""
 
-import re
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
 from itertools import pairwise
 from pathlib import Path
 
 from floorcast.atomic import draft_in
 from floorcast.auction import Auction
+from floorcast.logs.gateway_files import older_than as older_than
+from floorcast.logs.gateway_files import priced_files
 from floorcast.model_store.versions import version_folder, versions
 from floorcast.settings import Settings
 
 # Gateways move to a new version within seconds. This leaves time for slow volumes.
 HANDOVER_SECONDS = 3600
-GATEWAY_FILE = re.compile(r"\d\d-[0-9a-f]{32}\.jsonl")
 
 
 def prune_versions(
@@ -36,27 +35,14 @@ def prune_versions(
     return old
 
 
-def older_than(days: float, files: Sequence[Path]) -> list[Path]:
-    """The gateway's own files whose day ended more than `days` before the newest day began."""
-    dated = {path: day for path in files if (day := _day_written(path))}
-    today = datetime.now(UTC).date()
-    newest = max((day for day in dated.values() if day <= today), default=today)
-    return [path for path, day in dated.items() if (newest - day).days - 1 >= days]
-
-
 def prune_logs(files: Sequence[Path], settings: Settings) -> list[Path]:
     days = settings.retrain.keep_log_days
-    old = [] if days is None else older_than(days, files)
-    for path in old:
+    if days is None:
+        return []
+    old = older_than(days, files)
+    for path in older_than(days, [*files, *priced_files(old)]):
         path.unlink(missing_ok=True)
     for folder in {path.parent for path in old}:
         with suppress(OSError):  # It holds something else too.
             folder.rmdir()
     return old
-
-
-def _day_written(path: Path) -> date | None:
-    try:
-        return date.fromisoformat(path.parent.name) if GATEWAY_FILE.fullmatch(path.name) else None
-    except ValueError:
-        return None
