@@ -23,7 +23,9 @@ class Call:
     request: bytes
     # More than one makes it a stream.
     messages: int = 1
-    in_flight: int = 32
+    connections: int = 4
+    # On each connection.
+    in_flight: int = 16
 
     def once(self, timeout: float = 60) -> bytes:
         """The response. It waits for the server to come up, and raises if the call fails."""
@@ -43,6 +45,7 @@ def answers_a_second(call: Call, seconds: float) -> float:
         body.write(framed(call.request) * call.messages)
         body.flush()
         options = ["-D", f"{round(1000 * seconds)}ms", "-m", str(call.in_flight), "-d", body.name]
+        options += ["-c", str(call.connections)]
         headers = ["-H", "content-type: application/grpc", "-H", "te: trailers"]
         url = f"http://{call.address}{call.path}"
         printed = subprocess.check_output(["h2load", *options, *headers, url], text=True)
@@ -54,11 +57,22 @@ def _frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
     return struct.pack(">IBI", len(payload) << 8 | kind, flags, stream) + payload
 
 
-def open_loop_latencies(call: Call, rate: float, seconds: float) -> list[float]:
-    """Send small calls at Poisson times, answered or not, and time each from when it was due.
+def call_frames(stream: int, header_block: bytes, request: bytes) -> bytes:
+    start = _frame(HEADERS, END_HEADERS, stream, header_block)
+    return start + _frame(DATA, END_STREAM, stream, framed(request))
 
-    h2load cannot do this: it sends in bursts, 10 ms apart. A call with no answer takes forever.
-    """
+
+def split_frames(data: bytes) -> tuple[list[tuple[int, int, int, bytes]], bytes]:
+    """The type, flags, stream and payload of each whole frame, and the bytes that are left."""
+    frames, at = [], 0
+    while (end := at + 9 + int.from_bytes(data[at : at + 3])) <= len(data):
+        frames.append((*struct.unpack_from(">BBI", data, at + 3), data[at + 9 : end]))
+        at = end
+    return frames, data[at:]
+
+
+def header_blocks(call: Call, more: dict[str, str]) -> tuple[bytes, bytes]:
+    """The first call's, which puts the fields in HPACK's table, and that of the rest."""
     fields = {
         ":method": "POST",
         ":scheme": "http",
@@ -66,36 +80,48 @@ def open_loop_latencies(call: Call, rate: float, seconds: float) -> list[float]:
         ":authority": call.address,
         "content-type": "application/grpc",
         "te": "trailers",
+        **more,
     }
-    # The first call puts the fields in HPACK's table, and the rest refer to them.
-    headers = b"".join(
+    literal = b"".join(
         bytes([0x40, len(name), *name.encode(), len(value), *value.encode()])
         for name, value in fields.items()
     )
-    indexed = bytes(0x80 | 62 + back for back in reversed(range(len(fields))))
-    body, rng = framed(call.request), random.Random(0)
+    return literal, bytes(0x80 | 62 + back for back in reversed(range(len(fields))))
+
+
+def connect(call: Call) -> socket.socket:
     host, _, port = call.address.rpartition(":")
-    with socket.create_connection((host, int(port))) as connection:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        window = _frame(WINDOW_UPDATE, 0, 0, struct.pack(">I", 2**30))
-        connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + _frame(SETTINGS, 0, 0) + window)
+    connection = socket.create_connection((host, int(port)))
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    window = _frame(WINDOW_UPDATE, 0, 0, struct.pack(">I", 2**30))
+    connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + _frame(SETTINGS, 0, 0) + window)
+    connection.recv(1, socket.MSG_PEEK)
+    return connection
+
+
+def open_loop_latencies(call: Call, rate: float, seconds: float) -> list[float]:
+    """Send small calls at Poisson times, answered or not, and time each from when it was due.
+
+    h2load cannot do this: it sends in bursts, 10 ms apart. A call with no answer takes forever.
+    """
+    headers, indexed = header_blocks(call, {})
+    size, rng = len(framed(call.request)), random.Random(0)
+    with connect(call) as connection:
         due = time.perf_counter() + 0.05
         end, stream, credit, received = due + seconds, 1, 65_535, b""
         waiting: dict[int, float] = {}
         latencies = []
         while (now := time.perf_counter()) < end + 1 and (due < end or waiting):
-            if due <= min(now, end) and credit >= len(body):
-                start = _frame(HEADERS, END_HEADERS, stream, headers)
-                connection.sendall(start + _frame(DATA, END_STREAM, stream, body))
-                waiting[stream], headers, credit = due, indexed, credit - len(body)
+            if due <= min(now, end) and credit >= size:
+                connection.sendall(call_frames(stream, headers, call.request))
+                waiting[stream], headers, credit = due, indexed, credit - size
                 stream, due = stream + 2, due + rng.expovariate(rate)
             try:
                 received += connection.recv(65_536, socket.MSG_DONTWAIT)
             except BlockingIOError:
                 continue
-            while len(received) >= 9 + (size := int.from_bytes(received[:3])):
-                kind, flags, number = struct.unpack_from(">BBI", received, 3)
-                payload, received = received[9 : 9 + size], received[9 + size :]
+            frames, received = split_frames(received)
+            for kind, flags, number, payload in frames:
                 if kind == DATA and number in waiting:
                     latencies.append(time.perf_counter() - waiting.pop(number))
                 elif kind == WINDOW_UPDATE and number == 0:

@@ -6,6 +6,7 @@ It needs Linux, two cores and h2load. For MLServer and Triton, first run
 
 import argparse
 import json
+import math
 import os
 import re
 import socket
@@ -15,9 +16,10 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import grpc
@@ -25,22 +27,37 @@ import numpy as np
 
 from benchmarks.grpc_load import Call, answers_a_second, open_loop_latencies
 from benchmarks.messages import add_impressions
+from benchmarks.overload import overload
 from floorcast.auction import Auction
 from floorcast.logs.reader import load_log
 from floorcast.protos import floors_pb2 as pb
 from floorcast.server.local import LocalGateway, local_gateway
 from floorcast.settings import Settings
 
-ROWS = ("single", "stream", "hundred", "latency", "drift", "openrtb", "start", "memory")
-PEERS = ("empty", "mlserver", "triton")
+ROWS = (
+    "single", "connections", "hundred", "latency", "openrtb", "overload",
+    "stream", "drift", "start", "memory",
+)  # fmt: skip
+# "grpcio" is the gateway on its other transport.
+PEERS = ("empty", "grpcio", "mlserver", "triton")
 SERVICE = "/floorcast.v1.FloorService"
 INFER = "/inference.GRPCInferenceService/ModelInfer"
 SCRIPTS = Path(__file__).with_name("peers")
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 
-SINGLE, STREAM = "Single impressions, calls/s", "Single impressions on streams, a second"
-HUNDRED, LATENCY = "Calls of 100, impressions/s", "p99 at half of full load, open loop, ms"
+OURS, EMPTY = "floorcast", "empty grpcio"
+SINGLE = "Single impressions, 4 connections of 16 calls, calls/s"
+CONNECTIONS = "Single impressions, 64 connections of one call, calls/s"
+STREAM = "Single impressions on streams, a second"
+HUNDRED, LATENCY = "Calls of 100, impressions/s", "p99, open loop, ms"
 OPENRTB, START = "One bid request, calls/s", "From launch to the first answer, s"
+ROW_OF = {
+    SINGLE: "single", CONNECTIONS: "connections", STREAM: "stream", HUNDRED: "hundred",
+    LATENCY: "latency",
+}  # fmt: skip
+# Of the empty server's full rate, at which it would itself have no steady latency.
+LATENCY_LOAD = {OURS: 1, EMPTY: 0.5}
+OVERLOAD, OVERLOAD_SIZES, DEADLINE_MS = 5, (1, 10), 20
 BID_REQUEST = {
     "id": "r1",
     "imp": [{"id": "1", "tagid": "/1234/slot-1", "banner": {"w": 300, "h": 250}, "bidfloor": 0.1}],
@@ -72,27 +89,33 @@ def free_port() -> int:
 class Bench:
     def __init__(self, folder: Path, stack: ExitStack, rows: int, auction: Auction) -> None:
         self.folder, self.stack, self.auction = folder, stack, auction
-        self.log, self.models = folder / "log.csv", folder / "models"
-        command = Path(sys.executable).with_name("floorcast")
-        for job in (
-            ["simulate", "--rows", str(rows), "--out", self.log],
-            ["train", self.log, "--out", self.models],
-        ):
-            subprocess.run([command, *job, "--auction", auction], check=True, capture_output=True)
+        self.log, self.models = folder / f"{auction}.csv", folder / "models"
+        self.training_rows = rows
+        self.train(auction)
         self.sample = load_log([self.log], Settings()).head(1000)
         self.figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         # Each heading's calls, by server.
         self.calls: dict[str, dict[str, Call]] = defaultdict(dict)
 
-    def request(self, count: int) -> pb.GetFloorsRequest:
-        request = pb.GetFloorsRequest(id="r1", auction=self.auction.wire_number, risk=0.3)
+    def train(self, auction: Auction) -> None:
+        command, log = Path(sys.executable).with_name("floorcast"), self.folder / f"{auction}.csv"
+        for job in (
+            ["simulate", "--rows", str(self.training_rows), "--out", log],
+            ["train", log, "--out", self.models],
+        ):
+            subprocess.run([command, *job, "--auction", auction], check=True, capture_output=True)
+
+    def request(self, count: int, auction: Auction | None = None) -> pb.GetFloorsRequest:
+        number = (auction or self.auction).wire_number
+        request = pb.GetFloorsRequest(id="r1", auction=number, risk=0.3)
         add_impressions(self.sample.head(count).drop("floor"), request.impressions.add)
         for impression in request.impressions:
             impression.current_floor = 0.5
         return request
 
-    def floors(self, address: str, count: int) -> Call:
-        return Call(address, f"{SERVICE}/GetFloors", self.request(count).SerializeToString())
+    def floors(self, address: str, count: int, auction: Auction | None = None) -> Call:
+        request = self.request(count, auction).SerializeToString()
+        return Call(address, f"{SERVICE}/GetFloors", request, in_flight=16 if count < 100 else 4)
 
     def gateway(self, settings: str = "") -> LocalGateway:
         config = self.folder / f"{time.monotonic_ns()}.toml"
@@ -100,13 +123,23 @@ class Bench:
         with on_server_core():
             return self.stack.enter_context(local_gateway(self.models, config))
 
-    def add_floor_service(self, name: str, address: str) -> None:
-        single = self.calls[SINGLE][name] = self.calls[LATENCY][name] = self.floors(address, 1)
-        path = f"{SERVICE}/StreamFloors"
-        self.calls[STREAM][name] = replace(single, path=path, messages=1000, in_flight=4)
-        self.calls[HUNDRED][name] = replace(self.floors(address, 100), in_flight=8)
+    def add_single(self, name: str, call: Call) -> None:
+        self.calls[SINGLE][name] = call
+        self.calls[CONNECTIONS][name] = replace(call, connections=64, in_flight=1)
 
-    def worker_config(
+    def add_floor_service(self, name: str, address: str) -> None:
+        single, path = self.floors(address, 1), f"{SERVICE}/StreamFloors"
+        self.add_single(name, single)
+        self.calls[STREAM][name] = replace(single, path=path, messages=1000, in_flight=1)
+        if name in LATENCY_LOAD:
+            self.calls[LATENCY][name] = single
+        if name == OURS:
+            for auction in Auction:
+                self.calls[HUNDRED][f"{OURS}, {auction} price"] = self.floors(address, 100, auction)
+        else:
+            self.calls[HUNDRED][name] = self.floors(address, 100)
+
+    def launch(
         self, name: str, command: list[str], environment: dict[str, str], first: Call
     ) -> None:
         started = time.perf_counter()
@@ -128,9 +161,9 @@ class Bench:
 
     def add_empty(self) -> None:
         port = free_port()
-        self.add_floor_service("empty grpcio", f"127.0.0.1:{port}")
+        self.add_floor_service(EMPTY, f"127.0.0.1:{port}")
         command = [sys.executable, str(SCRIPTS / "empty.py"), str(port)]
-        self.worker_config("empty grpcio", command, {}, self.calls[SINGLE]["empty grpcio"])
+        self.launch(EMPTY, command, {}, self.calls[SINGLE][EMPTY])
 
     def add_peer(self, peer: str, environments: Path) -> None:
         folder, port = self.folder / peer, free_port()
@@ -138,13 +171,14 @@ class Bench:
         script = [environments / peer / "bin/python", SCRIPTS / f"prepare_{peer}.py"]
         subprocess.run([*script, folder, self.log, str(port), str(free_port())], check=True)
         for variant in ("plain", "batched"):
-            for heading, count in ((SINGLE, 1), (HUNDRED, 100)):
-                request = (folder / f"{variant}-{count}.request").read_bytes()
-                self.calls[heading][f"{peer}, {variant}"] = Call(
-                    f"127.0.0.1:{port}", INFER, request
-                )
-        worker_config = json.loads((folder / "launch.json").read_text())
-        self.worker_config(peer, **worker_config, first=self.calls[SINGLE][f"{peer}, batched"])
+            single, hundred = (
+                Call(f"127.0.0.1:{port}", INFER, (folder / f"{variant}-{n}.request").read_bytes())
+                for n in (1, 100)
+            )
+            self.add_single(f"{peer}, {variant}", single)
+            self.calls[HUNDRED][f"{peer}, {variant}"] = replace(hundred, in_flight=8)
+        launch = json.loads((folder / "launch.json").read_text())
+        self.launch(peer, **launch, first=self.calls[SINGLE][f"{peer}, batched"])
 
     def add_drift(self) -> None:
         off, active = self.gateway("adaptation.enabled = false"), self.gateway()
@@ -175,15 +209,28 @@ class Bench:
             with on_server_core():
                 gateway = stack.enter_context(local_gateway(self.models))
             self.floors(gateway.address, 1).once()
-            self.figures[START]["floorcast"].append(time.perf_counter() - started)
+            self.figures[START][OURS].append(time.perf_counter() - started)
 
     def measure(self, heading: str, name: str, seconds: float) -> float:
         call = self.calls[heading][name]
         if heading == LATENCY:
-            half = statistics.median(self.figures[SINGLE][name]) / 2
-            latencies = open_loop_latencies(call, half, seconds)
+            rate = LATENCY_LOAD[name] * self.median(SINGLE, EMPTY)
+            latencies = open_loop_latencies(call, rate, seconds)
             return 1000 * float(np.quantile(latencies, 0.99, method="higher"))
         return answers_a_second(call, seconds) * (100 if "of 100" in heading else 1)
+
+    def median(self, heading: str, prefix: str) -> float:
+        """That of the best of the lines that start so, or NaN if none was run."""
+        lines = self.figures.get(heading, {}).items()
+        medians = [statistics.median(values) for name, values in lines if name.startswith(prefix)]
+        return max(medians, default=math.nan)
+
+    def measure_overload(self, address: str, count: int, seconds: float) -> None:
+        call = self.floors(address, count)
+        capacity = answers_a_second(call, seconds)
+        found = overload(call, OVERLOAD * capacity, seconds, DEADLINE_MS)
+        for name, value in ({"capacity, calls/s": capacity} | found).items():
+            self.figures[overload_heading(count)][name].append(value)
 
     def watch_memory(self, gateway: LocalGateway, calls: int, seconds: float) -> None:
         call, done = self.floors(gateway.address, 1), 0
@@ -197,6 +244,41 @@ class Bench:
             self.figures[heading][f"after {done:,} calls"].append(kibibytes * 1024 / 1e6)
 
 
+def overload_heading(count: int) -> str:
+    return f"{OVERLOAD} times capacity, in calls of {count} with a deadline of {DEADLINE_MS} ms"
+
+
+def show_targets(median: Callable[[str, str], float]) -> None:
+    """Each figure that has a target, if its lines were run."""
+    empty, single = median(SINGLE, EMPTY), median(SINGLE, OURS)
+    rows = [
+        ("4 x 16 calls, times batched Triton", single / median(SINGLE, "triton, batched"), "3"),
+        ("4 x 16 calls, times an empty grpcio call", single / empty, "7, and push for 10"),
+        (
+            "64 x 1 calls, times an empty grpcio call",
+            median(CONNECTIONS, OURS) / median(CONNECTIONS, EMPTY),
+            "4",
+        ),
+    ]
+    for auction in Auction:
+        name, rate = f"Calls of 100, {auction} price", median(HUNDRED, f"{OURS}, {auction}")
+        rows.append((f"{name}, impressions an empty call", rate / empty, "40"))
+        rows.append((f"{name}, times MLServer", rate / median(HUNDRED, "mlserver"), "5"))
+    rows.append(("p99 at grpcio's full rate, ms", median(LATENCY, OURS), "under 1"))
+    openrtb = median(OPENRTB, "GetOpenRtbFloors") / empty
+    rows.append(("GetOpenRtbFloors, times an empty grpcio call", openrtb, "3"))
+    for count in OVERLOAD_SIZES:
+        name, line = f"Overload in calls of {count}", partial(median, overload_heading(count))
+        served = line("answered in time, a second") / line("capacity")
+        rows.append((f"{name}, share of capacity in time", served, "high"))
+        rows.append((f"{name}, % of answers in time", line("answered in time, %"), "100"))
+        rows.append((f"{name}, p99 of refusals, ms", line("refused, p99"), "at once"))
+    print("\nTargets")
+    for name, value, target in rows:
+        if not math.isnan(value):
+            print(f"  {name:58}{value:8.2f}   target: {target}")
+
+
 def show(heading: str, figures: dict[str, list[float]]) -> None:
     """Each median with its range, and the first line's median as a multiple of it."""
     print(f"\n{heading}")
@@ -208,7 +290,8 @@ def show(heading: str, figures: dict[str, list[float]]) -> None:
             for value in (median, min(values), max(values))
         )
         ratio = f"first / this = {first / median:.2f}" if median else "no answers"
-        print(f"  {name:24}{middle:>10}  {f'({low} to {high})':26}{ratio}")
+        ratio = "" if "capacity" in heading else ratio
+        print(f"  {name:32}{middle:>10}  {f'({low} to {high})':26}{ratio}")
 
 
 def main() -> None:
@@ -224,21 +307,28 @@ def main() -> None:
     options = parser.parse_args()
     only, peers = set(options.only), options.against
     if peers is None:
-        peers = PEERS if options.peers else ["empty"]
-    if set(peers) - {"empty"} and not options.peers:
+        peers = PEERS if options.peers else PEERS[:2]
+    if set(peers) & set(PEERS[2:]) and not options.peers:
         parser.error("MLServer and Triton need --peers")
-    row_of = {STREAM: "stream", HUNDRED: "hundred", LATENCY: "latency", SINGLE: "single"}
-    only |= {"single"} if "latency" in only else set()
+    if "latency" in only and "empty" not in peers:
+        parser.error("the latency row takes its rate from the empty server")
+    # These are set against the empty server's rate of single calls.
+    only |= {"single"} if only & {"latency", "hundred", "openrtb"} else set()
 
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         bench = Bench(Path(folder), stack, options.training_rows, options.auction)
         for _ in range(options.repeats if "start" in only else 0):
             bench.time_start()
+        for other in set(Auction) - {options.auction} if "hundred" in only else ():
+            bench.train(other)
         gateway = bench.gateway()
-        bench.add_floor_service("floorcast", gateway.address)
+        bench.add_floor_service(OURS, gateway.address)
         for peer in peers:
             if peer == "empty":
                 bench.add_empty()
+            elif peer == "grpcio":
+                reference = bench.gateway('serve.transport = "grpcio"')
+                bench.add_floor_service("transport = grpcio", reference.address)
             else:
                 bench.add_peer(peer, options.peers.absolute())
         for row, add in {"drift": bench.add_drift, "openrtb": bench.add_openrtb}.items():
@@ -248,17 +338,20 @@ def main() -> None:
             (heading, name)
             for heading, calls in bench.calls.items()
             for name in calls
-            if heading not in row_of or row_of[heading] in only
+            if heading not in ROW_OF or ROW_OF[heading] in only
         ]
         for heading, name in runs:
             answers_a_second(bench.calls[heading][name], 0.2)
         for heading, name in runs * options.repeats:
             bench.figures[heading][name].append(bench.measure(heading, name, options.seconds))
+        for count in OVERLOAD_SIZES * options.repeats if "overload" in only else ():
+            bench.measure_overload(gateway.address, count, options.seconds)
         if "memory" in only:
-            bench.watch_memory(gateway, options.calls, options.seconds)
+            bench.watch_memory(bench.gateway(), options.calls, options.seconds)
         for heading, figures in bench.figures.items():
             if heading != START or "start" in only:
                 show(heading, figures)
+        show_targets(bench.median)
 
 
 if __name__ == "__main__":
