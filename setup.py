@@ -8,6 +8,10 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 ROOT = Path("src")
+# For `make test-bounds`.
+CHECKED = bool(os.environ.get("FLOORCAST_CHECK_BOUNDS"))
+# Cython checks indices, but not C's arrays and pointers.
+SANITIZER = ["-fsanitize=address,bounds", "-fno-sanitize-recover=all"]
 # Path.rglob would not follow the links to the folders at the top of the checkout.
 sources = sorted(
     Path(folder, name)
@@ -22,7 +26,8 @@ extensions = [
         [str(source)],
         include_dirs=[numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        extra_compile_args=["-O3", "-g0"],
+        extra_compile_args=["-O1", *SANITIZER] if CHECKED else ["-O3", "-g0"],
+        extra_link_args=SANITIZER if CHECKED else [],
     )
     for source in sources
 ]
@@ -32,7 +37,7 @@ setup(
         extensions,
         build_dir="build/cython",
         include_path=[str(ROOT)],
-        compiler_directives={"boundscheck": False, "wraparound": False, "cdivision": True},
+        compiler_directives={"boundscheck": CHECKED, "wraparound": False, "cdivision": True},
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -1,4 +1,4 @@
-"""Sends calls with a deadline far faster than a server can answer, and sees what becomes of each.
+"""Sends calls with a deadline at a set rate, even far past capacity, and sees what becomes of each.
 
 Calls go out in prebuilt runs and replies are parsed afterwards, so one core can send them all.
 """

@@ -36,7 +36,7 @@ from floorcast.settings import Settings
 
 ROWS = (
     "single", "connections", "hundred", "latency", "openrtb", "overload",
-    "stream", "drift", "start", "memory",
+    "cpu", "stream", "drift", "start", "memory",
 )  # fmt: skip
 # "grpcio" is the gateway on its other transport.
 PEERS = ("empty", "grpcio", "mlserver", "triton")
@@ -57,7 +57,9 @@ ROW_OF = {
 }  # fmt: skip
 # Of the empty server's full rate, at which it would itself have no steady latency.
 LATENCY_LOAD = {OURS: 1, EMPTY: 0.5}
-OVERLOAD, OVERLOAD_SIZES, DEADLINE_MS = 5, (1, 10), 20
+# Batches grow with the load, so the share of a core that is busy does not grow in step with it.
+CPU_LOADS = (0.05, 0.1, 0.25, 0.5)
+OVERLOAD, OVERLOAD_SIZES, DEADLINE_MS = 5, (1, 10, 20), 20
 BID_REQUEST = {
     "id": "r1",
     "imp": [{"id": "1", "tagid": "/1234/slot-1", "banner": {"w": 300, "h": 250}, "bidfloor": 0.1}],
@@ -232,6 +234,17 @@ class Bench:
         for name, value in ({"capacity, calls/s": capacity} | found).items():
             self.figures[overload_heading(count)][name].append(value)
 
+    def measure_cpu(self, gateway: LocalGateway, seconds: float) -> None:
+        call = self.floors(gateway.address, 1)
+        capacity = answers_a_second(call, seconds)
+        schedule = Path(f"/proc/{gateway.events('model_loaded')[0]['pid']}/schedstat")
+        lines = self.figures["CPU use below capacity, in single impressions, % of a core"]
+        for share in CPU_LOADS:
+            before = int(schedule.read_text().split()[0])
+            overload(call, share * capacity, seconds, DEADLINE_MS)
+            nanoseconds = int(schedule.read_text().split()[0]) - before
+            lines[f"at {share:.0%} of capacity"].append(nanoseconds / 1e7 / seconds)
+
     def watch_memory(self, gateway: LocalGateway, calls: int, seconds: float) -> None:
         call, done = self.floors(gateway.address, 1), 0
         pids = (gateway.process.pid, gateway.events("model_loaded")[0]["pid"])
@@ -346,6 +359,8 @@ def main() -> None:
             bench.figures[heading][name].append(bench.measure(heading, name, options.seconds))
         for count in OVERLOAD_SIZES * options.repeats if "overload" in only else ():
             bench.measure_overload(gateway.address, count, options.seconds)
+        for _ in range(options.repeats if "cpu" in only else 0):
+            bench.measure_cpu(gateway, options.seconds)
         if "memory" in only:
             bench.watch_memory(bench.gateway(), options.calls, options.seconds)
         for heading, figures in bench.figures.items():

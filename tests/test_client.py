@@ -1,6 +1,11 @@
 import math
 import os
 import signal
+import socket
+import socketserver
+import struct
+import threading
+from contextlib import contextmanager
 
 import grpc
 import pytest
@@ -63,3 +68,41 @@ def test_a_refused_request_still_gets_a_usable_floor(tmp_path):
         answer = client.get_floors(request)
     assert answer.error.code() == grpc.StatusCode.INVALID_ARGUMENT
     assert answer.floors[0].floor == 0.1
+
+
+@contextmanager
+def name_server(addresses):
+    """A DNS server that answers every question for IPv4 with `addresses`. Yields its port."""
+
+    class Answers(socketserver.BaseRequestHandler):
+        def handle(self):
+            query, connection = self.request
+            question = query[12 : query.index(0, 12) + 5]
+            known = addresses if question.endswith(b"\0\1\0\1") else []
+            header = query[:2] + struct.pack(">5H", 0x8180, 1, len(known), 0, 0)
+            record = struct.pack(">3HIH", 0xC00C, 1, 1, 0, 4)
+            records = b"".join(record + socket.inet_aton(each) for each in known)
+            connection.sendto(header + question + records, self.client_address)
+
+    with socketserver.UDPServer(("127.0.0.1", 0), Answers) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+def test_the_name_is_looked_up_again_when_every_replica_is_replaced(tmp_path):
+    addresses = ["127.0.0.1"]
+    with Gateway(tmp_path, tmp_path) as old, name_server(addresses) as dns_port:
+        port = old.address.rpartition(":")[2]
+        with (
+            Gateway(tmp_path, tmp_path, options=["--host", "127.0.0.2", "--port", port]),
+            FloorClient(f"dns://127.0.0.1:{dns_port}/floors.test:{port}", timeout=5) as client,
+        ):
+            assert client.get_floors(REQUEST).error is None
+            addresses[:] = ["127.0.0.2"]
+            old.stop()
+            # gRPC's default would wait for 30 s.
+            assert client.wait_until_ready(20)
+            assert client.get_floors(REQUEST).error is None

@@ -25,6 +25,8 @@ from floorcast.server.transports.grpcio import GrpcioTransport
 
 # How long the loop may wait for the GIL while outcomes or a new model are being read.
 SWITCH_SECONDS = 0.0005
+# A busy turn holds thousands of objects, none of them garbage, so collect less often than usual.
+YOUNG_OBJECTS = 20_000
 HEARTBEAT_SECONDS = 1
 ORPHAN_SECONDS = 1
 
@@ -46,6 +48,7 @@ class Worker:
             self._loop.add_signal_handler(number, self._stops.put_nowait, number)
         sys.setswitchinterval(SWITCH_SECONDS)
         gc.freeze()  # A full collection would otherwise walk every imported module, for tens of ms.
+        gc.set_threshold(YOUNG_OBJECTS)
         self._reloader.keep_current()
         threading.Thread(target=self._keep_reporting, args=(pipe,), daemon=True).start()
         await self._drain(patient=await self._stops.get() == signal.SIGTERM)

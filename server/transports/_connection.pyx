@@ -5,6 +5,7 @@ libnghttp2, under it, does the framing, the header compression and the flow cont
 
 import ngh2
 
+from floorcast.server.log import log_bug
 from floorcast.server.status import Status
 from floorcast.server.transports._grpc_format import ENCODING_FIELDS, RESPONSE_FIELDS, FormatError
 
@@ -47,7 +48,8 @@ SETTINGS = {
 cdef bytes GOAWAY_PING = b"goaway.."
 cdef object RequestReceived = ngh2.RequestReceived, DataReceived = ngh2.DataReceived
 cdef object StreamClosed = ngh2.StreamClosed, Http2Error = ngh2.NGH2Error
-cdef tuple PLAIN_RESPONSE = RESPONSE_FIELDS, RESPONSE_WITH_ENCODINGS = RESPONSE_FIELDS + ENCODING_FIELDS
+cdef tuple PLAIN_RESPONSE = RESPONSE_FIELDS
+cdef tuple RESPONSE_WITH_ENCODINGS = RESPONSE_FIELDS + ENCODING_FIELDS
 
 
 @cython.final
@@ -250,7 +252,8 @@ cdef class Connection:
             elif kind is ngh2.TrailersReceived:
                 (<Http2Call?>self.calls[event.stream_id]).take_data(b"", True)
             elif kind is ngh2.PingAcknowledged and event.opaque_data == GOAWAY_PING:
-                self.refuse_new_calls()
+                self.needs_flush()
+                self.http2.send_goaway()
             elif kind is ngh2.ConnectionClosed:
                 return self.close()
 
@@ -280,9 +283,12 @@ cdef class Connection:
                 self.take_events()
                 if self.stalled or self.ended_early:
                     self.follow_up()
+            self.count_held_bytes()
         except Http2Error:
             self.close()
-        self.count_held_bytes()
+        except Exception as error:  # The other connections of this turn must still be flushed.
+            log_bug(error)
+            self.abort()
 
     cdef send(self):
         data = self.http2.data_to_send()
@@ -355,12 +361,12 @@ cdef class Connection:
     def ask_to_leave(self):
         """Calls on their way are still taken, until a ping shows that the caller has heard."""
         self.control("send_shutdown_notice")
-        self.control("ping", GOAWAY_PING)
+        self.control("ping", (GOAWAY_PING,))
 
     def refuse_new_calls(self):
         self.control("send_goaway")
 
-    def control(self, str action, *arguments):
+    cdef control(self, str action, tuple arguments=()):
         if self.http2 is not None:
             self.needs_flush()
             try:

@@ -1,4 +1,6 @@
 import math
+import random
+import struct
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -14,10 +16,13 @@ from benchmarks.messages import add_impressions
 from floorcast.errors import RequestError
 from floorcast.features.table import impressions_of, numbers_of, texts_of
 from floorcast.logs.schema import FEATURE_COLUMNS, SCHEMA
+from floorcast.pricing.pricer import Pricer
 from floorcast.protos._calls import write_impressions
 from floorcast.protos._request import read_request
-from floorcast.protos.floors_pb2 import GetFloorsRequest
+from floorcast.protos.floors_pb2 import GetFloorsRequest, Impression
+from floorcast.settings import Settings
 
+VARINT, FIXED64, SIZED, GROUP, FIXED32 = 0, 1, 2, 3, 5
 prices = st.floats(0, 1e6)
 moments = st.integers(-(10**9), 4 * 10**9).map(lambda second: datetime.fromtimestamp(second, UTC))
 rows = st.fixed_dictionaries(
@@ -117,6 +122,87 @@ def test_names_the_field_at_fault(fields, start):
 
 
 WHOLE = serialised(id="r", impressions=[{"id": "1", "user": {"os": "iOS"}, "current_floor": 1}] * 2)
+PRICER = Pricer(Settings(rates={"EUR": 2}, serve={"max_field_bytes": 8}), {})
+
+
+def everything_read(message):
+    """All that the gateway takes from a request, or its error. The response shows the ids."""
+    try:
+        request = read_request(message, 1000, 8)
+        terms = request.auction, request.objective, request.risk, request.dry_run, request.currency
+        arrays = request.impressions.hashes.tolist(), request.impressions.numbers.tolist()
+        return repr((terms, arrays, PRICER.answer(message)))
+    except RequestError as error:
+        return error
+
+
+def assert_read_as_protobuf_reads_it(message):
+    """Protobuf writes each field once and in order, which the tests above show to be read right."""
+    parsed = GetFloorsRequest.FromString(message)
+    parsed.DiscardUnknownFields()
+    ours, expected = everything_read(message), everything_read(parsed.SerializeToString())
+    assert str(ours) == str(expected)
+    return isinstance(ours, str)
+
+
+def varint(number):
+    number %= 2**64
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
+
+
+def entry(number, kind, content):
+    size = varint(len(content)) if kind == SIZED else b""
+    end = varint(number << 3 | GROUP + 1) if kind == GROUP else b""
+    return varint(number << 3 | kind) + size + content + end
+
+
+def any_encoding(rng, descriptor, depth=0):
+    """Fields in any order and any number of times, among unknown ones and those of a wrong type."""
+    entries = []
+    for _ in range(rng.randint(0, 6)):
+        field, mistake = rng.choice(descriptor.fields), rng.random() < 0.04
+        if rng.random() < 0.15:
+            kind = rng.choice([FIXED32, GROUP] if depth < 3 else [FIXED32])
+            content = any_encoding(rng, descriptor, depth + 1) if kind == GROUP else b"abcd"
+            entries.append(entry(rng.choice([field.number, 99, 2**29 - 1]), kind, content))
+        elif field.message_type:
+            parts = (any_encoding(rng, field.message_type, depth) for _ in range(rng.randint(1, 2)))
+            entries += [entry(field.number, SIZED, part) for part in parts]
+        elif field.type == field.TYPE_STRING:
+            text = "over the limit" if mistake else rng.choice(["", "EUR", "usd"])
+            entries.append(entry(field.number, SIZED, text.encode()))
+        elif field.type == field.TYPE_DOUBLE:
+            number = rng.choice([-1, math.nan]) if mistake else rng.random()
+            entries.append(entry(field.number, FIXED64, struct.pack("<d", number)))
+        else:
+            large = field.name in ("seconds", "nanos") or mistake
+            number = rng.randint(-(2**40), 2**40) if large else rng.randint(0, 2)
+            entries.append(entry(field.number, VARINT, varint(number)))
+    return b"".join(entries)
+
+
+def test_any_encoding_of_a_message_is_read_as_protobuf_reads_it():
+    rng, impression = random.Random(0), Impression.DESCRIPTOR
+    messages = [
+        serialised()
+        + entry(5, SIZED, any_encoding(rng, impression))
+        + any_encoding(rng, GetFloorsRequest.DESCRIPTOR)
+        for _ in range(3000)
+    ]
+    valid = sum(map(assert_read_as_protobuf_reads_it, messages))
+    assert 1000 < valid < 2900
+
+
+@pytest.mark.parametrize(
+    "group",
+    [b"\x7b", b"\x7c", b"\x7b\x74", b"\x7b" * 100_000, b"\x00\x01"],
+    ids=["open", "unopened", "mismatched", "deep", "field 0"],
+)
+def test_what_protobuf_cannot_skip_is_refused(group):
+    with pytest.raises(DecodeError):
+        GetFloorsRequest.FromString(WHOLE + group)
+    with pytest.raises(RequestError, match="not a valid protobuf"):
+        read(WHOLE + group)
 
 
 def test_a_damaged_message_is_refused_or_read_as_protobuf_reads_it():
@@ -126,13 +212,10 @@ def test_a_damaged_message_is_refused_or_read_as_protobuf_reads_it():
     @given(st.integers(0, len(WHOLE)), st.integers(0, 3), st.binary(max_size=12))
     def check(start, cut, patch):
         damaged = WHOLE[:start] + patch + WHOLE[start + cut :]
-        with suppress(RequestError, DecodeError):
-            # Protobuf also refuses faults in fields that the gateway never reads.
-            ours, theirs = read(damaged), GetFloorsRequest.FromString(damaged)
-            assert (ours.auction, len(ours.impressions)) == (
-                theirs.auction,
-                len(theirs.impressions),
-            )
+        everything_read(damaged)
+        # Protobuf also refuses faults in fields that the gateway never reads.
+        with suppress(DecodeError):
+            assert_read_as_protobuf_reads_it(damaged)
             compared.append(damaged)
 
     check()

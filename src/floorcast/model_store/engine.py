@@ -16,7 +16,7 @@ Curves = NDArray[np.float32]
 TimeRemaining = Callable[[], float | None]
 
 # Larger batches are no faster for each row: their tensors fall out of the cache.
-BATCH_SIZES = (1, 2, 4, 8, 16, 32)
+BATCH_SIZES = (1, 2, 4, 8, 16, 24, 32)
 _greeted = threading.Event()
 
 
@@ -35,27 +35,29 @@ class EmbeddedEngine:
             with silenced():
                 Interpreter(model_content=flatbuffer, num_threads=1).allocate_tensors()
             _greeted.set()
-        self._interpreters = {}
+        # By the number of rows: the smallest interpreter that fits them, and an input of its size.
+        self._fitting: dict[int, tuple[Interpreter, Ids]] = {}
         for size in BATCH_SIZES:
             interpreter = Interpreter(model_content=flatbuffer, num_threads=1)
             (ids,), (curves,) = interpreter.get_input_details(), interpreter.get_output_details()
             self._input, self._output = ids["index"], curves["index"]
             interpreter.resize_tensor_input(self._input, [size, ids["shape"][1]])
             interpreter.allocate_tensors()
-            self._interpreters[size] = interpreter
-            self.curves(np.zeros((size, ids["shape"][1]), np.int32))
+            padded = np.zeros((size, ids["shape"][1]), np.int32)
+            for rows in range(1, size + 1):
+                self._fitting.setdefault(rows, (interpreter, padded))
+            self.curves(padded)
 
     def curves(self, ids: Ids, time_remaining: TimeRemaining | None = None) -> Curves:
-        interpreter = self._interpreters.get(len(ids))
-        if interpreter is None:
-            parts, done = [], 0
-            for size in reversed(BATCH_SIZES):
-                while len(ids) - done >= size:
-                    parts.append(self.curves(ids[done : done + size]))
-                    done += size
-            return np.concatenate(parts)
+        rows, largest = len(ids), BATCH_SIZES[-1]
+        if rows > largest:
+            starts = range(0, rows, largest)
+            return np.concatenate([self.curves(ids[start : start + largest]) for start in starts])
+        # A few spare rows cost less than a second run.
+        interpreter, padded = self._fitting[rows]
         with self._lock:
-            interpreter.set_tensor(self._input, ids)
+            padded[:rows] = ids
+            interpreter.set_tensor(self._input, padded)
             interpreter.invoke()
             curves: Curves = interpreter.get_tensor(self._output)
-        return curves
+        return curves[:rows]

@@ -76,6 +76,12 @@ def test_media_types(imp, media_type, size):
     assert (placement.media_type, placement.size) == (media_type, size)
 
 
+def test_a_configured_field_is_read_from_a_part_that_is_otherwise_skipped():
+    config = Settings(openrtb={"fields": {"channel": "ext.topic", "section": "user.ext.part"}})
+    page = seen(config=config, ext={"topic": "tech"}, user={"ext": {"part": "ai"}}).page
+    assert (page.channel, page.section) == ("tech", "ai")
+
+
 def test_sites_apps_and_screens():
     site = {"page": "https://www.news.example/a", "ref": "https://s.example", "cat": ["IAB1"]}
     on_site = seen(site=site, imp=[{"tagid": "t", "ext": {"gpid": "/1/top"}}])
@@ -164,6 +170,11 @@ def test_the_auction_comes_from_the_call_then_the_request_then_the_settings():
         ("[]", "bid_request: must"),
         ('{"imp": []}', "bid_request.imp: "),
         (json.dumps({"imp": [{}] * 1001}), "bid_request.imp: "),
+        ('{"imp": [{"id": "\\ud800"}]}', "bid_request: not valid JSON"),
+        ('{"imp": [{"id": "\\udc00"}]}', "bid_request: not valid JSON"),
+        ('{"ext": ' + "[" * 5000, "bid_request: not valid JSON"),
+        (json.dumps({"imp": [{}], "id": "x" * 16_385}), "bid_request.id: "),
+        (json.dumps({"imp": [{"bidfloor": 10**400}]}), "bid_request.imp[0].bidfloor: "),
         ('{"imp": [{}, 1]}', "bid_request.imp[1]: "),
         ('{"imp": [{"bidfloor": -1}]}', "bid_request.imp[0].bidfloor: "),
         ('{"imp": [{"bidfloor": "NaN"}]}', "bid_request.imp[0].bidfloor: "),

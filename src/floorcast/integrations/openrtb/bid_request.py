@@ -46,6 +46,8 @@ def parts(parent: Json, key: str) -> list[Json]:
 
 def text(value: object) -> str:
     """A string or a number as text, or a list's first item. Anything else is empty."""
+    if value is None:
+        return ""
     if type(value) is list and value:
         value = value[0]
     if type(value) is str:

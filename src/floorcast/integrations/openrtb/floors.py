@@ -52,7 +52,11 @@ class OpenRtbTranslation:
                 f"{len(imps):,} impressions is more than the limit of {limit} bytes"
             )
 
+        # Every currency gets a copy.
         self._id = text(bid_request.get("id"))
+        if len(self._id) > (limit := settings.serve.max_field_bytes):
+            raise RequestError(f"bid_request.id: is longer than the limit of {limit} bytes")
+
         self._impressions: list[bytes] = []
         self._currencies: list[str] = []
         self._floors = [b""] * len(imps)
