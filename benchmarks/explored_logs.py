@@ -8,7 +8,7 @@ from benchmarks.yardsticks import Day
 
 def static_floors(day: Day):
     """One for each placement, too low or too high by the seed, and raised to the header bid."""
-    level = np.exp(np.random.default_rng([day.market.seed, 3]).uniform(-0.8, 0.4))
+    level = np.exp(np.random.default_rng([day.market.seed, 3]).uniform(-1, 0.2))
     static = np.round(level * day.market.usual_floors, 2)[day.traffic.placement]
     return np.maximum(static, day.traffic.best_header_bid)
 

@@ -72,7 +72,7 @@ def test_each_varied_bidder_responds_in_its_own_way(behaviour):
     raised, left = (floored > free).any(), ((floored == 0) & (free > 0)).any()
     assert raised == (behaviour.name in ("CONSTANT_SHADING", "EQUILIBRIUM", "ANCHORED", "RIVAL"))
     assert left == (behaviour.name in ("DEPARTING", "RIVAL"))
-    assert (floored[bids == 0] == 0).all() and (floored <= 2 * bids + 0.01).all()
+    assert (floored[bids == 0] == 0).all() and (floored <= bids / 0.45 + 0.01).all()
 
 
 def test_the_mix_of_varied_bidders_differs_by_seed_and_by_placement():

@@ -12,6 +12,8 @@ from floorcast.arrays import Floats
 from floorcast.simulation.bidders import Bidders
 
 VARIED_BIDDERS = 12
+# The weight of each behaviour but the rival's, around which a market's own mix is drawn.
+USUAL_MIX = (1, 1, 2.5, 2, 2.5, 1)
 
 
 class Behaviour(IntEnum):
@@ -27,22 +29,22 @@ class Behaviour(IntEnum):
 class VariedBidders(Bidders):
     def __init__(self, rng: np.random.Generator, targeted: dict[str, int], placements: int) -> None:
         count = VARIED_BIDDERS
-        ordinary = [each for each in Behaviour if each is not Behaviour.RIVAL]
-        self.behaviours = rng.choice(ordinary, count, p=rng.dirichlet(np.full(len(ordinary), 2)))
+        mix = rng.dirichlet(USUAL_MIX)
+        self.behaviours = rng.choice(len(mix), count, p=mix)
         if rng.random() < 0.5:
             self.behaviours[-1] = Behaviour.RIVAL
-        self._eagerness = rng.normal(-1.2, 0.6, count)
+        self._eagerness = rng.normal(rng.uniform(-2.2, -1), 0.6, count)
         self._level = rng.normal(-0.2, 0.25, count)
         self._spread = rng.uniform(0.2, 0.55, count)
         self._wants = {name: rng.normal(0, 0.4, (n, count)) for name, n in targeted.items()}
         self._likes = {name: rng.normal(0, 0.12, (n, count)) for name, n in targeted.items()}
         self._wants["placement"] = rng.normal(0, 1.2, (placements, count))
-        self._shading = rng.uniform(0.5, 0.85, count)
+        self._shading = rng.uniform(0.45, 0.8, count)
         self._fixed_prices = np.round(np.exp(rng.normal(0.1, 0.5, count)), 1).clip(0.1)
         coarse = rng.choice([0.1, 0.25, 0.5], count)
         self._price_steps = np.where(self.behaviours == Behaviour.ROUND_PRICE, coarse, 0.01)
         # How readily a bidder follows the floor, or leaves: each behaviour reads it in its own way.
-        self._strength = rng.uniform(0.2, 1, count)
+        self._strength = rng.uniform(0.4, 1, count)
         self._mark_up = rng.uniform(1.05, 1.6, count)
 
     def bid(
@@ -60,9 +62,9 @@ class VariedBidders(Bidders):
         # With n bidders, the bid is v - (v / n)(1 - (r / v)^n), and 1 - 1 / n is the shading.
         rivals = 1 / (1 - self._shading)
         equilibrium = bids + value / rivals * np.minimum(share_of_value, 1) ** rivals
-        pull = self._strength / 2
+        pull = 0.7 * self._strength
         anchored = np.minimum(value, bids + pull * (self._mark_up * floor - bids / 2).clip(0))
-        stays = luck < np.exp(-self._strength * np.minimum(share_of_value, 3))
+        stays = luck < np.exp(-self._strength * np.minimum(share_of_value, 3) ** 2)
         made = np.select(
             [
                 self._are(Behaviour.CONSTANT_SHADING) & affordable & (luck < self._strength),
