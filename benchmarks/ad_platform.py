@@ -7,9 +7,10 @@ import grpc
 import numpy as np
 import polars as pl
 
-from benchmarks.messages import add_impressions
 from floorcast.auction import revenue
+from floorcast.features.table import numbers_of, texts_of
 from floorcast.protos import floors_pb2
+from floorcast.protos._calls import write_impressions
 from floorcast.protos.floors_pb2_grpc import FloorServiceStub
 from floorcast.server.local import local_gateway
 from floorcast.simulation.simulator import run_auctions
@@ -31,12 +32,13 @@ class Platform:
 
     def _auction(self, day, rows, risk, current_floor, report):
         auction, request_id = day.auction.wire_number, f"r{next(self._ids)}"
+        current = np.broadcast_to(np.asarray(current_floor, float), len(day.bids))[rows]
+        impressions = day.traffic.impressions[rows].with_columns(current_floor=current)
+        written = b"".join(write_impressions(texts_of(impressions), numbers_of(impressions)))
         request = floors_pb2.GetFloorsRequest(id=request_id, auction=auction, risk=risk)
-        impressions = day.traffic.impressions[rows].with_columns(
-            current_floor=pl.lit(current_floor, pl.Float64),
-            impression_id=pl.int_range(pl.len()).cast(pl.String),
-        )
-        add_impressions(impressions, request.impressions.add)
+        request.MergeFromString(written)
+        for number, impression in enumerate(request.impressions):
+            impression.id = str(number)
         response = self._stub.GetFloors(request)
         floors = np.array([each.floor for each in response.floors])
         log = run_auctions(self._rng, day.market, day.auction, day.bids[rows], floors)

@@ -1,129 +1,102 @@
-"""Simulated days of serve, report, retrain and swap, on default settings, from one static floor.
+"""Simulated days of serve, report, retrain and swap, on default settings, from static floors.
 
-python -m benchmarks.closed_loop --plot docs/closed-loop.png
+python -m benchmarks.closed_loop --seed 3000 --plot docs/closed-loop.png
 """
 
 import argparse
 import tempfile
 import time
-from itertools import chain
 from pathlib import Path
 
 import polars as pl
 from matplotlib.figure import Figure
 
 from benchmarks.ad_platform import failure_gap, platform_on
-from benchmarks.models import pricer_from
+from benchmarks.explored_logs import static_floors
 from benchmarks.yardsticks import Day
 from floorcast.auction import Auction
 from floorcast.logs.reader import read_log
-from floorcast.pricing.table import price_table
 from floorcast.settings import Settings
 from floorcast.simulation.market import Market
 from floorcast.simulation.responses import BidderResponse
-from floorcast.simulation.simulator import LoggingPolicy, simulate, simulate_chunks
 from floorcast.workflows.retrain.run import retrain
 
-STATIC_FLOOR, BATCH, LAST_DAY_ROWS = 0.5, 500, 200_000
+BATCH = 1000
 
 
 def run_days(market, auction, days, rows, folder):
-    """Yields each day: its figures, its bids and its auctions."""
+    """Each day's figures. Gains are over all arms, against static floors on the same bids."""
     models, outcomes, config = folder / "models", folder / "outcomes", folder / "floorcast.toml"
     config.write_text(f"serve.log_dir = '{outcomes}'")
-    first_log = simulate(market, auction, rows, logging_policy=LoggingPolicy(0, 0, STATIC_FLOOR))
-    first_log = first_log.drop("true_top_bid", "true_second_bid")
+    published = None
     with platform_on(models, config) as platform:
         for number in range(1, days + 1):
-            own_log = read_log([outcomes], Settings()) if number > 1 else ()
-            published = retrain(chain([first_log], own_log), auction, models, Settings()).published
-            day = Day.draw(market, auction, LAST_DAY_ROWS if number == days else rows, number)
+            day = Day.draw(market, auction, rows, number)
+            if number > 1:
+                log = read_log([outcomes], Settings())
+                published = retrain(log, auction, models, Settings()).published
             while published and _version(platform, day) != published.version:
                 time.sleep(0.1)
-            auctions = platform.run(day, slice(0, len(day.bids)), BATCH, current_floor=STATIC_FLOOR)
-            model_arm = auctions.filter(arm="model")
-            figures = {
+            current = static_floors(day)
+            auctions = platform.run(day, slice(0, rows), BATCH, current_floor=current)
+            yield {
                 "day": number,
-                "version": auctions["model_version"][0],
-                "median floor": model_arm["floor"].median(),
-                "promised": model_arm["promised"].mean(),
-                "gap": failure_gap(model_arm),
-                "gain": auctions["revenue"].sum() / day.earned(0).sum() - 1,
-                "static gain": day.earned(STATIC_FLOOR).sum() / day.earned(0).sum() - 1,
+                "version": int(auctions["model_version"][0] or 0),
+                "gain": day.earned(auctions["floor"].to_numpy()).sum() / day.earned(current).sum()
+                - 1,
+                "gap": failure_gap(auctions.filter(arm="model")) if number > 1 else 0.0,
             }
-            yield figures, day, auctions
 
 
 def _version(platform, day):
     return platform.run(day, slice(0, 1), 1, report=False)["model_version"][0]
 
 
-def measure(auction, days, rows, seed):
-    market = Market(
-        seed, response=BidderResponse.MIXED if auction is Auction.FIRST else BidderResponse.NONE
-    )
+def measure(market, auction, days, rows):
+    day = Day.draw(market, auction, 100_000, 0)
+    best = day.earned(day.best_multiples()).sum() / day.earned(static_floors(day)).sum() - 1
     history = []
     with tempfile.TemporaryDirectory() as folder:
-        for step in run_days(market, auction, days, rows, Path(folder)):
-            figures, day, auctions = step
+        for figures in run_days(market, auction, days, rows, Path(folder)):
             history.append(figures)
-            print(
-                auction,
-                *(f"{name} {float(value):.3g};" for name, value in figures.items()),
-                flush=True,
-            )
-
-    window = round(Settings().retrain.window_days)
-    randomised = simulate_chunks(
-        market, auction, window * rows, 0, window, LoggingPolicy(random_share=1)
-    )
-    floors = price_table(pricer_from(randomised, auction), day.traffic.impressions, auction)
-    ideal = day.earned(floors["recommended_floor"].to_numpy())
-    best, explored = ideal.sum() / day.earned(0).sum() - 1, auctions["arm"] == "explore"
-    cost = 1 - auctions.filter(explored)["revenue"].sum() / ideal[explored].sum()
+            print(*(f"{name} {value:.3g};" for name, value in figures.items()), flush=True)
     table = pl.DataFrame(history)
+    weeks = table["gain"].rolling_mean(min(7, days))
     print(
-        f"{auction} price, last day: {figures['gain']:+.1%} over no floor, against {best:+.1%} "
-        f"from randomised floors ({figures['gain'] / best:.0%}). Explored rows earn {cost:.1%} "
-        f"less than that model's. Largest gap in failure rate: {table['gap'].abs().max():.3f}",
+        f"market {market.seed}, last day: {figures['gain']:+.2%} of {best:+.2%}",
+        f"({figures['gain'] / best:.0%}). Worst seven days: {weeks.min():+.2%}.",
+        f"Largest gap in failure rate: {table['gap'].abs().max():.3f}",
         flush=True,
     )
     return table, best
 
 
 def plot(results, path):
-    figure = Figure(figsize=(11, 2.8 * len(results)), layout="constrained")
-    for (auction, (table, best)), axes in zip(
-        results.items(), figure.subplots(len(results), 3, squeeze=False), strict=True
-    ):
-        gain, floor, failure = axes
-        gain.plot(table["day"], 100 * table["gain"], label="closed loop")
-        gain.plot(table["day"], 100 * table["static gain"], label="static floor")
-        gain.axhline(100 * best, color="grey", linestyle=":", label="from randomised floors")
-        floor.plot(table["day"], table["median floor"], label="model arm")
-        failure.plot(table["day"], table["promised"] + table["gap"], label="real")
-        failure.plot(table["day"], table["promised"], "--", label="promised")
-        titles = ("% over no floor", "median floor", "failure rate")
-        for each, title in zip(axes, titles, strict=True):
-            each.set(title=f"{auction.capitalize()} price: {title}", xlabel="Simulated day")
-            each.locator_params(axis="x", integer=True)
-            each.legend(frameon=False)
-        floor.set_ylim(bottom=0)
-        failure.set_ylim(bottom=0)
+    figure = Figure(figsize=(8, 3), layout="constrained")
+    axes = figure.add_subplot(xlabel="Simulated day", ylabel="% over the static floors")
+    for seed, (table, best) in results.items():
+        (line,) = axes.plot(table["day"], 100 * table["gain"], ".-", label=f"Market {seed}")
+        axes.axhline(100 * best, color=line.get_color(), linestyle=":")
+    axes.axhline(0, color="black", linewidth=0.8)
+    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     figure.savefig(path, dpi=90)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=20)
-    parser.add_argument("--rows", type=int, default=30_000, help="in a day")
-    parser.add_argument("--seed", type=int, default=400)
-    parser.add_argument("--auction", type=Auction, action="append")
+    parser.add_argument("--days", type=int, default=14)
+    parser.add_argument("--rows", type=int, default=300_000, help="in a day")
+    parser.add_argument("--seed", type=int, default=3000, help="the first market")
+    parser.add_argument("--markets", type=int, default=3)
+    parser.add_argument("--auction", type=Auction, default=Auction.FIRST)
+    parser.add_argument("--response", type=BidderResponse, default=BidderResponse.VARIED)
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
     results = {
-        auction: measure(auction, options.days, options.rows, options.seed)
-        for auction in options.auction or Auction
+        seed: measure(
+            Market(seed, response=options.response), options.auction, options.days, options.rows
+        )
+        for seed in range(options.seed, options.seed + options.markets)
     }
     if options.plot:
         plot(results, options.plot)

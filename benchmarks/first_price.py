@@ -1,54 +1,65 @@
-"""First-price revenue on the next simulated day, for each way that bidders respond to floors.
+"""First-price revenue on the next simulated day, against the publisher's static floors.
 
-python -m benchmarks.first_price
+python -m benchmarks.first_price [--response none] [--rows 20000]
 """
 
 import argparse
 
 import numpy as np
 
+from benchmarks.explored_logs import explored_log, static_floors
 from benchmarks.models import pricer_from
-from benchmarks.yardsticks import CANDIDATES, Day
+from benchmarks.yardsticks import Day
 from floorcast.auction import Auction
 from floorcast.pricing.table import price_table
 from floorcast.simulation.market import Market
 from floorcast.simulation.responses import BidderResponse
-from floorcast.simulation.simulator import simulate_chunks
 
 AUCTION = Auction.FIRST
-RISKS = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
+RISKS = (0.1, 0.3, 0.5)
 
 
-def measure(market, response, rows):
-    pricer = pricer_from(simulate_chunks(market, AUCTION, rows), AUCTION)
-    day = Day.draw(market, AUCTION, 100_000, 1)
-    current = market.usual_floors[day.traffic.placement]
-    impressions = day.traffic.impressions.with_columns(current_floor=current)
-    no_floor, gains, errors = day.earned(0).sum(), {}, []
-    for risk in (None, *RISKS):
+def measure(market, rows, spread):
+    """The gain of the model's floors and of the best ones, and the worst gap in failure rate."""
+    log = explored_log(Day.draw(market, AUCTION, rows, 0), spread=spread)
+    pricer, day = pricer_from([log], AUCTION), Day.draw(market, AUCTION, 60_000, 1)
+    current = static_floors(day)
+    impressions, before = (
+        day.traffic.impressions.with_columns(current_floor=current),
+        day.earned(current).sum(),
+    )
+    gaps = []
+    for risk in (*RISKS, None):
         answers = price_table(pricer, impressions, AUCTION, risk)
         floors = answers["recommended_floor"].to_numpy()
-        gains[risk] = day.earned(floors).sum() / no_floor - 1
-        errors.append(day.failure_rate(floors) - answers["failure_rate"].mean())
-    single = day.best_fixed(np.zeros(len(current), int), CANDIDATES[:81:2]) / no_floor - 1
-    risk = max(RISKS, key=gains.get)
-    print(
-        f"{response:9}: revenue objective {gains[None]:+.1%}, current floors "
-        f"{day.earned(current).sum() / no_floor - 1:+.1%}, best single floor {single:+.1%}, best "
-        f"fixed risk ({risk}) {gains[risk]:+.1%}; worst real minus promised failure rate "
-        f"{max(errors, key=abs):+.3f}",
-        flush=True,
-    )
+        gaps.append(day.failure_rate(floors) - answers["failure_rate"].mean())
+    best = day.earned(day.best_multiples()).sum()
+    return day.earned(floors).sum() / before - 1, best / before - 1, max(gaps, key=abs)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=400_000)
-    parser.add_argument("--seed", type=int, default=200)
-    parser.add_argument("--response", type=BidderResponse, action="append")
-    arguments = parser.parse_args()
-    for number, response in enumerate(arguments.response or BidderResponse):
-        measure(Market(arguments.seed + number, response=response), response, arguments.rows)
+    parser.add_argument("--rows", type=int, default=200_000)
+    parser.add_argument("--seed", type=int, default=1000, help="the first market")
+    parser.add_argument("--markets", type=int, default=10)
+    parser.add_argument("--response", type=BidderResponse, default=BidderResponse.VARIED)
+    options = parser.parse_args()
+    results = []
+    for seed in range(options.seed, options.seed + options.markets):
+        # Every other log has log-normal floors, in place of nine steps.
+        gain, best, gap = measure(
+            Market(seed, response=options.response), options.rows, 0.6 * (seed % 2)
+        )
+        results.append((gain, best))
+        print(
+            f"market {seed}: {gain:+.2%} of {best:+.2%}; failure rate off by {gap:+.3f}",
+            flush=True,
+        )
+    gains, best = np.transpose(results)
+    print(
+        f"Mean gain {gains.mean():+.2%} of {best.mean():+.2%}; share {np.mean(gains / best):.0%}; "
+        f"lowest share {np.min(gains / best):.0%}; lowest gain {gains.min():+.2%}"
+    )
 
 
 if __name__ == "__main__":

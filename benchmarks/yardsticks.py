@@ -49,6 +49,18 @@ class Day:
         ]
         return float(np.max(totals, axis=0).sum())
 
+    def best_multiples(self, draws: int = 20) -> Floats:
+        """The floors of someone who knows the market: a multiple of each impression's mean top bid.
+
+        The multiple is the best in hindsight for its placement, with and without a header bid.
+        """
+        rng, header_bid = np.random.default_rng(1), self.traffic.best_header_bid
+        level = np.mean([self.market.bids(rng, self.traffic).max(axis=1) for _ in range(draws)], 0)
+        segments = 2 * self.traffic.placement + (header_bid > 0)
+        floors = np.maximum(np.round(np.outer(np.arange(16) / 10, level), 2), header_bid)
+        best = np.argmax([np.bincount(segments, self.earned(each)) for each in floors], axis=0)
+        return floors[best[segments], np.arange(len(level))]
+
     def best_per_impression(self, draws: int = 300) -> float:
         """Second-price revenue of the floors that someone who knows the market would set."""
         rng, rows = np.random.default_rng(1), np.arange(len(self.bids))

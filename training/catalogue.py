@@ -1,5 +1,6 @@
 """The models that can be trained, by name."""
 
+import json
 import tomllib
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ from pydantic import ValidationError
 
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
+from floorcast.model_store.manifest import Manifest
 from floorcast.settings import describe_invalid
 from floorcast.settings.train import TrainSettings
 from floorcast.training.models.baselines import (
@@ -51,6 +53,8 @@ class ModelSpec(NamedTuple):
     name: str
     network: type[Network]
     options: Hyperparameters
+    # Those that followed the name.
+    given: dict[str, Any]
 
 
 def model_spec(
@@ -73,4 +77,23 @@ def model_spec(
         raise FloorcastError(f"model {name}: {describe_invalid(error)}") from None
     except tomllib.TOMLDecodeError:
         raise FloorcastError(f"model {model!r}: expected NAME:key=1,other='text'") from None
-    return ModelSpec(name, network, options)
+    return ModelSpec(name, network, options, overrides)
+
+
+def same_model_as(manifest: Manifest, settings: TrainSettings) -> str:
+    """The `model` that trains its like again. Keys that came from the settings still do."""
+    given = manifest.given_hyperparameters
+    if given is None:
+        # Format 1 does not say which were given. It is those that nothing else explains.
+        usual = model_spec(manifest.model, manifest.auction, settings).options.model_dump(
+            mode="json"
+        )
+        own = usual.keys() - {"response", *settings.models.get(manifest.model, ())}
+        given = {
+            key: value
+            for key, value in manifest.hyperparameters.items()
+            if key in own and value not in (None, usual[key])
+        }
+        given |= {"response": "off"} if manifest.hyperparameters.get("response") == "off" else {}
+    keys = ",".join(f"{key}={json.dumps(value)}" for key, value in given.items())
+    return f"{manifest.model}:{keys}"

@@ -1,6 +1,5 @@
 """Writes a trained network as a SavedModel, with all that either engine needs to serve it."""
 
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +11,11 @@ from floorcast.model_store.manifest import (
     INPUT_NAME,
     LITERT_FILE,
     OUTPUT_NAME,
+    REVENUE_CURVE_FILE,
     VOCABULARY_FILE,
     WARMUP_FILE,
-    Manifest,
 )
-from floorcast.model_store.model import seal
+from floorcast.model_store.model import Model, seal
 from floorcast.quiet import silenced
 from floorcast.training.data.dataset import Dataset
 from floorcast.training.loop import Fit
@@ -24,7 +23,7 @@ from floorcast.training.loop import Fit
 WARMUP_BATCHES = (1, 8, 32, 128)
 
 
-def export(fit: Fit, name: str, data: Dataset, currency: str, draft: Path) -> None:
+def export(fit: Fit, model: Model, data: Dataset, draft: Path) -> None:
     """Fill the folder `draft` with a whole, sealed version."""
     network = fit.network
     saved = tf.Module()
@@ -43,30 +42,9 @@ def export(fit: Fit, name: str, data: Dataset, currency: str, draft: Path) -> No
     (draft / LITERT_FILE).write_bytes(flatbuffer)
     np.save(draft / VOCABULARY_FILE, data.vocabulary.keys)
     _write_warmup(draft / WARMUP_FILE, network.auction, data)
-    seal(draft, manifest_of(fit, name, data, currency))
-
-
-def manifest_of(fit: Fit, name: str, data: Dataset, currency: str) -> Manifest:
-    network = fit.network
-    return Manifest(
-        model=name,
-        auction=network.auction,
-        currency=currency,
-        demand=data.demand,
-        columns=data.vocabulary.columns,
-        curves=network.curves,
-        supports_revenue=network.supports_revenue,
-        ticks=network.grid.ticks.tolist(),
-        ticks_per_unit=network.grid.ticks_per_unit,
-        smooth_log_prices=network.grid.smooth_log_prices.tolist(),
-        supported_range=network.supported_range,
-        media_types=data.media_types,
-        trained_at=datetime.now(UTC),
-        rows=data.rows,
-        latest_row=data.latest_row,
-        validation_loss=fit.validation_loss,
-        hyperparameters=network.options.model_dump(),
-    )
+    if model.revenue_curve:
+        model.revenue_curve.save(draft / REVENUE_CURVE_FILE)
+    seal(draft, model.manifest)
 
 
 def _write_warmup(path: Path, auction: Auction, data: Dataset) -> None:

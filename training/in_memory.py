@@ -1,15 +1,19 @@
-"""Serves a trained network from this process, for `compare`, which has no use for its files."""
+"""Serves a trained network from this process, to measure its revenue curve, or to compare it."""
 
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
 from floorcast.model_store.engine import Curves, Ids, TimeRemaining
+from floorcast.model_store.manifest import Manifest
 from floorcast.model_store.model import Model
+from floorcast.training.catalogue import ModelSpec
 from floorcast.training.data.dataset import Dataset
-from floorcast.training.export import manifest_of
 from floorcast.training.loop import Fit
+from floorcast.training.revenue_curve import measure_revenue
 
 BATCH_ROWS = 2048
 
@@ -25,6 +29,32 @@ class NetworkEngine:
         return np.concatenate([self._run(batch) for batch in batches])[: len(ids)]
 
 
-def model_in_memory(fit: Fit, name: str, data: Dataset, currency: str) -> Model:
-    manifest = manifest_of(fit, name, data, currency)
-    return Model(Path("unpublished"), manifest, data.vocabulary, NetworkEngine(fit))
+def model_in_memory(fit: Fit, spec: ModelSpec, data: Dataset, currency: str) -> Model:
+    manifest = _manifest_of(fit, spec, data, currency)
+    model = Model(Path("unpublished"), manifest, data.vocabulary, NetworkEngine(fit))
+    return replace(model, revenue_curve=measure_revenue(model, data))
+
+
+def _manifest_of(fit: Fit, spec: ModelSpec, data: Dataset, currency: str) -> Manifest:
+    network = fit.network
+    return Manifest(
+        model=spec.name,
+        auction=network.auction,
+        currency=currency,
+        demand=data.demand,
+        columns=data.vocabulary.columns,
+        curves=network.curves,
+        supports_revenue=network.supports_revenue,
+        lifts_bids=network.lifts_bids,
+        ticks=network.grid.ticks.tolist(),
+        ticks_per_unit=network.grid.ticks_per_unit,
+        smooth_log_prices=network.grid.smooth_log_prices.tolist(),
+        supported_range=network.supported_range,
+        media_types=data.media_types,
+        trained_at=datetime.now(UTC),
+        rows=data.rows,
+        latest_row=data.latest_row,
+        validation_loss=fit.validation_loss,
+        hyperparameters=network.options.model_dump(),
+        given_hyperparameters=spec.given,
+    )

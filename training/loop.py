@@ -23,6 +23,8 @@ MAX_EPOCHS = 60
 # An epoch must beat the best validation loss by this much to reset the patience.
 LEAST_GAIN = 5e-4
 VALIDATION_BATCH = 8192
+RECENT_PASSES, FEWEST_RECENT_ROWS = 2, 2000
+CLEAR_GAIN = 10 * LEAST_GAIN
 
 
 @dataclass(frozen=True)
@@ -100,13 +102,17 @@ def fit(
     optimizer.swap_average()
     slope = calibrate(network, data, data.held_out).slope
     optimizer.swap_average()
+    moving = trainer.has_market_moved()
     # The latest rows say most about tomorrow. Older ones are mixed in so that none is forgotten.
     last_window = pl.concat([next(data.windows(rng)), workers.part_of(data.held_out)])
     at.rows_before_epoch = at.rows_seen
     trainer.learn([last_window], "Latest rows", last_window.height)
+    latest = data.recent(with_held_out=True) if moving else data.sample
+    if moving:
+        trainer.follow(latest)
     optimizer.swap_average()
     # Only unseen rows show overconfidence. But their level is a few hours', so it is fitted anew.
-    calibration = calibrate(network, data, data.sample, slope)
+    calibration = calibrate(network, data, latest, slope)
     return Fit(network, calibration, at.best_loss, at.best_epoch, sum(workers.gather(at.rows_seen)))
 
 
@@ -138,6 +144,27 @@ class Trainer:
     def learn(self, windows: Iterable[pl.DataFrame], stage: str, total: int) -> None:
         for rows in windows:
             self._learn(rows, stage, total)
+
+    def has_market_moved(self) -> bool:
+        """Whether recent rows teach clearly more about the held-out ones than any rows do."""
+        data, optimizer = self._data, self.optimizer
+        if (recent := data.recent(with_held_out=False)).height < FEWEST_RECENT_ROWS:
+            return False
+        earlier = data.sample.filter(pl.col("timestamp") <= recent["timestamp"][-1])
+        losses = []
+        for rows in (earlier.head(recent.height), recent):
+            before = values_of(optimizer.variables), self._rng.bit_generator.state, self.rows_seen
+            self.follow(rows)
+            optimizer.swap_average()
+            losses.append(mean_loss(self._network, data, data.held_out))
+            values, self._rng.bit_generator.state, self.position.rows_seen = before
+            assign(optimizer.variables, values)
+        return losses[0] - losses[1] > CLEAR_GAIN
+
+    def follow(self, recent: pl.DataFrame) -> None:
+        own = self._data.workers.part_of(recent)
+        self.position.rows_before_epoch = self.rows_seen
+        self.learn([own] * RECENT_PASSES, "Recent rows", RECENT_PASSES * own.height)
 
     def _learn(self, rows: pl.DataFrame, stage: str, total: int) -> None:
         """Workers take as many rounds, however many rows each has, and end with the same state."""

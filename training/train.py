@@ -1,6 +1,6 @@
 """From a log to a published model."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +11,6 @@ import polars as pl
 from floorcast.atomic import draft_in
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.model_store.manifest import Curve
 from floorcast.model_store.model import Model, load_model
 from floorcast.model_store.versions import publish
 from floorcast.progress import Progress, counted, no_progress
@@ -22,8 +21,8 @@ from floorcast.training.data.build import build_dataset
 from floorcast.training.data.dataset import Dataset
 from floorcast.training.distributed.worker_group import SINGLE_WORKER, WorkerGroup
 from floorcast.training.export import export
+from floorcast.training.in_memory import model_in_memory
 from floorcast.training.loop import Fit, fit
-from floorcast.training.models.network import Network
 from floorcast.training.scratch import remove_abandoned, scratch_folder
 from floorcast.training.warm_start import inherit, last_model
 
@@ -36,6 +35,9 @@ class Trained:
     wins_only: bool
     resumed: bool = False
     on_gpu: bool = False
+    # Explored rows that say what their floor was drawn around, and those that do not.
+    explored_rows: int = 0
+    uncentred_rows: int = 0
 
     def summary(self) -> list[str]:
         """What a user should know about the model."""
@@ -61,10 +63,22 @@ class Trained:
                 "rates near its lowest floors are estimates: log unsold impressions too."
             )
         if manifest.auction is Auction.FIRST and manifest.supports_revenue:
+            lines += self._on_revenue()
+        return lines
+
+    def _on_revenue(self) -> list[str]:
+        lines = [
+            f"What floors earn was measured on {self.explored_rows:,} explored rows. The revenue "
+            "objective moves a floor, up or down, as far as they show a gain."
+            if self.model.revenue_curve
+            else "Your current floors stay: this log cannot tell what other floors would earn. "
+            "That takes hundreds of rows whose arm is explore and whose floors were "
+            "drawn at random, unsold ones included."
+        ]
+        if self.uncentred_rows:
             lines.append(
-                "Bidders raise their bids to meet floors, so the revenue objective moves them."
-                if Curve.REVENUE in manifest.curves
-                else "Bidders show no response to floors, so only a risk will move them."
+                f"{self.uncentred_rows:,} explored rows do not say what their floor was drawn "
+                "around. Report floor_probability with each outcome, or log explore_centre."
             )
         return lines
 
@@ -111,13 +125,21 @@ class TrainingRun:
     @contextmanager
     def draft(self, log: Iterable[pl.DataFrame]) -> Iterator[Trained]:
         """A whole version in a hidden folder, which is removed unless the block publishes it."""
-        with self._fitted(log) as (fitted, name, data, checkpoints), draft_in(self.models) as draft:
+        with self._fitted(log) as (fitted, spec, data, checkpoint), draft_in(self.models) as draft:
             self.progress("Exporting", 0, None)
-            export(fitted, name, data, self.settings.currency, draft)
+            export(fitted, model_in_memory(fitted, spec, data, self.settings.currency), data, draft)
             model = load_model(draft, self.auction)  # Nothing is published that would not load.
-            resumed = any(each.was_loaded for each in checkpoints)
+            resumed = checkpoint.was_loaded
             on_gpu = "GPU" in fitted.network.table.device
-            yield Trained(model, fitted.epochs, data.wins_only, resumed, on_gpu)
+            yield Trained(
+                model,
+                fitted.epochs,
+                data.wins_only,
+                resumed,
+                on_gpu,
+                data.explored.height,
+                data.uncentred_rows,
+            )
 
     def publish(self, trained: Trained) -> Trained:
         folder = publish(trained.model.folder, self.models, self.auction)
@@ -126,7 +148,7 @@ class TrainingRun:
     @contextmanager
     def _fitted(
         self, log: Iterable[pl.DataFrame]
-    ) -> Iterator[tuple[Fit, str, Dataset, list[Checkpoint]]]:
+    ) -> Iterator[tuple[Fit, ModelSpec, Dataset, Checkpoint]]:
         settings, workers = self.settings.train, self.workers
         spec = model_spec(self.model, self.auction, settings)
         start = (
@@ -144,18 +166,15 @@ class TrainingRun:
             familiar = start.vocabulary.keys if start else None
             chunks = counted(log, self.progress, "Reading")
             data = build_dataset(chunks, settings, scratch, self.seed, workers, familiar)
-            checkpoints = [
-                Checkpoint(
-                    self.models, [*inputs, data.digest, n], settings.checkpoint_seconds, workers
-                )
-                for n in range(2)
-            ]
-            fitted = fit_model(
-                spec, data, self.auction, self.seed, self.progress, checkpoints, start
+            # The last input is always 0. It keeps the names of format 1.
+            checkpoint = Checkpoint(
+                self.models, [*inputs, data.digest, 0], settings.checkpoint_seconds, workers
             )
-            yield fitted, spec.name, data, checkpoints
-        for each in checkpoints:
-            each.remove()
+            fitted = fit_model(
+                spec, data, self.auction, self.seed, self.progress, checkpoint, start
+            )
+            yield fitted, spec, data, checkpoint
+        checkpoint.remove()
 
 
 def fit_model(
@@ -164,20 +183,13 @@ def fit_model(
     auction: Auction,
     seed: int,
     progress: Progress = no_progress,
-    checkpoints: Sequence[Checkpoint | None] = (None, None),
+    checkpoint: Checkpoint | None = None,
     start: Model | None = None,
 ) -> Fit:
-    """There is a checkpoint for the first network, and one for its successor."""
     rng = np.random.default_rng(seed)
-
-    def learn(network: Network, checkpoint: Checkpoint | None) -> Fit:
-        if start:
-            inherit(network, data.vocabulary, start)
-        return fit(network, data, rng, progress, checkpoint, warm=start is not None)
-
-    fitted = learn(spec.network(data, auction, spec.options, rng), checkpoints[0])
-    successor = fitted.network.successor(data, rng)
-    if not all(data.workers.gather(successor is not None)) or successor is None:
-        return fitted
-    refitted = learn(successor, checkpoints[1])
-    return refitted if successor.is_convincing() else fitted
+    network = spec.network(data, auction, spec.options, rng)
+    if start:
+        inherit(network, data.vocabulary, start)
+    fitted = fit(network, data, rng, progress, checkpoint, warm=start is not None)
+    network.finish(data)
+    return fitted

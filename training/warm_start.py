@@ -41,9 +41,9 @@ def inherit(network: Network, vocabulary: Vocabulary, last: Model) -> None:
     """Copy each weight that has a counterpart: by value, by field, and by price."""
     layers, old = network.layers, last.vocabulary
     # A network lists its own variables, of which the table is last, and then those of its layers.
-    depth = len(layers.weights)
-    old_table, *rest = _saved_weights(last.folder)[-2 * depth - 1 :]
-    biases, weights = rest[:depth], rest[depth:]
+    depth, saved = len(layers.weights), _saved_weights(last.folder)
+    old_table, *rest = saved[next(n for n, each in enumerate(saved) if each.ndim == 2) :]
+    biases, weights = rest[:depth], rest[depth : 2 * depth]
 
     _, columns, old_columns = np.intersect1d(vocabulary.columns, old.columns, return_indices=True)
     _, keys, old_keys = np.intersect1d(vocabulary.keys, old.keys, return_indices=True)

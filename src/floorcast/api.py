@@ -41,6 +41,8 @@ class Floors:
         if objective not in (None, "risk", "revenue"):
             raise FloorcastError(f"objective: must be 'risk' or 'revenue', not {objective!r}")
         settings = self._pricer.settings
+        for line in settings.policy.overrides(risk, objective):
+            _warn(line)
         if isinstance(impressions, str | Path):
             log = load_log([Path(impressions)], settings, needs=Needs.IMPRESSIONS)
         else:

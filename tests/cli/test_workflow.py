@@ -18,10 +18,20 @@ from tests.commands import floorcast
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("workflow")
-    floorcast("simulate", "--auction", "first", "--rows", 4000, "--out", folder / "log.csv")
+    floorcast(
+        "simulate",
+        "--auction",
+        "first",
+        "--rows",
+        4000,
+        "--random-share",
+        0.02,
+        "--out",
+        folder / "log.csv",
+    )
     done = floorcast("train", folder / "log.csv", "--auction", "first", "--out", folder / "models")
     assert done.stderr == ""
-    assert "first_price/1" in done.stdout
+    assert "first_price/1" in done.stdout and "this log cannot tell" in done.stdout
     return folder
 
 
@@ -51,9 +61,26 @@ def test_a_gateway_and_the_api_give_the_same_answers_as_the_files(folder):
     assert floors.price([{}, {}], 0.3)["reason"].to_list() == ["risk", "risk"]
 
 
-@pytest.mark.parametrize(("auction", "advice"), [("first", "Give --risk"), ("second", "Train one")])
+@pytest.mark.parametrize(("auction", "advice"), [("first", "cannot tell"), ("second", "Train one")])
 def test_score_says_why_most_rows_got_the_fallback_floor(folder, auction, advice):
     assert advice in scored(folder, "--models", folder / "models", auction=auction)[1]
+
+
+def test_an_option_that_overrides_a_rule_says_so(folder, tmp_path):
+    rule = '[[policy.rules]]\ndomain = "news.example"\nrisk = 0.1\n'
+    config = tmp_path / "floorcast.toml"
+    options = "--models", folder / "models", "--config", config, "--risk", 0.4
+    config.write_text(rule)
+    said = "A risk of 0.4 overrides risk = 0.1 in the rule for domain 'news.example'"
+    assert said in scored(folder, *options)[1]
+    assert said in floorcast("explain", "--auction", "first", *options).stderr
+    with pytest.warns(match=said):
+        api.load(folder / "models", "first", config=config).price([{}], 0.4)
+
+    config.write_text(rule + "max_risk = 0.1")
+    rows, notes = scored(folder, *options)
+    worst = dict(rows.filter(reason="risk").group_by("domain").agg(pl.max("failure_rate")).rows())
+    assert not notes and worst["news.example"] <= 0.1 < 0.39 < worst["daily.example"]
 
 
 def test_a_bad_log_is_placed_and_leaves_the_models_alone(folder):

@@ -125,7 +125,7 @@ def test_a_log_without_true_bids_gets_bounds_and_reasons_in_place_of_figures(fou
         assert not (hidden.failure_rate or hidden.all_impressions or hidden.sold_impressions)
         assert hidden.failure_bounds[0] < shown.failure_rate.value < hidden.failure_bounds[1]
     assert "top and the second bid" in censored.missing["Revenue of the model's floors"]
-    assert not found.missing
+    assert list(found.missing) == ["Revenue against the current floors"]
 
 
 def test_top_bids_of_sales_show_what_raising_floors_earns_and_no_more():
@@ -152,10 +152,10 @@ def test_a_log_of_wins_alone_judges_nothing_but_the_sales():
     assert "wins alone" in report_on(wins).verdict
 
 
-def test_first_price_says_that_it_cannot_show_how_bidders_respond():
+def test_first_price_says_that_it_cannot_tell_without_random_floors():
     first = evaluate(known_model(Auction.FIRST), known_log(Auction.FIRST), SETTINGS)
     assert first.revenue is None
-    assert any("raise their bids" in line for line in report_on(first).findings)
+    assert any("this log cannot tell" in line for line in report_on(first).findings)
 
 
 def test_a_chunk_that_happens_to_show_every_bid_does_not_stand_for_the_log():

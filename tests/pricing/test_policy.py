@@ -67,7 +67,7 @@ FREE = decided(MARKET.pricer(), risk=0.5)[0]
     ("policy", "impression", "expected"),
     [
         ({}, {}, (FREE, "risk")),
-        ({"off": True, "min_floor": 3}, {"current_floor": 0.2, "min_floor": 1}, (0.2, "off")),
+        ({"off": True, "min_floor": 3}, {"current_floor": 0.2, "min_floor": 0.1}, (0.2, "off")),
         ({"off": True, "default_floor": 0.3}, {}, (0.3, "off")),
         ({"max_floor": 0.1}, {"min_floor": 0.3}, (0.3, "request_minimum")),
         ({"max_floor": 0.1}, {"min_floor": 0.3} | header(0.4), (0.4, "header_bid")),
@@ -243,3 +243,61 @@ def test_the_last_matching_rule_decides_each_key(rules, placement, domain, devic
 def test_a_rule_matches_any_spelling_of_a_country():
     pricer = MARKET.pricer(policy={"rules": [{"country": "United States", "max_floor": 0.1}]})
     assert decided(pricer, {"user": {"country": "USA"}}) == (0.1, "maximum")
+
+
+@pytest.mark.parametrize(
+    ("state", "reason"),
+    [
+        ({"policy": {"off": True}}, "off"),
+        ({"paused": ["second"]}, "paused"),
+        ({"experiment": {"shadow": True}}, "shadow"),
+        ({"experiment": {"control": 1, "explore": 0}}, "control"),
+    ],
+)
+def test_the_requests_minimum_binds_in_every_state_and_arm(state, reason):
+    impression = {"current_floor": 0.5, "min_floor": 3}
+    assert decided(MARKET.pricer(**state), impression, id="r", dry_run=False) == (3, reason)
+
+
+@given(cents, cents, cents)
+def test_a_pause_keeps_the_limits_that_hold_with_no_model(current, header_bid, least):
+    policy = {"min_floor": least, "max_floor": least + 1, "max_step": 0.5}
+    impression = {"current_floor": current} | header(header_bid)
+    floor, _ = decided(Pricer(Settings(policy=policy), {}), impression)
+    assert decided(MARKET.pricer(["second"], policy=policy), impression) == (floor, "paused")
+
+
+@pytest.mark.parametrize("auction", Auction)
+@pytest.mark.parametrize(
+    "asked", [{}, {"risk": 0.6}, {"risk": 0.6, "objective": "OBJECTIVE_REVENUE"}]
+)
+def test_no_request_or_arm_exceeds_max_risk(auction, asked):
+    market = KnownMarket(auction, supported_range=(2, 4))
+    pricer = market.pricer(
+        policy={"rules": [{"domain": "a.example", "max_risk": 0.1}]},
+        experiment={
+            "control": 0,
+            "explore": 0.4,
+            "arms": [{"name": "bold", "share": 0.3, "risk": 0.9}],
+        },
+    )
+
+    def failure_rates(domain):
+        users = [
+            {"user": {"id": str(n)}, "page": {"domain": domain}, "current_floor": 3}
+            for n in range(200)
+        ]
+        floors = ask(pricer, *users, auction=auction, dry_run=False, **asked).floors
+        assert {each.arm for each in floors} == {"model", "explore", "bold"}
+        return [market.failure_rate(each.floor) for each in floors]
+
+    assert 0.09 < max(failure_rates("a.example")) <= 0.1 + 1e-6 < min(failure_rates("b.example"))
+
+
+def test_a_rule_for_the_risk_objective_needs_a_risk():
+    rule = {"domain": "a.example", "objective": "risk"}
+    with pytest.raises(ValueError, match=r"the rule for domain 'a\.example' has .* but no risk"):
+        Settings(policy={"rules": [rule]})
+    for policy in ({"risk": 0.2, "rules": [rule]}, {"rules": [rule | {"max_risk": 0.2}]}):
+        found = decided(MARKET.pricer(policy=policy), {"page": {"domain": "a.example"}})
+        assert found == decided(MARKET.pricer(), risk=0.2)

@@ -9,11 +9,9 @@ import pytest
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.features.table import impressions_of
-from floorcast.model_store.manifest import Curve
 from floorcast.settings import Settings
 from floorcast.settings.train import TrainSettings
 from floorcast.simulation.market import Market
-from floorcast.simulation.responses import BidderResponse
 from floorcast.simulation.simulator import simulate
 from floorcast.training.catalogue import model_spec
 from floorcast.training.data import build, dataset
@@ -58,25 +56,6 @@ def test_a_run_resumes_in_mid_epoch_and_gives_the_same_model(tmp_path, monkeypat
     ids = whole.model.vocabulary.encode(impressions_of(LOG[:100]).hashes)
     np.testing.assert_array_equal(resumed.model.engine.curves(ids), whole.model.engine.curves(ids))
     assert not list(tmp_path.glob(".*"))
-
-
-def test_a_run_resumes_in_the_fit_of_responding_bidders(tmp_path):
-    log, model = (
-        simulate(Market(2, response=BidderResponse.MEET), FIRST, 20_000),
-        "landscape:max_epochs=3",
-    )
-    stages = []
-
-    def interrupt(stage, done, total):
-        stages.append(stage)
-        if stage == "Epoch 2" and "Latest rows" in stages:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        train([log], FIRST, tmp_path, EAGER, model, progress=interrupt)
-    stages.clear()
-    resumed = train([log], FIRST, tmp_path, EAGER, model, 0, lambda stage, *_: stages.append(stage))
-    assert "Epoch 1" not in stages and Curve.REVENUE in resumed.model.manifest.curves
 
 
 def test_a_dead_runs_scratch_is_removed_by_the_next_but_a_live_ones_is_not(tmp_path):

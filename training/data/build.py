@@ -12,9 +12,11 @@ from floorcast.errors import FloorcastError
 from floorcast.features.fields import FIELDS
 from floorcast.features.table import impressions_of
 from floorcast.logs.chunks import at_least
+from floorcast.logs.keys import key
 from floorcast.logs.sample import EvenSample
 from floorcast.logs.schema import with_absent
 from floorcast.logs.spool import Spool
+from floorcast.measurement.explored import MOST_ROWS, explore_centres
 from floorcast.settings.train import TrainSettings
 from floorcast.training.data.dataset import HASHES, OPTIONAL_PRICES, Dataset, hash_matrix
 from floorcast.training.data.frequent_values import FrequentValues, Hashes, count_exactly
@@ -46,7 +48,8 @@ def build_dataset(
     frequent_values = FrequentValues(-(-settings.min_count // workers.size), settings.max_values)
     blocks, latest = Spool(scratch), pl.DataFrame()
     own_sample = EvenSample(SAMPLE_ROWS, seed + workers.index)
-    own_rows = sales = 0
+    own_explored = EvenSample(MOST_ROWS, seed + workers.index)
+    own_rows = sales = uncentred = 0
     demands: set[str] = set()
     digest = hashlib.sha256()
 
@@ -57,6 +60,11 @@ def build_dataset(
     for chunk in at_least(BLOCK_ROWS, chunks):
         hashed = _hashed(chunk)
         digest.update(hashed.hash_rows().to_numpy().tobytes() + b"end of chunk")
+        hashed = hashed.hstack(_exploration(chunk))
+        if not (drawn := hashed.drop_nulls("centre")).is_empty():
+            digest.update(drawn["centre"].to_numpy().tobytes())
+            own_explored.add(drawn)
+        uncentred += int(hashed["explored"].sum()) - drawn.height
         for field, column in zip(FIELDS, HASHES, strict=True):
             frequent_values.add(field.column, hashed[column])
         own_rows, sales = own_rows + chunk.height, sales + int(chunk["sold"].sum())
@@ -67,7 +75,7 @@ def build_dataset(
         store(latest.head(-MAX_HELD_OUT))
         latest = latest.tail(MAX_HELD_OUT)
 
-    shares = workers.gather([own_rows, sales, sorted(demands), digest.hexdigest()])
+    shares = workers.gather([own_rows, sales, sorted(demands), digest.hexdigest(), uncentred])
     rows, sales = (sum(share[at] for share in shares) for at in (0, 1))
     demands = {demand for share in shares for demand in share[2]}
     if rows < MIN_ROWS or sales < MIN_SALES:
@@ -83,6 +91,7 @@ def build_dataset(
     store(latest.head(latest.height - held))
     held_out = _in_time_order(workers.gather_frames(latest.tail(held)))
     sample = own_sample.rows(workers.gather_frames(own_sample.with_tickets()))
+    explored = own_explored.rows(workers.gather_frames(own_explored.with_tickets()))
     parts = (blocks.scan(blocks.parts[at : at + 8]).collect() for at in blocks.parts[::8])
     hashes = map(hash_matrix, chain(parts, [held_out] if workers.is_chief else []))
     vocabulary, counts, media_types = count_exactly(
@@ -91,13 +100,21 @@ def build_dataset(
     return Dataset(
         blocks, held_out, sample, rows, sales, vocabulary, counts, media_types,
         demand=next(iter(demands), None), digest=" ".join(share[3] for share in shares),
-        workers=workers,
+        workers=workers, explored=explored, uncentred_rows=sum(share[4] for share in shares),
     )  # fmt: skip
 
 
 def _in_time_order(frames: list[pl.DataFrame]) -> pl.DataFrame:
     rows = pl.concat(frames, how="diagonal")
     return rows if rows["timestamp"].is_sorted() else rows.sort("timestamp", maintain_order=True)
+
+
+def _exploration(chunk: pl.DataFrame) -> pl.DataFrame:
+    return with_absent(chunk, "arm", "request_id").select(
+        explored=pl.col("arm").eq_missing("explore"),
+        centre=explore_centres(chunk),
+        draw=key("request_id"),
+    )
 
 
 def _hashed(chunk: pl.DataFrame) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,9 @@ from floorcast.logs.spool import Spool
 from floorcast.training.distributed.worker_group import WorkerGroup
 
 WINDOW_BLOCKS = 32
+RECENT_SHARE = 0.25
+# In a shorter log, what looks like a change of the market is the time of day.
+SHORTEST_SPAN = timedelta(days=3)
 HASHES = [f"#{field.column}" for field in FIELDS]
 OPTIONAL_PRICES = ("soft_floor", "top_bid", "second_bid")
 
@@ -23,7 +26,7 @@ OPTIONAL_PRICES = ("soft_floor", "top_bid", "second_bid")
 @dataclass
 class Dataset:
     """Each frame has HASHES, `timestamp`, `floor`, `sold`, `price`, OPTIONAL_PRICES,
-    `best_header_bid` and `lowest_header_bid`."""
+    `best_header_bid`, `lowest_header_bid`, `explored`, `centre` and `draw`."""
 
     # This worker's rows. All else describes the whole log, and is the same on every worker.
     blocks: Spool
@@ -41,6 +44,9 @@ class Dataset:
     # Differs if any row does.
     digest: str
     workers: WorkerGroup
+    # The explored rows that have a centre, or a large sample of them, and how many have none.
+    explored: pl.DataFrame
+    uncentred_rows: int
 
     @property
     def training_rows(self) -> int:
@@ -57,6 +63,15 @@ class Dataset:
         return looks_like_wins_only(self.sales, self.rows) and bool(
             (self.sample["floor"] > 0).any()
         )
+
+    def recent(self, with_held_out: bool) -> pl.DataFrame:
+        """The latest RECENT_SHARE of the sample, up to its end or up to the held-out rows."""
+        rows = self.sample.drop_nulls("timestamp").sort("timestamp", maintain_order=True)
+        if rows.is_empty() or rows["timestamp"][-1] - rows["timestamp"][0] < SHORTEST_SPAN:
+            return rows.clear()
+        if not with_held_out:
+            rows = rows.filter(pl.col("timestamp") < self.held_out["timestamp"].min())
+        return rows.tail(int(RECENT_SHARE * self.sample.height))
 
     def ids(self, rows: pl.DataFrame) -> NDArray[np.int32]:
         return self.vocabulary.encode(hash_matrix(rows))

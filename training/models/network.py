@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
@@ -65,7 +65,7 @@ class Network(tf.Module):
         self.auction, self.options = auction, options
         self.columns = len(data.vocabulary.columns)
         bids, floors = seen_bids(auction, data.sample), data.sample["floor"].to_numpy()
-        shaping = self.rows_for_grid(data.sample)
+        shaping = self.rows_for_grid(data)
         self.grid = choose_grid(
             seen_bids(auction, shaping), shaping["floor"].to_numpy(), options.prices
         )
@@ -78,9 +78,9 @@ class Network(tf.Module):
         table = rng.normal(0, 0.01, (len(data.vocabulary), options.embedding_width + 1))
         self.table = variable(table)
 
-    def rows_for_grid(self, sample: pl.DataFrame) -> pl.DataFrame:
+    def rows_for_grid(self, data: Dataset) -> pl.DataFrame:
         """The rows whose bids and floors decide the prices of the grid."""
-        return sample
+        return data.sample
 
     def labels(self, rows: pl.DataFrame) -> Labels:
         """What `loss` needs to know of each row of a Dataset's frame."""
@@ -94,13 +94,13 @@ class Network(tf.Module):
         """[rows, curves, prices], in operations that LiteRT has. Each distribution ends at 1."""
         raise NotImplementedError
 
-    def successor(self, data: Dataset, rng: np.random.Generator) -> Self | None:
-        """After training: an untrained network that suits the log better, if there is one."""
-        return None
+    def finish(self, data: Dataset) -> None:
+        """Whatever is left to do once the weights are final."""
 
-    def is_convincing(self) -> bool:
-        """After a successor's training: whether to keep it."""
-        return True
+    @property
+    def lifts_bids(self) -> bool:
+        """Whether its failure rates count on bidders raising their bids to meet a floor."""
+        return False
 
     def embed(self, ids: tf.Tensor) -> tf.Tensor:
         return tf.gather(self.table, ids)

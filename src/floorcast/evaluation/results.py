@@ -12,6 +12,7 @@ from floorcast.evaluation.sums import Estimate
 
 # Fewer rows than this may all have sold by chance.
 WINS_ONLY_ROWS = 200
+AGAINST_CURRENT = "Revenue against the current floors"
 
 
 @dataclass
@@ -75,12 +76,14 @@ def why_missing(found: Evaluation, supports_revenue: bool) -> dict[str, str]:
         ] = "the log hides some top bids. It takes true_top_bid, or top_bid on every row."
     if found.risks and not found.risks[0].sold_impressions:
         missing["Coverage of sold impressions"] = "the log shows no sales with their top bids."
-    if found.revenue is None:
-        missing["Revenue of the model's floors"] = (
-            "first-price bidders may raise their bids to meet a floor, and bids made under one "
-            "floor cannot show what they would do under another. Run the control arm and "
-            "`floorcast uplift`."
+    if not (found.revenue and found.revenue.against_current):
+        missing[AGAINST_CURRENT] = (
+            "this log cannot tell. It takes a current_floor, and some hundreds of rows whose arm "
+            "is explore and whose floors were drawn at random."
+            if supports_revenue
+            else "that takes explored rows and, for this model, a risk under [policy]."
         )
+    if found.revenue is None or found.auction is Auction.FIRST:
         return missing
     if not supports_revenue:
         missing["Revenue of the model's floors"] = "the model cannot tell what a floor earns."

@@ -1,24 +1,26 @@
 """Scores one model on a log, chunk by chunk, through the path that the gateway uses."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from floorcast.arrays import Flags, Floats
 from floorcast.auction import Auction
-from floorcast.errors import FloorcastError
+from floorcast.errors import FloorcastError, ModelError, RequestError
 from floorcast.evaluation.bids import Bids, bids_of
 from floorcast.evaluation.calibration import CalibrationTally
+from floorcast.evaluation.floor_change import FloorChange, FloorChangeTally
 from floorcast.evaluation.forecasts import ForecastTally, tested_prices
 from floorcast.evaluation.placements import SAMPLE_ROWS, placement_curves
 from floorcast.evaluation.results import Evaluation, RowCounts, why_missing
-from floorcast.evaluation.revenue import RevenueTally
+from floorcast.evaluation.revenue import Revenue, RevenueTally
 from floorcast.evaluation.risks import RISKS, CoverageTally, RiskTally
 from floorcast.evaluation.sums import GROUPS, mean_of
 from floorcast.features.fields import POSITION
 from floorcast.features.table import impressions_of
 from floorcast.logs.sample import EvenSample
-from floorcast.logs.schema import with_absent
-from floorcast.model_store.manifest import Curve
+from floorcast.logs.schema import prices_in, with_absent
 from floorcast.model_store.model import Model
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import BATCH_ROWS, PredictedRows
@@ -45,6 +47,7 @@ class Scorecard:
         self._risks = {
             kind: [RiskTally(self._auction, r, sold[r]) for r in RISKS] for kind in (False, True)
         }
+        self._floor_change = FloorChangeTally(self._pricer, self._auction)
         self._revenue = {kind: RevenueTally() for kind in (False, True)}
 
     def add(self, chunk: pl.DataFrame) -> None:
@@ -69,6 +72,7 @@ class Scorecard:
         if self._floors_only:
             return
         self._sample.add(log)
+        self._floor_change.add(log)
         self._forecasts.add(bids, tested, promised)
         promise, failed = promised[:, 0].copy(), ~bids.sold
         for level, risk in enumerate(RISKS):
@@ -115,6 +119,35 @@ class Scorecard:
         if trained_to and "timestamp" in log:
             counts.before_training_ended += int((log["timestamp"] < trained_to).sum())
 
+    def against(self, other: "Scorecard | None") -> FloorChange | None:
+        """What its floors would earn against another model's, or else against the current ones."""
+        sample = self._sample.rows()
+        floors, others = self._floors(sample)
+        if other:
+            others = other._floors(sample)[0]
+        if not (known := ~np.isnan(floors + others)).any():
+            return None
+        return self._floor_change.result(sample.filter(known), floors[known], others[known])
+
+    def _floors(self, log: pl.DataFrame) -> Floats:
+        """[2, rows]: the floors that the settings give, and the current ones. NaN for none."""
+        parts = []
+        for rows in log.iter_slices(BATCH_ROWS):
+            predicted = PredictedRows(self._pricer, rows, self._auction)
+            try:
+                floors, default = (
+                    _answers(predicted, None, None)[0],
+                    predicted.limits(None, None)["default_floor"],
+                )
+            except (
+                ModelError,
+                RequestError,
+            ):  # The settings leave it to each request to give a risk.
+                return np.full((2, log.height), np.nan)
+            current = prices_in(rows, "current_floor")
+            parts.append([floors, np.where(np.isnan(current), default, current)])
+        return np.hstack(parts)
+
     def result(self) -> Evaluation:
         counts, manifest = self._counts, self._model.manifest
         if not counts.rows:
@@ -124,19 +157,22 @@ class Scorecard:
         risks = [tally.result(not whole) for tally in self._risks[kind] if forecasting]
         forecasts = self._forecasts.result() if whole else []
         replayed = whole and self._auction is Auction.SECOND
+        revenue = self._revenue[kind].result() if replayed else None
+        if whole and forecasting and (change := self.against(None)):
+            revenue = replace(revenue or Revenue(), against_current=change)
         evaluation = Evaluation(
             manifest.model,
             self._model.version,
             self._auction,
             self._pricer.settings.currency,
-            Curve.REVENUE in manifest.curves,
+            manifest.bidders_respond,
             counts,
             forecasts[0].log_loss if forecasts else None,
             mean_of([each.pinball_loss for each in risks]),
             forecasts,
             self._calibration.result() if whole else None,
             risks,
-            self._revenue[kind].result() if replayed else None,
+            revenue,
             placement_curves(self._sample.rows(), self._pricer, self._auction)
             if whole and forecasting
             else [],
@@ -146,7 +182,7 @@ class Scorecard:
         return evaluation
 
 
-def _answers(predicted: PredictedRows, risk: float | None, objective: str) -> list[Floats]:
+def _answers(predicted: PredictedRows, risk: float | None, objective: str | None) -> list[Floats]:
     answers = predicted.price(risk, objective)
     names = ("floor", "soft_floor", "failure_rate", "expected_revenue")
     return [answers[:, DECISION_COLUMNS.index(name)].copy() for name in names]

@@ -1,4 +1,4 @@
-"""What a model version says about itself. This is format 1 of the model folder."""
+"""What a model version says about itself. This is format 2 of the model folder."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -8,11 +8,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from floorcast.auction import Auction
 
-FORMAT_VERSION = 1
+# Format 1 lacks the manifest's own checksum, and may have a REVENUE curve but no measured one.
+FORMAT_VERSION = 2
 
 # TF Serving ignores whatever else is in assets.extra.
 MANIFEST_FILE = "assets.extra/manifest.json"
 VOCABULARY_FILE = "assets.extra/vocabulary.npy"
+REVENUE_CURVE_FILE = "assets.extra/revenue_curve.npz"
 LITERT_FILE = "assets.extra/model.tflite"
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
@@ -27,7 +29,7 @@ TICK_TOLERANCE = 1e-6
 class Curve(StrEnum):
     TOP = "top"  # P(top bid < price): the failure rate
     SECOND = "second"  # P(second bid < price)
-    REVENUE = "revenue"  # what the auction earns at that floor, learned from responding bidders
+    REVENUE = "revenue"  # format 1 only: what the auction earns at that floor
 
 
 class Manifest(BaseModel):
@@ -42,6 +44,8 @@ class Manifest(BaseModel):
     columns: tuple[str, ...]
     curves: tuple[Curve, ...]
     supports_revenue: bool
+    # Whether the failure rates count on bidders raising their bids to meet a floor.
+    lifts_bids: bool = False
     # The grid of prices, as whole ticks. A tick is the finest step that bids take.
     ticks: tuple[int, ...]
     ticks_per_unit: int = Field(gt=0)
@@ -55,5 +59,11 @@ class Manifest(BaseModel):
     latest_row: datetime | None
     validation_loss: float
     hyperparameters: dict[str, Any]
+    # Those that followed the model's name, as in `--model landscape:prices=64`. None in format 1.
+    given_hyperparameters: dict[str, Any] | None = None
     # The SHA-256 of every other file of the version.
     checksums: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def bidders_respond(self) -> bool:
+        return self.lifts_bids or Curve.REVENUE in self.curves

@@ -17,9 +17,11 @@ from floorcast.model_store.manifest import (
     FORMAT_VERSION,
     LITERT_FILE,
     MANIFEST_FILE,
+    REVENUE_CURVE_FILE,
     VOCABULARY_FILE,
     Manifest,
 )
+from floorcast.model_store.revenue_curve import RevenueCurve
 from floorcast.model_store.versions import version_folder, wanted_versions
 from floorcast.settings import Settings
 
@@ -30,6 +32,7 @@ class Model:
     manifest: Manifest
     vocabulary: Vocabulary
     engine: Engine
+    revenue_curve: RevenueCurve | None = None
 
     @property
     def version(self) -> str:
@@ -71,10 +74,13 @@ def read_manifest(folder: Path) -> Manifest:
         document = json.loads((folder / MANIFEST_FILE).read_bytes())
         if document["format_version"] > FORMAT_VERSION:
             raise ModelError(f"{folder}: written by a newer floorcast; upgrade to read it")
+        stated = document.pop("checksum", None)
+        if (stated or document["format_version"] != 1) and stated != _digest(document):
+            raise ValueError("the checksum differs")
         return Manifest.model_validate(document)
     except OSError as error:
         raise ModelError(f"{folder}: cannot read {MANIFEST_FILE}: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         raise ModelError(f"{folder}: {MANIFEST_FILE} is damaged") from None
 
 
@@ -88,6 +94,8 @@ def load_model(folder: Path, auction: Auction) -> Model:
             if checksum(folder / name) != expected:
                 raise ModelError(f"{folder}: {name} is damaged or only partly copied")
         vocabulary = Vocabulary(manifest.columns, np.load(folder / VOCABULARY_FILE))
+        measured = REVENUE_CURVE_FILE in manifest.checksums
+        revenue_curve = RevenueCurve.load(folder / REVENUE_CURVE_FILE) if measured else None
         engine = EmbeddedEngine((folder / LITERT_FILE).read_bytes())
         curves = engine.curves(np.zeros((1, len(manifest.columns)), np.int32))
     except OSError as error:
@@ -97,17 +105,23 @@ def load_model(folder: Path, auction: Auction) -> Model:
     shape = (1, len(manifest.curves), len(manifest.ticks))
     if curves.shape != shape or not np.isfinite(curves).all():
         raise ModelError(f"{folder}: its curves are not what its manifest describes")
-    return Model(folder, manifest, vocabulary, engine)
+    return Model(folder, manifest, vocabulary, engine, revenue_curve)
 
 
 def seal(draft: Path, manifest: Manifest) -> None:
     """Finish a draft version by writing its manifest, with the checksums of its files."""
     files = sorted(path for path in draft.rglob("*") if path.is_file())
     checksums = {path.relative_to(draft).as_posix(): checksum(path) for path in files}
-    sealed = manifest.model_copy(update={"checksums": checksums})
-    (draft / MANIFEST_FILE).write_text(sealed.model_dump_json(indent=1))
+    document = manifest.model_dump(mode="json") | {"checksums": checksums}
+    sealed = document | {"checksum": _digest(document)}
+    (draft / MANIFEST_FILE).write_text(json.dumps(sealed, indent=1))
     for path in (*files, draft / MANIFEST_FILE):
         flush_to_disk(path)
+
+
+def _digest(document: object) -> str:
+    """Of the values alone, so that a tool may lay the file out anew."""
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
 
 
 def checksum(path: Path) -> str:

@@ -69,7 +69,7 @@ cdef class AuctionPricer:
     def __init__(self, settings, model, *, paused=False, drift=None, counters=None):
         cdef Currency currency
         self.model, self.drift, self.counters = model, drift, counters
-        self.policy = Policy(settings.experiment, model and model.manifest, paused)
+        self.policy = Policy(settings.experiment, model, paused)
         self.grid = self.policy.grid
         self.rules = GuardrailRules(settings.policy)
         rates = settings.all_rates()

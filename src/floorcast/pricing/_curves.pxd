@@ -1,5 +1,8 @@
 cimport cython
 cimport numpy as cnp
+from libc.stdint cimport uint64_t
+
+from floorcast.pricing._measured cimport MeasuredCurve, Terms
 
 cdef enum:
     MAX_PRICES = 256
@@ -8,6 +11,7 @@ cdef enum:
 # One impression's curves on the grid, and the rate from the caller's currency to the model's.
 cdef struct BidCurves:
     double rate
+    uint64_t placement
     double top[MAX_PRICES]
     double second[MAX_PRICES]
     # What the auction earns at each floor, before any header bid or soft floor.
@@ -23,6 +27,10 @@ cdef class Grid:
     cdef int revenue_row
     cdef bint second_price
     cdef bint knows_revenue
+    # If so, a sale's price is not the bid that the curves describe.
+    cdef bint bidders_respond
+    # None unless the model has one.
+    cdef MeasuredCurve measured
     cdef double ticks_per_unit
     cdef double ticks[MAX_PRICES]
     cdef double smooth[MAX_PRICES]
@@ -40,6 +48,16 @@ cdef class Grid:
     cdef double highest_within(self, const BidCurves* bid_curves, double risk) noexcept
     cdef double revenue(
         self, const BidCurves* bid_curves, double floor, double header_bid, double soft_floor
+    ) noexcept
+    cdef double modelled_revenue(
+        self, const BidCurves* bid_curves, double floor, double header_bid, double soft_floor
+    ) noexcept
+    cdef Terms terms_at(self, const BidCurves* bid_curves, double floor, double header_bid) noexcept
+    cdef double doubt(
+        self, const BidCurves* bid_curves, double floor, double other, double header_bid
+    ) noexcept
+    cdef double best_proven_floor(
+        self, const BidCurves* bid_curves, double start, double low, double high, double header_bid
     ) noexcept
     cdef double best_floor(
         self, const BidCurves* bid_curves, double low, double high, double header_bid, double soft

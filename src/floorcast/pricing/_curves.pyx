@@ -14,6 +14,8 @@ cimport cython
 from libc.math cimport NAN, ceil, exp, floor as round_down, lround
 from libc.string cimport memcpy
 
+from floorcast.pricing._measured cimport terms_of
+
 cnp.import_array()
 
 cdef double TOLERANCE = TICK_TOLERANCE
@@ -43,8 +45,10 @@ cdef inline void make_rise(double* curve, const double* least, int size) noexcep
 
 @cython.final
 cdef class Grid:
-    def __init__(self, manifest):
+    def __init__(self, manifest, revenue_curve):
         cdef int k
+        self.measured = None if revenue_curve is None else MeasuredCurve(revenue_curve)
+        self.bidders_respond = manifest.bidders_respond
         self.size = len(manifest.ticks)
         if not 2 <= self.size == len(manifest.smooth_log_prices) <= MAX_PRICES:
             raise ModelError(f"a model needs from 2 to {MAX_PRICES} prices in its grid")
@@ -150,7 +154,9 @@ cdef class Grid:
 
     cdef double price_level(self, const BidCurves* bid_curves) noexcept:
         """The mean top bid, in which no bid counts as 0."""
-        cdef double ticks = self.area_above(bid_curves.top, 0, self.ticks[self.size - 1])
+        cdef double ticks = bid_curves.earnings[0]
+        if self.second_row or self.revenue_row:
+            ticks = self.area_above(bid_curves.top, 0, self.ticks[self.size - 1])
         return max(ticks, 1.0) / (bid_curves.rate * self.ticks_per_unit)
 
     cdef double failure_rate(self, const BidCurves* bid_curves, double floor) noexcept:
@@ -173,6 +179,15 @@ cdef class Grid:
         self, const BidCurves* bid_curves, double floor, double header_bid, double soft_floor
     ) noexcept:
         """Expected revenue at a floor, the header bid included. NaN if the model cannot tell."""
+        if self.measured is None:
+            return self.modelled_revenue(bid_curves, floor, header_bid, soft_floor)
+        cdef Terms terms = self.terms_at(bid_curves, floor, header_bid)
+        cdef int curve = self.measured.curve_of(bid_curves.placement)
+        return max(self.measured.value(curve, &terms), 0.0) * self.price_level(bid_curves)
+
+    cdef double modelled_revenue(
+        self, const BidCurves* bid_curves, double floor, double header_bid, double soft_floor
+    ) noexcept:
         if not self.knows_revenue:
             return NAN
         cdef double tick = self.tick_of(bid_curves, floor), failure = self.at(bid_curves.top, tick)
@@ -192,6 +207,61 @@ cdef class Grid:
             - self.ticks[above] * (1 - bid_curves.top[above])
         )
         return max(earned, 0.0) * per_tick + header_bid * failure
+
+    cdef Terms terms_at(self, const BidCurves* bid_curves, double floor, double header_bid) noexcept:
+        cdef double level = self.price_level(bid_curves)
+        return terms_of(
+            floor / level,
+            self.modelled_revenue(bid_curves, floor, 0, NAN) / level if self.knows_revenue else 0,
+            header_bid * self.failure_rate(bid_curves, floor) / level,
+        )
+
+    cdef double doubt(
+        self, const BidCurves* bid_curves, double floor, double other, double header_bid
+    ) noexcept:
+        """How much more a floor must be measured to earn than another, to be preferred to it."""
+        if self.measured is None:
+            return 0
+        cdef Terms one = self.terms_at(bid_curves, floor, header_bid)
+        cdef Terms two = self.terms_at(bid_curves, other, header_bid)
+        cdef int curve = self.measured.curve_of(bid_curves.placement)
+        return self.measured.doubt(curve, &one, &two) * self.price_level(bid_curves)
+
+    cdef double best_proven_floor(
+        self, const BidCurves* bid_curves, double start, double low, double high, double header_bid
+    ) noexcept:
+        """The floor whose measured gain over `start` is largest beyond doubt, or else `start`."""
+        cdef int k, curve = self.measured.curve_of(bid_curves.placement)
+        cdef double level = self.price_level(bid_curves), best = start, most = 0, price, gain
+        cdef double per_tick = 1 / (bid_curves.rate * self.ticks_per_unit), share = 1 / level
+        cdef double tried = self.measured.highest_tried * level
+        cdef Terms terms, before = self.terms_at(bid_curves, start, header_bid)
+        cdef double earned = self.measured.value(curve, &before)
+        # The two ends, and then the grid's prices between them.
+        for k in range(-2, self.size):
+            if k < 0:
+                price = low if k == -2 else high
+                if price > tried and price > start:
+                    continue
+                terms = self.terms_at(bid_curves, price, header_bid)
+            else:
+                price = self.ticks[k] * per_tick
+                if price >= high or (price > tried and price > start):
+                    break
+                if price <= low:
+                    continue
+                terms = terms_of(
+                    price * share,
+                    bid_curves.earnings[k] * per_tick * share,
+                    header_bid * bid_curves.top[k] * share,
+                )
+            gain = self.measured.value(curve, &terms) - earned
+            if gain > most:
+                gain -= self.measured.doubt(curve, &terms, &before)
+                if gain > most + 1e-9:
+                    most = gain
+                    best = price if k < 0 else clamp(self.price_of(bid_curves, self.ticks[k]), low, high)
+        return best
 
     cdef double best_floor(
         self, const BidCurves* bid_curves, double low, double high, double header_bid, double soft

@@ -12,6 +12,7 @@ cdef struct Guardrails:
     double max_step
     double default_floor
     double risk
+    double max_risk
     double objective
     double soft_floor_quantile
 

@@ -70,8 +70,12 @@ cdef class Policy:
     cdef int decide(self, PolicyInput* given, Decision* decision) except -1
     cdef int describe(self, const PolicyInput* given, Limits* limits) except -1
     cdef Goal goal_of(self, const PolicyInput* given) except *
-    cdef bint lacks_evidence(self, Goal goal) noexcept
+    cdef bint needs_evidence(self, Goal goal) noexcept
+    cdef Range allowed_range(self, const PolicyInput* given) noexcept
+    cdef double standing_floor(self, const PolicyInput* given) noexcept
     cdef void keep_supported(self, const PolicyInput* given, Range* allowed) noexcept
-    cdef int choose(self, const PolicyInput* given, double fallback, Decision* decision) except -1
+    cdef Bound choose(self, const PolicyInput* given, double soft_floor) except *
+    cdef Bound follow_evidence(self, const PolicyInput* given, Range allowed, double risk) noexcept
+    cdef Bound unreachable(self, const PolicyInput* given, double floor, double risk) noexcept
     cdef void explore(self, const PolicyInput* given, Decision* decision) noexcept
     cdef double centre_of(self, const PolicyInput* given, double explored, double chance) noexcept

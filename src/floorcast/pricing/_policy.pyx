@@ -3,7 +3,7 @@
 from floorcast.errors import ModelError, RequestError
 from floorcast.protos.floors_pb2 import Objective, Reason
 
-from libc.math cimport INFINITY, NAN, isnan
+from libc.math cimport INFINITY, NAN, fmax, fmin, isnan
 
 from floorcast.features._structs cimport field_names, numbered
 from floorcast.pricing._arms cimport CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS, NO_ARM, chance_of, step_with
@@ -59,6 +59,18 @@ cdef inline double current_floor(const PolicyInput* given) noexcept:
     return given.numbers.current_floor
 
 
+cdef inline double fallback_floor(const PolicyInput* given) noexcept:
+    cdef double current = current_floor(given)
+    return 0 if isnan(current) else current
+
+
+cdef inline Bound with_reason(const Range* allowed, double floor, int reason) noexcept:
+    """A floor at an end of the range has that limit as its reason."""
+    if floor == allowed.low.price and allowed.low.reason:
+        return allowed.low
+    return allowed.high if floor == allowed.high.price else Bound(floor, reason)
+
+
 cdef Range guarded_range(const PolicyInput* given) noexcept:
     """The floors that the caller and the settings allow, in their order of precedence."""
     cdef Range allowed = Range(Bound(0, 0), Bound(INFINITY, 0))
@@ -72,38 +84,43 @@ cdef Range guarded_range(const PolicyInput* given) noexcept:
     return allowed
 
 
+cdef inline double safest_floor(Grid grid, const BidCurves* bid_curves, double risk) noexcept:
+    return INFINITY if isnan(risk) else grid.highest_within(bid_curves, risk)
+
+
 cdef class Policy:
-    def __init__(self, experiment, manifest, bint paused):
+    def __init__(self, experiment, model, bint paused):
         self.arms = Arms(experiment)
         self.shadow, self.paused = experiment.shadow, paused
-        if manifest is not None:
-            self.grid = Grid(manifest)
+        if model is not None:
+            manifest = model.manifest
+            self.grid = Grid(manifest, model.revenue_curve)
             self.model_name, self.supports_revenue = manifest.model, manifest.supports_revenue
             self.lowest_supported, self.highest_supported = manifest.supported_range
 
     cdef int decide(self, PolicyInput* given, Decision* decision) except -1:
         cdef const BidCurves* bid_curves = given.bid_curves
-        cdef double current = current_floor(given), quantile
-        cdef double fallback = 0 if isnan(current) else current
+        cdef double quantile = given.guardrails.soft_floor_quantile
         cdef bint off = given.guardrails.off > 0
-        if isnan(current) or off or self.paused or self.shadow:
+        cdef Bound chosen
+        if isnan(current_floor(given)) or off or self.paused or self.shadow:
             given.arm = NO_ARM
-        decision[0] = Decision(fallback, NAN, NAN, NAN, NAN, NAN, NAN, CONTROL, given.arm)
-
-        if off or self.paused:
-            decision.reason = OFF if off else PAUSED
-        elif given.arm != CONTROL_ARM:
-            quantile = given.guardrails.soft_floor_quantile
+        decision[0] = Decision(NAN, NAN, NAN, NAN, NAN, NAN, NAN, CONTROL, given.arm)
+        if off or self.paused or given.arm == CONTROL_ARM:
+            decision.floor = self.standing_floor(given)
+            decision.reason = OFF if off else PAUSED if self.paused else CONTROL
+        else:
             if bid_curves != NULL and self.grid.second_price and not isnan(quantile):
                 decision.soft_floor = self.grid.highest_within(bid_curves, quantile)
-            self.choose(given, fallback, decision)
+            chosen = self.choose(given, decision.soft_floor)
+            decision.floor, decision.reason = chosen.price, chosen.reason
             if given.arm == EXPLORE_ARM:
                 self.explore(given, decision)
             if self.shadow or not decision.soft_floor > decision.floor:
                 decision.soft_floor = NAN
             if self.shadow:
-                decision.shadow_floor, decision.floor, decision.reason = decision.floor, fallback, SHADOW
-
+                decision.shadow_floor, decision.reason = decision.floor, SHADOW
+                decision.floor = self.standing_floor(given)
         if bid_curves != NULL:
             decision.failure_rate = self.grid.failure_rate(bid_curves, decision.floor)
             decision.expected_revenue = self.grid.revenue(
@@ -118,21 +135,34 @@ cdef class Policy:
     cdef int describe(self, const PolicyInput* given, Limits* limits) except -1:
         cdef Range allowed = guarded_range(given)
         cdef Goal goal = self.goal_of(given)
-        cdef double current = current_floor(given), fallback = 0 if isnan(current) else current
         limits.default_floor = given.guardrails.default_floor * given.unit
         limits.off = given.guardrails.off > 0 or self.paused or self.shadow
         limits.risk, limits.for_revenue = goal.risk, goal.objective == REVENUE_OBJECTIVE
-        limits.steered = not (limits.off or given.bid_curves == NULL or self.lacks_evidence(goal))
+        limits.steered = not (
+            limits.off
+            or given.bid_curves == NULL
+            or (self.needs_evidence(goal) and self.grid.measured is None)
+        )
         if limits.off:
-            allowed.low = allowed.high = Bound(fallback, OFF)
+            allowed.low = allowed.high = Bound(self.standing_floor(given), OFF)
         limits.lowest, limits.highest = allowed.low.price, allowed.high.price
-        limits.fallback = nearest(&allowed, fallback, NO_MODEL).price
+        limits.fallback = nearest(&allowed, fallback_floor(given), NO_MODEL).price
         if limits.steered:
             self.keep_supported(given, &allowed)
         else:
             allowed.low = allowed.high = Bound(limits.fallback, NO_MODEL)
         limits.lowest_supported, limits.highest_supported = allowed.low.price, allowed.high.price
+        if self.grid is not None and self.needs_evidence(goal):
+            limits.lowest_supported = min(limits.lowest_supported, limits.fallback)
+            limits.highest_supported = max(limits.highest_supported, limits.fallback)
         return 0
+
+    cdef double standing_floor(self, const PolicyInput* given) noexcept:
+        """The floor while the model is kept out. A pause is like having no model."""
+        if not self.paused or given.guardrails.off > 0 or self.shadow:
+            return fmax(fallback_floor(given), given.numbers.min_floor)
+        cdef Range allowed = guarded_range(given)
+        return nearest(&allowed, fallback_floor(given), PAUSED).price
 
     cdef Goal goal_of(self, const PolicyInput* given) except *:
         cdef Goal goal = Goal(given.objective, given.risk)
@@ -144,6 +174,7 @@ cdef class Policy:
             goal.objective = <int>given.guardrails.objective
         if goal.objective == ANY_OBJECTIVE:
             goal.objective = REVENUE_OBJECTIVE if isnan(goal.risk) else RISK_OBJECTIVE
+        goal.risk = fmin(goal.risk, given.guardrails.max_risk)
         if goal.objective == RISK_OBJECTIVE and isnan(goal.risk):
             raise RequestError("risk: the risk objective needs one")
         if goal.objective == REVENUE_OBJECTIVE and given.bid_curves and not self.supports_revenue:
@@ -153,58 +184,76 @@ cdef class Policy:
             )
         return goal
 
-    cdef bint lacks_evidence(self, Goal goal) noexcept:
-        # With fixed bids a first-price floor only loses, so it moves only if bidders respond.
+    cdef bint needs_evidence(self, Goal goal) noexcept:
+        """What a first-price floor earns depends on how bidders respond, so it must be measured."""
         return goal.objective == REVENUE_OBJECTIVE and not (
             self.grid.second_price or self.grid.revenue_row
         )
+
+    cdef Range allowed_range(self, const PolicyInput* given) noexcept:
+        """The guarded range, within `max_risk` where the model can tell."""
+        cdef Range allowed = guarded_range(given)
+        cdef double most = given.guardrails.max_risk
+        if given.bid_curves != NULL and not isnan(most):
+            narrow(&allowed, NAN, self.grid.highest_within(given.bid_curves, most), RISK)
+        return allowed
 
     cdef void keep_supported(self, const PolicyInput* given, Range* allowed) noexcept:
         cdef double rate = given.bid_curves.rate
         narrow(allowed, self.lowest_supported / rate, self.highest_supported / rate, SUPPORTED_RANGE)
 
-    cdef int choose(self, const PolicyInput* given, double fallback, Decision* decision) except -1:
+    cdef Bound choose(self, const PolicyInput* given, double soft_floor) except *:
         """The best floor that the limits leave."""
         cdef const BidCurves* bid_curves = given.bid_curves
-        cdef Range allowed = guarded_range(given)
-        cdef Bound chosen
+        cdef Range allowed = self.allowed_range(given)
         cdef Goal goal = self.goal_of(given)
-        cdef double risk = goal.risk, safest = INFINITY, best
         if bid_curves == NULL:
-            chosen = nearest(&allowed, fallback, NO_MODEL if self.grid is None else UNFAMILIAR)
-            decision.floor, decision.reason = chosen.price, chosen.reason
-            return 0
-        if not isnan(risk):
-            safest = self.grid.highest_within(bid_curves, risk)
-        cdef bint no_evidence = self.lacks_evidence(goal)
-        chosen = nearest(&allowed, fallback, NO_EVIDENCE)
-        if not no_evidence or chosen.price > safest:
-            self.keep_supported(given, &allowed)
+            return nearest(
+                &allowed, fallback_floor(given), NO_MODEL if self.grid is None else UNFAMILIAR
+            )
+        if self.needs_evidence(goal):
+            return self.follow_evidence(given, allowed, goal.risk)
+        cdef double safest = safest_floor(self.grid, bid_curves, goal.risk)
+        self.keep_supported(given, &allowed)
+        if safest < allowed.low.price:
+            return self.unreachable(given, allowed.low.price, goal.risk)
+        if goal.objective == RISK_OBJECTIVE:
+            return nearest(&allowed, safest, RISK)
+        narrow(&allowed, NAN, safest, RISK)
+        cdef double best = self.grid.best_floor(
+            bid_curves, allowed.low.price, allowed.high.price, given.numbers.header_bid, soft_floor
+        )
+        return with_reason(&allowed, best, REVENUE)
+
+    cdef Bound follow_evidence(self, const PolicyInput* given, Range allowed, double risk) noexcept:
+        """Stay at the current floor, unless the risk forbids it or another was measured to earn more."""
+        cdef double safest = safest_floor(self.grid, given.bid_curves, risk)
+        cdef Bound start = nearest(&allowed, fallback_floor(given), NO_EVIDENCE)
+        self.keep_supported(given, &allowed)
+        if start.price > safest:
             if safest < allowed.low.price:
-                best = self.grid.failure_rate(bid_curves, allowed.low.price)
-                chosen = Bound(allowed.low.price, RISK_UNREACHABLE if best > risk else RISK)
-            elif goal.objective == RISK_OBJECTIVE or no_evidence:
-                chosen = nearest(&allowed, safest, RISK)
-            else:
-                narrow(&allowed, NAN, safest, RISK)
-                best = self.grid.best_floor(
-                    bid_curves,
-                    allowed.low.price,
-                    allowed.high.price,
-                    given.numbers.header_bid,
-                    decision.soft_floor,
-                )
-                chosen = Bound(best, REVENUE)
-                if best == allowed.low.price and allowed.low.reason:
-                    chosen = allowed.low
-                elif best == allowed.high.price:
-                    chosen = allowed.high
-        decision.floor, decision.reason = chosen.price, chosen.reason
-        return 0
+                return self.unreachable(given, allowed.low.price, risk)
+            start = nearest(&allowed, safest, RISK)
+        if self.grid.measured is None or safest < allowed.low.price:
+            return start
+        narrow(&allowed, NAN, safest, RISK)
+        cdef double best = self.grid.best_proven_floor(
+            given.bid_curves,
+            start.price,
+            allowed.low.price,
+            allowed.high.price,
+            given.numbers.header_bid,
+        )
+        return start if best == start.price else with_reason(&allowed, best, REVENUE)
+
+    cdef Bound unreachable(self, const PolicyInput* given, double floor, double risk) noexcept:
+        """The lowest floor allowed, which may be within the risk all the same."""
+        cdef bint fails = self.grid.failure_rate(given.bid_curves, floor) > risk
+        return Bound(floor, RISK_UNREACHABLE if fails else RISK)
 
     cdef void explore(self, const PolicyInput* given, Decision* decision) noexcept:
         """Replace the floor by a random one around it."""
-        cdef Range allowed = guarded_range(given)
+        cdef Range allowed = self.allowed_range(given)
         cdef double floors[EXPLORE_STEPS]
         # Multiples of a floor near zero, or near the lowest allowed, would teach nothing.
         cdef double least = max(self.arms.explore_from * given.unit, LEAST_MARGIN * allowed.low.price)

@@ -60,6 +60,7 @@ cdef class Predictions:
 
     cdef void read_shifted(self, Py_ssize_t row, double shift, BidCurves* bid_curves) noexcept:
         cdef const float* curves = <float*>cnp.PyArray_DATA(self.curves) + row * self.grid.width
+        bid_curves.placement = self.impressions.hashes_of(row)[PLACEMENT]
         self.grid.read(curves, self.rate, shift, bid_curves)
 
     def probe(self, floors):
@@ -134,7 +135,7 @@ cdef class Predictions:
                 found.price_ratio = min(price / usual, LARGEST_PRICE_RATIO)
                 found.price_slope = log(higher / usual) / SLOPE_STEP
         # Without these, a sale's price is not a bid on any curve that the model has.
-        if found.sold and grid.knows_revenue and not grid.revenue_row:
+        if found.sold and grid.knows_revenue and not grid.bidders_respond:
             tick = grid.tick_of(&bid_curves, price)
             lower_curve = &bid_curves.second[0] if fact == SECOND_AT else &bid_curves.top[0]
             upper_curve = &bid_curves.top[0] if fact == TOP_AT else &bid_curves.second[0]

@@ -10,6 +10,8 @@ from floorcast.arrays import Floats
 from floorcast.auction import Auction, Outcomes
 from floorcast.features.table import impressions_of
 from floorcast.logs.schema import prices_in
+from floorcast.model_store.revenue_curve import TERMS
+from floorcast.pricing._curve_terms import curve_terms, doubts
 from floorcast.pricing._guardrails import objective_number
 from floorcast.pricing._policy import LIMIT_COLUMNS
 from floorcast.pricing.pricer import Pricer
@@ -51,6 +53,20 @@ class PredictedRows:
                 predictions, risk, objective_number(objective)
             )
         return dict(zip(LIMIT_COLUMNS, limits.T, strict=True))
+
+    def curve_terms(self, floors: Floats) -> tuple[Floats, Floats]:
+        """Each row's price level, and the terms of a revenue curve at its floor."""
+        found = np.empty((self._rows, 1 + TERMS))
+        for rows, predictions in self._parts:
+            found[rows] = curve_terms(predictions, floors[rows])
+        return found[:, 0], found[:, 1:]
+
+    def doubts(self, prices: Floats, starts: Floats) -> Floats:
+        """[rows, prices]: the measured gain that it takes to move each row from its start."""
+        found = np.empty((self._rows, len(prices)))
+        for rows, predictions in self._parts:
+            found[rows] = doubts(predictions, prices, starts[rows])
+        return found
 
     def probe(self, floors: Floats) -> Floats:
         """Failure rates and expected revenues, [2, rows, floors], from floors of [rows, floors]."""

@@ -87,6 +87,9 @@ def _models_table(comparison: ModelComparison) -> Table:
                 found.calibration.error.value if found.calibration else None, ".1%"
             ),
             f"Failed at {TYPICAL_RISK:.0%} risk": at_risk[0] if at_risk else MISSING,
+            "Against current": tables.within(
+                found.revenue.against_current if found.revenue else None, "+.1%"
+            ),
             "Revenue against logged": tables.within(
                 tables.gain(model_revenue(found), logged), "+.1%"
             ),

@@ -1,7 +1,8 @@
 """What `evaluate` says of a model: a plain verdict, then the evidence."""
 
 from floorcast.evaluation.calibration import Calibration
-from floorcast.evaluation.results import Evaluation
+from floorcast.evaluation.floor_change import Gain
+from floorcast.evaluation.results import AGAINST_CURRENT, Evaluation
 from floorcast.evaluation.sums import Estimate
 from floorcast.reports import model_charts as charts
 from floorcast.reports import model_tables as tables
@@ -11,6 +12,8 @@ from floorcast.reports.table import Table
 # A real failure rate this far from its promise is worth a mention, and this far it breaks it.
 NOTABLE, BROKEN = 0.03, 0.05
 LEAST_ROWS = 200
+# With a wider margin, a gain whose interval holds zero is unknown, and not small.
+UNCLEAR = 0.01
 
 
 def report_on(found: Evaluation) -> Report:
@@ -32,6 +35,7 @@ def evidence(found: Evaluation) -> list[Table | Chart]:
         *([charts.calibration_chart(found.calibration)] if found.calibration else []),
         *([charts.risk_chart(found)] if found.risks else []),
         *([charts.placement_chart(found)] if found.placements else []),
+        *tables.against_current_tables(found),
         *tables.revenue_tables(found),
         *tables.risk_tables(found),
     ]
@@ -52,6 +56,8 @@ def _verdict(found: Evaluation) -> tuple[str, Tone]:
         amount, tone = f"{-gain.value:.1%} less than", "bad"
     else:
         amount, tone = "about the same as", "bad" if tone == "bad" else "neutral"
+        if gain.high - gain.low > 2 * UNCLEAR:
+            amount = f"from {gain.low:+.1%} to {gain.high:+.1%} against"
     return f"{floors} would have earned {amount} {base}. {promises}", tone
 
 
@@ -65,9 +71,11 @@ def trust(found: Evaluation, error: Estimate) -> tuple[str, Tone]:
     return "Floors fail about as often as the model says.", "good"
 
 
-def _gain(found: Evaluation) -> tuple[str, str, Estimate] | None:
+def _gain(found: Evaluation) -> tuple[str, str, Estimate | Gain] | None:
     """The most telling comparison of revenue that the log supports."""
     if revenue := found.revenue:
+        if revenue.against_current:
+            return "The model's floors", "the current ones", revenue.against_current
         for floors, earned, base, before in (
             ("The model's floors", revenue.model, "the logged ones", revenue.logged_floors),
             ("The model's floors", revenue.model, "no floor", revenue.no_floor),
@@ -99,6 +107,11 @@ def _overrun(found: Evaluation, tolerance: float) -> list[str]:
 def _findings(found: Evaluation) -> list[str]:
     findings = []
     if revenue := found.revenue:
+        if change := revenue.against_current:
+            findings.append(
+                f"Revenue is {tables.within(change, '+.1%')} against the current floors. "
+                f"{change.beyond_tried:.1%} of the floors lie beyond what the log tried."
+            )
         over_none, over_single = (
             tables.gain(revenue.model, base)
             for base in (revenue.no_floor, revenue.best_single_floor)
@@ -110,7 +123,7 @@ def _findings(found: Evaluation) -> list[str]:
             )
     if found.calibration:
         findings += _promise_findings(found.calibration) + _overrun(found, NOTABLE)[:1]
-    if not _gain(found) and (why := found.missing.get("Revenue of the model's floors")):
+    if not _gain(found) and (why := found.missing.get(AGAINST_CURRENT)):
         findings.append(f"There is no verdict on revenue: {why}")
     return findings + caveats(found)
 
@@ -125,7 +138,7 @@ def caveats(found: Evaluation) -> list[str]:
     if found.expects_response:
         findings.append(
             "The model expects bidders to raise their bids to meet a floor. Logged bids cannot do "
-            "that, so only its promises at the logged floors are a fair test."
+            "that, so the figures for each risk understate what sells."
         )
     if 0 < counts.with_true_bids < counts.rows:
         findings.append(

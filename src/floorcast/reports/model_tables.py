@@ -2,6 +2,7 @@
 
 from floorcast.auction import Auction
 from floorcast.evaluation.calibration import Calibration
+from floorcast.evaluation.floor_change import Gain
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.risks import Coverage, RiskScores
 from floorcast.evaluation.sums import Estimate
@@ -13,7 +14,7 @@ FIXED_BIDS = (
 )
 
 
-def within(figure: Estimate | None, spec: str = ".3f") -> str:
+def within(figure: Estimate | Gain | None, spec: str = ".3f") -> str:
     """A figure and the margin of its 95% interval."""
     if figure is None:
         return MISSING
@@ -29,6 +30,25 @@ def real_failure(scores: RiskScores) -> str:
     if scores.failure_rate or (least, most) == (0, 1):
         return within(scores.failure_rate, ".1%")
     return f"{least:.0%} to {most:.0%}"
+
+
+def against_current_tables(found: Evaluation) -> list[Table]:
+    if not (found.revenue and (change := found.revenue.against_current)):
+        return []
+    named: list[tuple[str, float, Gain]] = [("All", 1, change)]
+    named += [(each.placement, each.share, each) for each in change.placements]
+    rows = [
+        [name, f"{share:.1%}", within(gain, "+.1%"), f"{gain.beyond_tried:.1%}"]
+        for name, share, gain in named
+    ]
+    columns = ["Placement", "Impressions", "Revenue", "Floors beyond those tried"]
+    how = (
+        "Each auction was replayed with its logged bids."
+        if change.method == "replay"
+        else "It is measured from the explored rows, so it includes how bidders respond."
+    )
+    note = f"What the floors that your settings give would have earned. {how}"
+    return [Table("Against the current floors", columns, rows, note)]
 
 
 def revenue_tables(found: Evaluation) -> list[Table]:

@@ -17,6 +17,7 @@ class GuardrailSettings(Section):
     max_step: Price | None = None
     default_floor: Price | None = None
     risk: Probability | None = None
+    max_risk: Probability | None = None
     objective: ObjectiveName | None = None
     soft_floor_quantile: Probability | None = None
 
@@ -43,9 +44,37 @@ class Rule(GuardrailSettings):
             raise ValueError(f"a rule needs one or more of {', '.join(RULE_FIELDS)}")
         return self
 
+    def scope(self) -> str:
+        named = self.model_dump(include=set(RULE_FIELDS), exclude_none=True)
+        return " and ".join(f"{field} {value!r}" for field, value in named.items())
+
 
 class PolicySettings(GuardrailSettings):
     rules: tuple[Rule, ...] = ()
+
+    @model_validator(mode="after")
+    def _rules_for_the_risk_objective_have_a_risk(self) -> Self:
+        for rule in self.rules:
+            if rule.objective == "risk" and not any(
+                each.risk or each.max_risk for each in (rule, self)
+            ):
+                raise ValueError(f'the rule for {rule.scope()} has objective = "risk" but no risk')
+        return self
+
+    def overrides(self, risk: float | None, objective: str | None) -> list[str]:
+        """What to tell a user whose options take the place of a rule's own."""
+        lines = []
+        for rule in self.rules:
+            capped = risk and min(risk, rule.max_risk or self.max_risk or 1)
+            where = f"in the rule for {rule.scope()}"
+            if capped and rule.risk not in (None, capped):
+                lines.append(
+                    f"A risk of {capped} overrides risk = {rule.risk} {where}. For a limit that "
+                    "nothing overrides, set max_risk."
+                )
+            if objective and rule.objective not in (None, objective):
+                lines.append(f'The {objective} objective overrides "{rule.objective}" {where}.')
+        return lines
 
 
 class Arm(Section):

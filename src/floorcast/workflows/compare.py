@@ -51,7 +51,7 @@ def compare(
                     raise ModelError(f"{name}: {error}") from None
                 left_out[name] = str(error)
                 continue
-            model = model_in_memory(fitted, name, data, settings.currency)
+            model = model_in_memory(fitted, spec._replace(name=name), data, settings.currency)
             scorecard = Scorecard(model, settings, floors_only=spec.name in FLOORS_ONLY)
             for chunk in counted(split.rows(later=True), show, "Scoring"):
                 scorecard.add(chunk)

@@ -25,8 +25,8 @@ PriceRows = Callable[[pl.DataFrame], pl.DataFrame]
 ADVICE = {
     "no_model": "there is no model for this auction. Train one, or check --auction.",
     "no_evidence": (
-        "with fixed bids a first-price floor only loses money, and the training log does not show "
-        "bidders responding to floors. Give --risk, or train on a log with explored floors."
+        "the training log cannot tell that another floor earns more. Train on more rows whose "
+        "floors were explored."
     ),
     "unfamiliar": "the model has not seen their media type. Train on a log that has it.",
     "off": "the off switch is set. Remove `off` from [policy] in the settings.",

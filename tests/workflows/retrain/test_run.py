@@ -1,21 +1,26 @@
 import shutil
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 
 from floorcast.auction import Auction
+from floorcast.model_store.revenue_curve import KNOTS
 from floorcast.model_store.versions import versions
 from floorcast.settings import Settings
 from floorcast.simulation.market import Market
-from floorcast.simulation.simulator import simulate
+from floorcast.simulation.simulator import LoggingPolicy, simulate
+from floorcast.training.catalogue import same_model_as
 from floorcast.workflows.retrain import pruning
+from floorcast.workflows.retrain.acceptance import compare_with_live
 from floorcast.workflows.retrain.run import outcome_files, read_recent, retrain
 from floorcast.workflows.retrain.window import Window
 from tests.commands import floorcast
 
 FIRST, MARKET = Auction.FIRST, Market(3)
-DAYS = [simulate(MARKET, FIRST, 8000, start_day=day) for day in range(2)]
+DAYS = [simulate(MARKET, FIRST, 8000, day, 1, LoggingPolicy(0.6)) for day in range(2)]
 GATEWAY_FILE = f"09-{'a' * 32}.jsonl"
 
 
@@ -37,7 +42,7 @@ def test_with_no_live_model_the_first_is_published(first_day):
 
 def test_a_steady_market_gets_a_new_model_judged_on_rows_that_neither_saw(models):
     result = retrain(DAYS, FIRST, models, Settings())
-    assert [check.name for check in result.checks] == ["log loss", "calibration error"]
+    assert [check.name for check in result.checks] == ["log loss", "calibration error", "revenue"]
     assert result.published.version == "2"
     assert result.published.manifest.latest_row == DAYS[1]["timestamp"].sort()[-1601]
 
@@ -48,9 +53,32 @@ def test_a_worse_model_is_not_published_and_leaves_nothing(models):
     day = DAYS[1].with_columns(sold=pl.col("sold") & ~faulty, price=pl.when(~faulty).then("price"))
     result = retrain([day], FIRST, models, Settings())
     assert "the new model is worse" in result.verdict
-    assert not any(check.passed for check in result.checks)
+    assert not any(check.passed for check in result.checks[:2])
     assert [path.name for path in models.iterdir()] == ["first_price"]
     assert versions(models, FIRST) == [1]
+
+
+def test_a_model_that_forecasts_as_well_but_earns_less_is_refused(first_day):
+    live, rows = first_day[1].published, simulate(MARKET, FIRST, 40_000, 1, 1, LoggingPolicy(0.6))
+    curve = live.revenue_curve
+    weights = np.zeros_like(curve.weights)
+    weights[:, : len(KNOTS)] = -np.abs(KNOTS - 1.15)
+    greedy = replace(
+        live, revenue_curve=curve._replace(weights=weights, covariances=0 * curve.covariances)
+    )
+    for new, old, passed in ((greedy, live, False), (live, greedy, True), (live, live, True)):
+        checks = compare_with_live(new, old, rows, Settings())
+        assert [check.passed for check in checks] == [True, True, passed]
+
+
+def test_hyperparameters_given_with_the_model_are_kept(tmp_path):
+    model = "landscape:prices=40,hidden_layers=[8],optimizer='adaptive'"
+    first = retrain(DAYS[:1], FIRST, tmp_path, Settings(), model).published.manifest
+    settings = Settings(train={"models": {"landscape": {"patience": 1, "prices": 50}}})
+    kept = retrain(DAYS, FIRST, tmp_path, settings).published.manifest.hyperparameters
+    assert (kept["prices"], kept["hidden_layers"], kept["patience"]) == (40, [8], 1)
+    released = first.model_copy(update={"given_hyperparameters": None})
+    assert same_model_as(released, Settings().train) == "landscape:prices=40,hidden_layers=[8]"
 
 
 def test_rows_that_the_live_model_saw_do_not_count(models):

@@ -4,7 +4,7 @@ The dissertation trains a network for each risk. Here the risks are heads of one
 order, and the curve runs through their bounds. Bounds are learned as log prices.
 """
 
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -151,7 +151,7 @@ class QualityCox(Quality):
         weight = self.options.cox_weight * self.options.batch_size
         return self._quality(bounds, labels) + weight * cox_loss(hazard, labels)
 
-    def successor(self, data: Dataset, rng: np.random.Generator) -> Self | None:
+    def finish(self, data: Dataset) -> None:
         """Replace the heads' risks, which are among sales, by failure rates among all rows."""
         parts = []
         for rows in data.held_out.iter_slices(8192):
@@ -174,7 +174,6 @@ class QualityCox(Quality):
         self.rates.assign(
             rates * lifted.cumsum() + (rates * lifted)[::-1].cumsum()[::-1] - rates * lifted
         )
-        return None
 
 
 class Lube(LowerBounds):

@@ -13,7 +13,7 @@ from floorcast.cli.options import (
     ObjectiveOption,
     RiskOption,
 )
-from floorcast.cli.output import present, warn_of_skipped_model
+from floorcast.cli.output import present, warn, warn_of_skipped_model
 from floorcast.errors import FloorcastError
 
 
@@ -41,6 +41,7 @@ def explain(
     from floorcast.workflows.score import local_pricer
 
     settings = load_settings(config)
+    warn(settings.policy.overrides(risk, objective))
     given = dict(field.partition("=")[::2] for field in fields or ())
     for unknown in given.keys() - SCHEMA.keys():
         raise FloorcastError(f"--set {unknown}: expected a log column, as in --set country=us")

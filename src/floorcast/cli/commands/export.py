@@ -7,6 +7,7 @@ import typer
 
 from floorcast.cli.app import app
 from floorcast.cli.options import AuctionOption, ConfigOption, LogsArgument, RiskOption
+from floorcast.cli.output import warn
 from floorcast.cli.progress import progress_bar
 
 EXAMPLE = (
@@ -36,6 +37,8 @@ def prebid(
     from floorcast.integrations.prebid.export import export_prebid
     from floorcast.settings import load_settings
 
+    settings = load_settings(config)
+    warn(settings.policy.overrides(risk, None))
     with progress_bar() as show:
-        exported = export_prebid(logs, load_settings(config), auction, models, risk, out, show)
+        exported = export_prebid(logs, settings, auction, models, risk, out, show)
     typer.echo("\n".join(exported.lines()))

@@ -19,7 +19,8 @@ def retrain(
     ],
     models: ModelsOption,
     model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default the live model's kind.")
+        str | None,
+        typer.Option(metavar="NAME", help="By default the live model's, with its settings."),
     ] = None,
     seed: SeedOption = 0,
     config: ConfigOption = None,

@@ -53,6 +53,7 @@ def score(
     from floorcast.workflows import score as scoring
 
     settings = load_settings(config)
+    warn(settings.policy.overrides(risk, objective))
     openrtb = holds_bid_requests(find_files([file])[0])
     if write_back and not openrtb:
         raise FloorcastError(f"{file}: --write-back needs OpenRTB bid requests")

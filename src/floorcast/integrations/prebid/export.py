@@ -81,7 +81,7 @@ def export_prebid(
     fields = [field for field in FIELD_COLUMNS if field in settings.prebid.fields]
     keys = traffic.select(f"prebid_{field}" for field in fields)
     cells, cell_of = number_keys(keys.rows())
-    values = value_floors(traffic, cell_of, settings, auction, model, risk, running)
+    values = value_floors(traffic, cell_of, settings, auction, model, risk, paused)
 
     barred = (values.prices < values.lowest[:, None]) | (values.prices > values.highest[:, None])
     score = values.gain + values.pull - FORBIDDEN * barred
@@ -99,7 +99,7 @@ def export_prebid(
         notes.append("The model is off, paused or in shadow, so these are the fallback floors.")
     elif not values.modelled_rows:
         why = (
-            "The model sees no gain from moving floors; give --risk"
+            "The model's log had no random floors, so it cannot tell what a floor earns"
             if model
             else "There is no model"
         )

@@ -79,10 +79,10 @@ def value_floors(
     auction: Auction,
     model: Model | None,
     risk: float | None,
-    running: bool,
+    paused: bool,
 ) -> FloorValues:
     """Rows whose `real` column is false only bring their guardrails."""
-    pricer = Pricer(settings, {auction: model}, paused=() if running else [auction])
+    pricer = Pricer(settings, {auction: model}, paused=[auction] if paused else ())
     limits, real = _limits(traffic, pricer, auction, risk), traffic["real"].to_numpy()
     lowest, highest, low, high = (
         limits[end].round(4)
@@ -100,6 +100,7 @@ def value_floors(
         rows = slice(start, start + BATCH_ROWS)
         predicted = PredictedRows(pricer, traffic[rows], auction)
         failure, revenue = predicted.probe(np.tile(prices, (len(real[rows]), 1)))
+        revenue -= predicted.doubts(prices, limits["fallback"][rows])
         over = np.nan_to_num(failure - risks[rows, None]) * (real & (off == 0))[rows, None]
         pinball = np.cumsum(over * np.diff(prices, prepend=0), axis=1)
         own = np.where(for_revenue[rows, None], revenue - revenue[:, :1], -pinball)

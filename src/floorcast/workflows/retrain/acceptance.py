@@ -5,21 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from floorcast.evaluation.floor_change import Gain
 from floorcast.evaluation.results import Evaluation
+from floorcast.evaluation.scorecard import Scorecard
 from floorcast.evaluation.sums import Estimate
 from floorcast.model_store.model import Model
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import probe_table
 from floorcast.settings import Settings
-from floorcast.workflows.evaluate import evaluate
 
 # Two equally good training runs differ by about this much, which enough rows would show.
 MARGINS = {"log loss": 0.001, "calibration error": 0.005}
+REVENUE_MARGIN = 0.002
 FEWEST_ROWS = 500
 
 
 @dataclass(frozen=True)
-class Check:
+class ForecastCheck:
     name: str
     live: float
     new: float
@@ -38,10 +40,31 @@ class Check:
         )
 
 
+@dataclass(frozen=True)
+class RevenueCheck:
+    """What the new model's floors would earn against the live one's."""
+
+    gain: Gain
+    name = "revenue"
+
+    @property
+    def passed(self) -> bool:
+        return self.gain.high >= -REVENUE_MARGIN
+
+    def __str__(self) -> str:
+        return (
+            f"revenue: {self.gain.low:+.1%} to {self.gain.high:+.1%} against the live model's "
+            f"floors: {'not clearly less' if self.passed else 'less'}"
+        )
+
+
+Check = ForecastCheck | RevenueCheck
+
+
 def compare_with_live(
     new: Model, live: Model, rows: pl.DataFrame, settings: Settings
 ) -> list[Check]:
-    """One check for each of MARGINS, or none if the rows cannot settle them all."""
+    """One for each of MARGINS, and one of revenue if the rows can tell. None without the former."""
     for model in (new, live):
         # Only the media types that both know are judged, so that the two share their luck.
         auction = model.manifest.auction
@@ -49,12 +72,17 @@ def compare_with_live(
         rows = rows.filter(~np.isnan(promised[:, 0]))
     if rows.height < FEWEST_ROWS:
         return []
-    checks = []
-    figures = (_figures(evaluate(model, rows, settings)) for model in (new, live))
+    checks: list[Check] = []
+    scorecards = [Scorecard(model, settings) for model in (new, live)]
+    for scorecard in scorecards:
+        scorecard.add(rows)
+    figures = (_figures(scorecard.result()) for scorecard in scorecards)
     for name, ours, theirs in zip(MARGINS, *figures, strict=True):
         if not (ours and theirs and (difference := ours.minus(theirs))):
             return []
-        checks.append(Check(name, theirs.value, ours.value, difference))
+        checks.append(ForecastCheck(name, theirs.value, ours.value, difference))
+    if gain := scorecards[0].against(scorecards[1]):
+        checks.append(RevenueCheck(gain))
     return checks
 
 

@@ -12,6 +12,7 @@ from floorcast.logs.reader import Skipped, read_log
 from floorcast.model_store.model import Model, load_latest
 from floorcast.progress import Progress, counted, no_progress
 from floorcast.settings import Settings
+from floorcast.training.catalogue import same_model_as
 from floorcast.training.data.build import TooFewRows
 from floorcast.training.scratch import scratch_folder
 from floorcast.training.train import TrainingRun
@@ -43,9 +44,9 @@ def retrain(
     seed: int = 0,
     progress: Progress = no_progress,
 ) -> Retrained:
-    """Train, compare, publish and prune. By default, `model` is the live one's kind."""
+    """Train, compare, publish and prune. By default, `model` is the live one's."""
     live = load_latest(models, auction, settings)
-    name = model or (live.manifest.model if live else "landscape")
+    name = model or (same_model_as(live.manifest, settings.train) if live else "landscape")
     with scratch_folder(settings.train.scratch_dir) as scratch:
         window = Window(
             counted(log, progress, "Reading"), auction, settings.retrain.window_days, scratch

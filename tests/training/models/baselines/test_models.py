@@ -12,7 +12,7 @@ from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table, probe_table
 from floorcast.settings import Settings
 from floorcast.training import in_memory
-from floorcast.training.catalogue import model_spec
+from floorcast.training.catalogue import ModelSpec, model_spec
 from floorcast.training.data.build import build_dataset
 from floorcast.training.export import export
 from floorcast.training.in_memory import model_in_memory
@@ -46,9 +46,10 @@ def trained(model, auction, log, folder):
 
 
 def pricer_of(fit, data, exported_to=None):
-    auction, model = fit.network.auction, model_in_memory(fit, "rival", data, "USD")
+    spec = ModelSpec("baseline", type(fit.network), fit.network.options, {})
+    auction, model = fit.network.auction, model_in_memory(fit, spec, data, "USD")
     if exported_to:
-        export(fit, "rival", data, "USD", exported_to)
+        export(fit, model, data, exported_to)
         ids, unexported, model = data.ids(data.sample[:50]), model, load_model(exported_to, auction)
         curves = model.engine.curves(ids)
         assert curves == pytest.approx(unexported.engine.curves(ids), abs=2e-3)

@@ -3,11 +3,12 @@ import polars as pl
 import pytest
 import tensorflow as tf
 
+from benchmarks.explored_logs import explored_log, static_floors
+from benchmarks.yardsticks import Day
 from floorcast.auction import Auction, revenue, settle
 from floorcast.errors import FloorcastError
 from floorcast.features.table import impressions_of
 from floorcast.logs.schema import best_header_bid
-from floorcast.model_store.manifest import Curve
 from floorcast.model_store.versions import versions
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table, probe_table
@@ -16,6 +17,7 @@ from floorcast.simulation.market import Market
 from floorcast.simulation.responses import BidderResponse
 from floorcast.simulation.simulator import LoggingPolicy, run_auctions, simulate
 from floorcast.training.train import train
+from floorcast.workflows.evaluate import evaluate
 
 
 def priced(model, log, risk=None):
@@ -37,11 +39,20 @@ def test_the_promised_failure_rate_holds_the_next_day(landscape, risk):
     assert answers["failure_rate"].mean() == pytest.approx(risk, abs=0.05)
 
 
-def test_revenue_floors_beat_the_best_single_floor_or_stay_put(landscape):
+def test_revenue_floors_beat_the_best_single_floor(landscape):
     model, tomorrow = landscape
     answers, header_bid = priced(model, tomorrow), best_header_bid(tomorrow).to_numpy()
     if model.manifest.auction is Auction.FIRST:
-        assert set(answers["reason"]) == {"no_evidence", "header_bid"}
+        # Bids are fixed, so the best that a floor can do is to guard the header bid.
+        current, chosen, best = (
+            revenue(*settle(Auction.FIRST, floors, tomorrow["true_top_bid"]), header_bid).sum()
+            for floors in (
+                np.maximum(tomorrow["current_floor"], header_bid),
+                answers["recommended_floor"],
+                header_bid,
+            )
+        )
+        assert chosen - current > 0.8 * (best - current) > 0 and not model.manifest.bidders_respond
     else:
         single = max(
             earned(tomorrow, np.maximum(floor, header_bid)) for floor in np.arange(0, 4, 0.25)
@@ -108,13 +119,46 @@ def test_first_price_floors_earn_where_bidders_respond(tmp_path, response):
         run_auctions(rng, market, Auction.FIRST, bids, floors)
         for floors in (answers["recommended_floor"].to_numpy(), np.zeros(30_000))
     )
-    assert Curve.REVENUE in model.manifest.curves
+    assert model.manifest.bidders_respond
     assert 1 - floored["sold"].mean() == pytest.approx(answers["failure_rate"].mean(), abs=0.03)
     gain = [
         revenue(each["sold"], each["price"], traffic.best_header_bid).sum()
         for each in (floored, unfloored)
     ]
     assert gain[0] > 1.005 * gain[1]
+
+
+def test_floors_beat_static_ones_among_bidders_that_no_model_was_built_for(tmp_path):
+    market = Market(3, response=BidderResponse.VARIED)
+    today, tomorrow = (Day.draw(market, Auction.FIRST, 40_000, day) for day in range(2))
+    model = train([explored_log(today)], Auction.FIRST, tmp_path, Settings()).model
+    later = explored_log(tomorrow, share=1)
+    floors = priced(model, later)["recommended_floor"].to_numpy()
+    gain = tomorrow.earned(floors).sum() / tomorrow.earned(static_floors(tomorrow)).sum() - 1
+    found = evaluate(model, later, Settings()).revenue.against_current
+    assert gain > 0.04 and 0 < found.low < gain < found.high
+
+
+def test_with_no_random_floors_the_current_ones_stay(tmp_path):
+    day = Day.draw(Market(3, response=BidderResponse.VARIED), Auction.FIRST, 4000, 0)
+    # These were drawn around a model's floors, which the log does not give.
+    log = explored_log(day).with_columns(model_version=pl.lit("1"))
+    trained = train([log], Auction.FIRST, tmp_path, Settings(), "landscape:max_epochs=1")
+    assert priced(trained.model, log)["recommended_floor"].equals(log["current_floor"])
+    said = " ".join(trained.summary())
+    assert "this log cannot tell" in said and "do not say what their floor was drawn around" in said
+
+
+def test_a_market_that_moved_within_the_log_is_followed(tmp_path):
+    market, policy = Market(4, 0.2), LoggingPolicy(random_share=1)
+    early = simulate(market, Auction.FIRST, 12_000, 0, 6, policy).drop("arm")
+    late, tomorrow = (
+        simulate(market, Auction.FIRST, 6000, day, 3, policy, price_level=0.7).drop("arm")
+        for day in (6, 9)
+    )
+    answers = priced(train([early, late], Auction.FIRST, tmp_path, Settings()).model, tomorrow, 0.5)
+    failed = (tomorrow["true_top_bid"] < answers["recommended_floor"]).mean()
+    assert failed == pytest.approx(answers["failure_rate"].mean(), abs=0.04)
 
 
 def test_a_small_log_is_refused_and_leaves_nothing(tmp_path):

@@ -6,18 +6,18 @@ import pytest
 import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
-from floorcast.auction import Auction, Outcomes, settle
+from floorcast.auction import Auction
 from floorcast.settings.train import TrainSettings
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import simulate
 from floorcast.training.calibration import CalibrationMap, fit_calibration
 from floorcast.training.catalogue import model_spec
 from floorcast.training.data.build import build_dataset
-from floorcast.training.models.landscape import response
+from floorcast.training.models.landscape import lifted_bids
 from floorcast.training.models.landscape.second_price import order_curves
-from floorcast.training.models.price_grid import PriceGrid
+from floorcast.training.models.network import FAST_WEIGHT
 
 
 @settings(max_examples=10)
@@ -37,7 +37,7 @@ def test_latent_bidders_give_the_curves_of_their_top_two_bids(seed):
 
 
 def untrained(auction, tmp_path, log):
-    data = build_dataset([log], TrainSettings(), tmp_path, 0)
+    data = build_dataset([log.drop("arm")], TrainSettings(), tmp_path, 0)
     spec = model_spec("landscape", auction, TrainSettings())
     network = spec.network(data, auction, spec.options, np.random.default_rng(0))
     return network, network.embed(data.ids(data.sample[:1]))
@@ -96,37 +96,38 @@ def test_rejected_bids_share_out_the_chance_of_failing(tmp_path, auction):
     assert top[0] < blank < top[0] + 0.5 * (top[30] - top[0])
 
 
-@pytest.mark.parametrize("style", [0, 3, 8, 13])
-def test_each_response_style_matches_bidders_that_act_it_out(style):
-    rng, floor, ticks = (
-        np.random.default_rng(0),
-        200,
-        np.array([0, 1, 100, 160, 200, 260, 400, 900]),
-    )
-    grid, masses = PriceGrid(ticks, 100, np.zeros(len(ticks))), np.r_[0.1, 0, np.full(6, 0.15)]
-    chosen = rng.choice(len(masses), 400_000, p=masses)
-    bid = np.where(chosen > 0, rng.integers(ticks[chosen.clip(1) - 1], ticks[chosen.clip(1)]), 0)
-    kind, reach = (style + 4) // 5, response.REACHES[(style - 1) % 5]
-    raised = [
-        bid,
-        np.maximum(bid, floor),
-        np.where(bid < floor, floor + rng.integers(1, 21, len(bid)), bid),
-    ]
-    raised.append(np.round(bid + (1 - 1 / reach) * floor))
-    sold, price = settle(Auction.FIRST, floor, np.where(bid * reach >= floor, raised[kind], bid))
+def test_lifted_bids_match_bidders_that_act_them_out(tmp_path):
+    data = build_dataset([simulate(Market(1), Auction.FIRST, 3000)], TrainSettings(), tmp_path, 0)
+    rng, spec = np.random.default_rng(0), model_spec("landscape", Auction.FIRST, TrainSettings())
+    network = spec.network(data, Auction.FIRST, spec.options, rng)
+    embedded, ticks = network.embed(data.ids(data.sample[:1])), network.grid.ticks
+    masses = network._masses(embedded)[0].numpy().astype(float)
+    floor, draws = ticks[at := 50], 400_000
 
-    failure, earned = np.split(masses @ response.curve_matrix(grid, np.eye(16)[style]), 2)
-    assert (failure[4], earned[4]) == pytest.approx((1 - sold.mean(), price.mean() / 100), abs=0.01)
-
-    asked = np.arange(floor - 1, 800)  # The first stands for "unsold".
-    absent = np.full(len(asked), np.nan)
-    outcomes = Outcomes(
-        np.full(len(asked), floor / 100), asked >= floor, asked / 100, absent, absent
+    chosen = rng.choice(len(masses), draws, p=masses / masses.sum())
+    low, high = ticks[chosen.clip(1) - 1], ticks[chosen.clip(1)]
+    bids = np.where(chosen > 0, rng.integers(low, high), 0)
+    odds, reach, steepness, *landings = FAST_WEIGHT * lifted_bids.START
+    chance = expit(odds) * expit((reach + np.log((low + high) / 2 / floor)) * np.exp(steepness))
+    ends = np.r_[floor - 1, floor, np.floor(floor * lifted_bids.BAND_ENDS)].astype(int)
+    band = rng.choice(len(landings), draws, p=softmax(landings))
+    lifted = (chosen > 0) & (bids < floor) & (rng.random(draws) < chance)
+    bids = np.where(lifted, rng.integers(ends[band], ends[band + 1]) + 1, bids)
+    assert lifted.mean() > 0.01
+    assert network.predict(embedded).numpy()[0, 0, at] == pytest.approx(
+        (bids < floor).mean(), abs=0.003
     )
-    tiled = tf.constant(np.tile(masses, (len(asked), 1)), tf.float32)
-    chances = response.likelihoods(tiled, tf.cumsum(tiled, axis=1), response.labels(grid, outcomes))
+
+    asked = np.arange(floor - 1, 3 * floor)  # The first stands for "unsold".
+    rows = pl.DataFrame({"price": asked / 100, "sold": asked >= floor}).with_columns(
+        floor=floor / 100, explored=True
+    )
+    chances = np.array(
+        [np.exp(-network.loss(embedded, network.labels(row))) for row in rows.iter_slices(1)]
+    )
+    chances[1:] /= np.diff(ticks)[network.grid.bin_of(asked[1:])]
     np.testing.assert_allclose(
-        np.cumsum(chances[:, style]), [(price <= each).mean() for each in asked], atol=0.006
+        chances.cumsum(), [(bids <= each).mean() for each in asked], atol=0.003
     )
 
 

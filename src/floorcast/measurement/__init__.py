@@ -1,0 +1,1 @@
+"""What floors earn, measured from the random part of a log's floors."""
