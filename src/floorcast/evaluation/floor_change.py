@@ -25,7 +25,7 @@ from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import BATCH_ROWS, PredictedRows
 
 # So wide that the log decides, and that the interval opens up where the log has no floors.
-MODEL_ERROR = Prior(fixed_bids=0, spread=0.6, bend=1.5, own_bend=0.3)
+MODEL_ERROR = Prior(fixed_bids=0, spread=0.6, bend=1.5, own_bend=0.3, header_bid=0)
 Z_95 = 1.96
 SHOWN_PLACEMENTS, FEWEST_SHOWN_ROWS = 20, 200
 
@@ -58,6 +58,7 @@ class FloorChangeTally:
     def __init__(self, pricer: Pricer, auction: Auction) -> None:
         self._pricer, self._auction = pricer, auction
         self._explored = EvenSample(MOST_ROWS)
+        self._usual_level = 0.0
 
     def add(self, log: pl.DataFrame) -> None:
         """At most BATCH_ROWS. Only the explored ones are kept."""
@@ -121,11 +122,11 @@ class FloorChangeTally:
         if explored.is_empty() or not (draws := Draws.of(explored)):
             return []
         regression = Regression(draws)
-        error = regression.fit(MODEL_ERROR, mean=np.zeros(TERMS))
+        error = regression.fit(MODEL_ERROR)
         known = sample.select(has_outcome(sample)).to_series().to_numpy()
         logged = np.where(known, sample["floor"].to_numpy(), others)
-        # Each is [rows, 1 + TERMS]: what the model expects at a floor, and the terms of its error.
-        new, old, actual = np.empty((3, sample.height, 1 + TERMS))
+        # Each is [rows, 1 + terms]: what the model expects at a floor, and the terms of its error.
+        new, old, actual = np.empty((3, sample.height, 1 + 2 * TERMS), np.float32)
         level = np.empty(sample.height)
         for start in range(0, sample.height, BATCH_ROWS):
             batch = slice(start, start + BATCH_ROWS)
@@ -137,7 +138,7 @@ class FloorChangeTally:
         beyond = _beyond(draws, regression, curves, floors / level) & (floors != others)
         earned = revenue(sample["sold"].fill_null(False), sample["price"], best_header_bid(sample))
 
-        def total(changes: Floats, rows: Flags) -> tuple[float, float]:
+        def total(changes: np.ndarray, rows: Flags) -> tuple[float, float]:
             sums = [np.bincount(curves[rows], each, len(error.weights)) for each in changes[rows].T]
             mean, variance = regression.total(error, np.column_stack(sums[1:]))
             return sums[0].sum() + mean, variance
@@ -155,12 +156,14 @@ class FloorChangeTally:
     def _predict(self, log: pl.DataFrame) -> PredictedRows:
         return PredictedRows(self._pricer, log, self._auction)
 
-    @staticmethod
-    def _describe(predicted: PredictedRows, floors: Floats) -> tuple[Floats, Floats, Floats]:
+    def _describe(self, predicted: PredictedRows, floors: Floats) -> tuple[Floats, Floats, Floats]:
         """Each row's price level, its terms, and what the model expects it to earn, or 0."""
-        return *predicted.curve_terms(floors), np.nan_to_num(
-            predicted.probe(floors[:, None])[1, :, 0]
-        )
+        level, terms = predicted.curve_terms(floors)
+        self._usual_level = self._usual_level or float(np.nanmedian(level))
+        # The model may err otherwise on dear impressions, which hold the money, than on cheap ones.
+        dearness = np.log(level / self._usual_level).clip(-2, 2)[:, None]
+        expected = np.nan_to_num(predicted.probe(floors[:, None])[1, :, 0])
+        return level, np.hstack([terms, terms * dearness]), expected
 
 
 def _placement_hashes(log: pl.DataFrame) -> np.ndarray:

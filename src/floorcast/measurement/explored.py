@@ -10,12 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from floorcast.arrays import Floats
 from floorcast.auction import revenue
 from floorcast.logs.schema import with_absent
-from floorcast.model_store.revenue_curve import TERMS
 
-MOST_ROWS, FEWEST_ROWS = 1_000_000, 300
+MOST_ROWS, FEWEST_ROWS = 500_000, 300
 # Placements with fewer explored rows are taken together.
 FEWEST_PLACEMENT_ROWS = 100
-TERM_COLUMNS = [f"term{term}" for term in range(TERMS)]
 # Rows are compared within cells this wide, in the log of their centre over their price level.
 CELL_WIDTH = 0.15
 # Revenue is large above this many price levels, and this many times the centre.
@@ -49,7 +47,7 @@ def explored_rows(
         expected=np.broadcast_to(expected, log.height),
         revenue=revenue(log["sold"], log["price"], header_bid),
     )
-    rows = rows.hstack(pl.DataFrame(terms.astype(np.float32), TERM_COLUMNS, orient="row"))
+    rows = rows.with_columns(terms=pl.Series(terms.astype(np.float32)))
     return rows.filter(pl.col("level").is_not_nan())
 
 
@@ -85,7 +83,7 @@ class Draws:
         if rows.height < FEWEST_ROWS:
             return None
         cells = np.unique(rows["cell"].to_numpy(), return_inverse=True)[1]
-        terms, earned = rows.select(TERM_COLUMNS).to_numpy(), _evened_revenue(rows)
+        terms, earned = rows["terms"].to_numpy(), _evened_revenue(rows)
         floors = (rows["floor"] / rows["level"]).to_numpy()
         alike = rows.select("place", level.log(), pl.col("header_bid") / level).to_numpy()
         random = _less_expected(np.column_stack([terms, earned, floors]), cells, alike)

@@ -18,18 +18,22 @@ from floorcast.model_store.revenue_curve import FIXED_BIDS_TERM, HEADER_BID_TERM
 MOST_PLACEMENTS = 200
 # The standard deviation of the slope at a floor of zero, for a bend of 1.
 START_SLOPE = 0.1
+# How large the weights of any further set of terms are a priori, against the first set's.
+FURTHER_SETS = 0.5
 
 
 class Prior(NamedTuple):
-    """Standard deviations, but for the first."""
+    """Two means, and standard deviations."""
 
-    # The mean weight of what the bids would earn if they stayed. The header bid's is 1.
+    # The mean weight of what the bids would earn if they stayed.
     fixed_bids: float
     # Of those two weights.
     spread: float
     # Of the change in slope over one price level: for all placements, and for each alone.
     bend: float
     own_bend: float
+    # The mean weight of the header bid's term.
+    header_bid: float = 1
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Posterior:
 
 
 class Regression:
+    """The draws may have further sets of TERMS, each multiplied by something about the row."""
+
     def __init__(self, draws: Draws) -> None:
         self._draws = draws
         counts = pl.Series("placement", draws.placements).value_counts()
@@ -55,7 +61,8 @@ class Regression:
         largest = counts.sort("count", "placement", descending=True).head(MOST_PLACEMENTS)
         self.placements: NDArray[np.uint64] = np.sort(largest["placement"].to_numpy())
         self.curves = self.curves_of(draws.placements)
-        self._squares = np.zeros((len(self.placements) + 1, TERMS, TERMS))
+        width = draws.terms.shape[1]
+        self._squares = np.zeros((len(self.placements) + 1, width, width))
         self._products = np.zeros(self._squares.shape[:2])
         for curve in np.unique(self.curves):
             terms = draws.random_terms[rows := self.curves == curve]
@@ -67,15 +74,17 @@ class Regression:
         own = np.isin(placements, self.placements)
         return np.where(own, np.searchsorted(self.placements, placements), len(self.placements))
 
-    def fit(self, prior: Prior, mean: Floats | None = None) -> Posterior:
-        """`mean`, for each curve or for all, takes the place of the prior's."""
-        same = np.eye(TERMS)
-        if mean is None:
-            mean = prior.fixed_bids * same[FIXED_BIDS_TERM] + same[HEADER_BID_TERM]
+    def fit(self, prior: Prior) -> Posterior:
+        same = np.eye(self._squares.shape[1])
+        mean = prior.fixed_bids * same[FIXED_BIDS_TERM] + prior.header_bid * same[HEADER_BID_TERM]
         mean = np.broadcast_to(mean, self._products.shape)
-        shared_prior, own_prior = _smooth(prior.bend), _smooth(prior.own_bend)
+        shared_prior = _smooth(prior.bend)
         for term in (FIXED_BIDS_TERM, HEADER_BID_TERM):
             shared_prior[term, term] = prior.spread**2
+        sizes = np.diag([1] + [FURTHER_SETS**2] * (len(same) // TERMS - 1))
+        shared_prior, own_prior = (
+            np.kron(sizes, each) for each in (shared_prior, _smooth(prior.own_bend))
+        )
         surprise = self._products - np.einsum("cij,cj->ci", self._squares, mean)
         # Each curve's own weights are integrated out, which leaves a regression for the shared.
         following = np.asarray(np.linalg.inv(same + own_prior @ self._squares), np.float64)
@@ -90,7 +99,7 @@ class Regression:
         return Posterior(weights, own, shared, following, float(explained - cost) / 2)
 
     def total(self, posterior: Posterior, sums: Floats) -> tuple[float, float]:
-        """The mean and the variance of `sums`, [curves, TERMS], times the weights."""
+        """The mean and the variance of `sums`, [curves, terms], times the weights."""
         draws, following = self._draws, posterior.following
         shared = posterior.shared @ np.einsum("ci,cij->j", sums, following)
         pull = np.einsum("cij,cj->ci", posterior.own, sums) + following @ shared

@@ -130,7 +130,7 @@ def test_first_price_floors_earn_where_bidders_respond(tmp_path, response):
 
 def test_floors_beat_static_ones_among_bidders_that_no_model_was_built_for(tmp_path):
     market = Market(3, response=BidderResponse.VARIED)
-    today, tomorrow = (Day.draw(market, Auction.FIRST, 40_000, day) for day in range(2))
+    today, tomorrow = (Day.draw(market, Auction.FIRST, 40_000, day) for day in (0, 2))
     model = train([explored_log(today)], Auction.FIRST, tmp_path, Settings()).model
     later = explored_log(tomorrow, share=1)
     floors = priced(model, later)["recommended_floor"].to_numpy()
