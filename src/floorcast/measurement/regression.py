@@ -78,12 +78,12 @@ class Regression:
         same = np.eye(self._squares.shape[1])
         mean = prior.fixed_bids * same[FIXED_BIDS_TERM] + prior.header_bid * same[HEADER_BID_TERM]
         mean = np.broadcast_to(mean, self._products.shape)
-        shared_prior = _smooth(prior.bend)
+        one_set = _smooth(prior.bend)
         for term in (FIXED_BIDS_TERM, HEADER_BID_TERM):
-            shared_prior[term, term] = prior.spread**2
+            one_set[term, term] = prior.spread**2
         sizes = np.diag([1] + [FURTHER_SETS**2] * (len(same) // TERMS - 1))
         shared_prior, own_prior = (
-            np.kron(sizes, each) for each in (shared_prior, _smooth(prior.own_bend))
+            np.kron(sizes, each) for each in (one_set, _smooth(prior.own_bend))
         )
         surprise = self._products - np.einsum("cij,cj->ci", self._squares, mean)
         # Each curve's own weights are integrated out, which leaves a regression for the shared.
