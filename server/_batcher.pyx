@@ -170,4 +170,4 @@ cdef class Batcher:
 
     cdef finish_batch(self, Batch batch, list results):
         batch.reply(results)
-        self.queue.finish_batch(monotonic() - batch.started)
+        self.queue.finish_batch(batch.started)

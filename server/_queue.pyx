@@ -17,8 +17,8 @@ cdef double USUAL_SECONDS_A_BYTE = 20e-9, LEAST_SECONDS_A_BYTE = 1e-9
 # The weight of the latest batch in the average cost, and the most that it may exceed it by, so
 # that one stall of the machine does not look like a lasting overload.
 cdef double SMOOTHING = 0.1, LARGEST_SURPRISE = 3
-# The rest of a caller's time is kept for the network, and for the pricing itself.
-cdef double SHARE_OF_DEADLINE = 0.5
+# The rest of a caller's time is kept for the network, the wait to be read, and the pricing itself.
+cdef double SHARE_OF_DEADLINE = 1.0 / 3
 
 
 cdef inline Py_ssize_t weight_of(Request request) noexcept:
@@ -49,7 +49,7 @@ cdef class RequestQueue:
         return True
 
     cdef bint is_too_long_for(self, Request request) noexcept:
-        cdef double wait = self.lag + self.weight * self.seconds_a_byte
+        cdef double wait = fmax(self.lag, self.weight * self.seconds_a_byte)
         cdef double patience = SHARE_OF_DEADLINE * (request.call.deadline - request.arrived)
         return self.weight > LIGHT and wait > fmin(self.max_backlog, patience)
 
@@ -76,14 +76,14 @@ cdef class RequestQueue:
             dismiss(request)
         return None
 
-    cdef finish_batch(self, double seconds):
+    cdef finish_batch(self, double started):
         """Learn from the time that the requests taken since the last batch took."""
-        cdef double cost
+        cdef double cost, now = monotonic()
+        # A backlog also waits while the loop reads and refuses between batches.
+        cdef double seconds = now - (self.finished if self.lag else started)
         if self.taken_weight >= LIGHT:
             cost = fmin(seconds / self.taken_weight, LARGEST_SURPRISE * self.seconds_a_byte)
             cost = fmax(cost, LEAST_SECONDS_A_BYTE)
             self.seconds_a_byte += SMOOTHING * (cost - self.seconds_a_byte)
-        self.taken_weight = 0
-        # The cost leaves out the time spent on reading and refusing. How long the next request
-        # has already waited does not.
-        self.lag = monotonic() - (<Request>self.waiting[0]).arrived if self.weight else 0
+        self.taken_weight, self.finished = 0, now
+        self.lag = now - (<Request>self.waiting[0]).arrived if self.weight else 0
