@@ -9,6 +9,7 @@ import polars as pl
 from benchmarks.experiments import assign, lose, totals_of, traffic
 from floorcast.experiments.brake import clearest_loss
 from floorcast.experiments.contrast import contrast
+from floorcast.experiments.history import in_groups
 from floorcast.experiments.intervals import relative_change
 from floorcast.settings.uplift import UpliftSettings
 from floorcast.simulation.market import FIRST_DAY
@@ -31,16 +32,20 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="hours between checks")
     parser.add_argument("--control", type=float, default=0.05)
     parser.add_argument("--loss", type=float, default=0, help="0 makes every alarm false")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--brake-only", action="store_true")
     options = parser.parse_args()
 
     rules = {"brake": brake_trips, "repeated interval": interval_is_below_zero}
+    rules = {"brake": brake_trips} if options.brake_only else rules
     alarms: dict[str, list[int]] = {name: [] for name in rules}
-    for seed in range(options.runs):
+    for seed in range(options.seed, options.seed + options.runs):
         log = traffic(seed, options.days * options.rows_a_day, options.days)
         unit_totals = totals_of(lose(assign(log, seed, options.control), options.loss))
         for name, trips in rules.items():
+            totals = in_groups(unit_totals) if name == "brake" else unit_totals
             for hour in range(options.every, 24 * options.days + 1, options.every):
-                if trips(unit_totals.filter(pl.col("period") < FIRST_DAY + timedelta(hours=hour))):
+                if trips(totals.filter(pl.col("period") < FIRST_DAY + timedelta(hours=hour))):
                     alarms[name].append(hour)
                     break
     for name, hours in alarms.items():

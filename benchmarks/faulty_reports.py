@@ -104,6 +104,10 @@ def faults():
         "half of the losses missing": kept(1, 0.5),
         "half of the wins missing": kept(0.5, 1),
         "a sample with half its losses": kept(0.4, 0.2),
+        "all unsold first, then the wins": lambda rows, _: [
+            rows.with_columns(sold=False, price=np.nan),
+            rows.filter("sold"),
+        ],
         "wins alone": kept(1, 0),
         "a batch in micros, unknown placement": one_batch(
             lambda rows: rows.with_columns(PRICES * 1e6, unknown)
@@ -113,6 +117,7 @@ def faults():
         ),
         "a batch in cents": one_batch(lambda rows: rows.with_columns(PRICES * 100)),
         "a batch per impression": one_batch(lambda rows: rows.with_columns(PRICES / 1000)),
+        "net prices": lambda rows, _: [rows.with_columns(pl.col("price") * 0.7)],
     }
 
 

@@ -88,14 +88,16 @@ cdef class OutcomeBatch:
     # What a retry has in common with the first report, or 0 if it lacks an id.
     cdef readonly cnp.ndarray keys
     cdef double[:, ::1] cells
+    # What the rows point into.
     cdef bytes message
+    cdef list joined
     cdef Row* rows
 
     def __init__(self, bytes message, Py_ssize_t max_outcomes, Py_ssize_t max_field_bytes):
         cdef Span rest = Span(message, len(message))
         cdef Entry entry
         cdef Py_ssize_t count = 0
-        self.message, self.currency = message, ""
+        self.message, self.joined, self.currency = message, [], ""
         while advance(&rest, &entry):
             if entry.tag == OUTCOME:
                 count += 1
@@ -156,14 +158,20 @@ cdef class OutcomeBatch:
         cdef Row* row = &self.rows[index]
         cdef Entry entry
         cdef int column
+        cdef Span impression = Span(NULL, 0)
+        cdef bytearray parts = None
         row.whole = rest
         while advance(&rest, &entry):
             column = OWN_COLUMN[entry.tag] - 1 if entry.tag < TAGS else -1
-            if entry.tag == IMPRESSION:
-                row.texts[IMPRESSION_ID] = read_impression(
-                    entry.content, self.impressions, index, limit, "outcomes[{}].impression", None
-                )
-                note_texts(entry.content, row)
+            if entry.tag == IMPRESSION and not impression.size:
+                impression = entry.content
+            elif entry.tag == IMPRESSION:
+                # Protobuf merges a message that comes in parts, as if they were end to end.
+                if parts is None:
+                    parts = bytearray(impression.data[:impression.size])
+                    self.joined.append(parts)
+                parts.extend(entry.content.data[:entry.content.size])
+                impression = Span(parts, len(parts))
             elif entry.tag == SOLD:
                 (<char*>cnp.PyArray_DATA(self.sold))[index] = entry.integer != 0
             elif column >= 0 and entry.tag & 7 == FIXED64:
@@ -172,6 +180,10 @@ cdef class OutcomeBatch:
                 if entry.content.size > limit:
                     raise too_long(f"outcomes[{index}].{TEXTS[column]}", limit)
                 row.texts[column] = entry.content
+        row.texts[IMPRESSION_ID] = read_impression(
+            impression, self.impressions, index, limit, "outcomes[{}].impression"
+        )
+        note_texts(impression, row)
         if not (0 <= row.seconds < LATEST_SECONDS and 0 <= row.nanos < 1_000_000_000):
             raise RequestError(
                 f"outcomes[{index}].impression.context.timestamp: must be a time from 1970 to 2099"
@@ -251,7 +263,7 @@ cdef int note_texts(Span rest, Row* row) except -1:
             if entry.tag < TAGS and PART_COLUMN[part.tag][entry.tag]:
                 row.texts[PART_COLUMN[part.tag][entry.tag] - 1] = entry.content
             elif part.tag == CONTEXT and entry.tag == TIMESTAMP:
-                row.dated, row.seconds, row.nanos = True, 0, 0
+                row.dated = True
                 while advance(&entry.content, &inner):
                     if inner.tag == SECONDS:
                         row.seconds = <int64_t>inner.integer

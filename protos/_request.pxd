@@ -16,7 +16,7 @@ cdef class FloorsRequest:
 
 cpdef FloorsRequest read_request(bytes message, Py_ssize_t max_impressions, Py_ssize_t max_field_bytes)
 cdef Span read_impression(
-    Span rest, Impressions impressions, Py_ssize_t row, Py_ssize_t limit, str place, dict columns
+    Span rest, Impressions impressions, Py_ssize_t row, Py_ssize_t limit, str place
 ) except *
 cdef int check_auction(int auction) except -1
 cdef int check_risk(double risk) except -1

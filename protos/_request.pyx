@@ -4,6 +4,7 @@ It reads the wire format in place, because visiting the fields through protobuf'
 would take longer than all the rest of pricing an impression.
 """
 
+from floorcast.auction import HIGHEST_PRICE
 from floorcast.errors import RequestError
 from floorcast.protos._wire import wire_numbers
 from floorcast.features.fields import FIELDS, POSITION, TEXT_FIELDS
@@ -35,16 +36,13 @@ cdef enum:
     LIMIT_TRACKING = 8 << 3 | VARINT
     TIMESTAMP = 2 << 3 | SIZED
     SECONDS = 1 << 3 | VARINT
-    NANOS = 2 << 3 | VARINT
     BID_PRICE = 2 << 3 | FIXED64
 
-MAX_PRICE = 1e12
 NOT_UTF8 = "request: holds text that is not UTF-8"
-cdef double PRICE_LIMIT = MAX_PRICE
+cdef double PRICE_LIMIT = HIGHEST_PRICE
 cdef int USER_ID = POSITION["user_id"]
 cdef int TEXT_FIELD_COUNT = len(TEXT_FIELDS)
 assert TEXT_FIELD_COUNT <= MAX_FIELDS
-cdef tuple COLUMNS = tuple([field.column for field in FIELDS])
 # One more than the position of the text field at [tag in the impression][tag in that message].
 cdef char TEXT_FIELD[TAGS][TAGS]
 cdef bint HAS_TEXT[TAGS]
@@ -97,7 +95,7 @@ cpdef FloorsRequest read_request(bytes message, Py_ssize_t max_impressions, Py_s
         while advance(&rest, &entry):
             if entry.tag == IMPRESSION:
                 request.impression_ids[count] = read_impression(
-                    entry.content, request.impressions, count, max_field_bytes, "impressions[{}]", None
+                    entry.content, request.impressions, count, max_field_bytes, "impressions[{}]"
                 )
                 count += 1
     except UnicodeDecodeError:
@@ -106,11 +104,11 @@ cpdef FloorsRequest read_request(bytes message, Py_ssize_t max_impressions, Py_s
 
 
 cdef Span read_impression(
-    Span rest, Impressions impressions, Py_ssize_t row, Py_ssize_t limit, str place, dict columns
+    Span rest, Impressions impressions, Py_ssize_t row, Py_ssize_t limit, str place
 ) except *:
     """Hash an Impression into a row, and return its id. Errors name `place.format(row)`.
 
-    Its values also go into `columns`, under the log's names, unless that is None. As in protobuf,
+    As in protobuf,
     the last value of a field counts, so only that is checked, and a message's parts are merged.
     """
     cdef uint64_t* hashes = impressions.hashes_of(row)
@@ -118,8 +116,7 @@ cdef Span read_impression(
     cdef Span impression_id = Span(NULL, 0)
     cdef Span texts[MAX_FIELDS]
     cdef Entry entry, inner
-    # An outcome's impression may itself come in parts, each with a call of this.
-    cdef bint limit_tracking = columns is not None and columns.get("limit_tracking", False)
+    cdef bint limit_tracking = False
     cdef bint has_current = False, has_minimum = False, has_probe = False
     cdef double bid
     cdef int field
@@ -139,10 +136,8 @@ cdef Span read_impression(
             while advance(&entry.content, &inner):
                 if inner.tag == BID_PRICE:
                     bid = inner.number
-            check_price(bid, place, row, "header_bids.price", None)
+            check_price(bid, place, row, "header_bids.price")
             numbers.header_bid = fmax(numbers.header_bid, bid)
-            if columns is not None:
-                columns.setdefault("header_bids", []).append(bid)
         elif entry.tag < TAGS and HAS_TEXT[entry.tag]:
             while advance(&entry.content, &inner):
                 field = TEXT_FIELD[entry.tag][inner.tag] - 1 if inner.tag < TAGS else -1
@@ -150,49 +145,36 @@ cdef Span read_impression(
                     texts[field] = inner.content
                 elif entry.tag == USER and inner.tag == LIMIT_TRACKING:
                     limit_tracking = inner.integer != 0
-                    if columns is not None:
-                        columns["limit_tracking"] = limit_tracking
                 elif entry.tag == CONTEXT and inner.tag == TIMESTAMP:
-                    merge_timestamp(inner.content, numbers, columns)
+                    merge_timestamp(inner.content, numbers)
 
     if impression_id.data != NULL:
         check_id(impression_id, limit, place, row)
-        if columns is not None:
-            columns["impression_id"] = text_of(impression_id)
     if has_current:
-        check_price(numbers.current_floor, place, row, "current_floor", columns)
+        check_price(numbers.current_floor, place, row, "current_floor")
     if has_minimum:
-        check_price(numbers.min_floor, place, row, "min_floor", columns)
+        check_price(numbers.min_floor, place, row, "min_floor")
     if has_probe:
-        check_price(numbers.probe_floor, place, row, "probe_floor", None)
+        check_price(numbers.probe_floor, place, row, "probe_floor")
     for field in range(TEXT_FIELD_COUNT):
         if texts[field].data != NULL:
             if texts[field].size > limit:
                 raise too_long(f"{place.format(row)}.{FIELDS[field].proto_path}", limit)
             hashes[field] = hash_text(field, texts[field].data, texts[field].size)
-            if columns is not None:
-                columns[COLUMNS[field]] = text_of(texts[field])
     if limit_tracking:
         hashes[USER_ID] = hash_of_absent(USER_ID)
     return impression_id
 
 
-cdef int merge_timestamp(Span rest, Numbers* numbers, dict columns) except -1:
+cdef int merge_timestamp(Span rest, Numbers* numbers) except -1:
     cdef Entry entry
     cdef int64_t seconds = 0
-    cdef int32_t nanos = 0
-    if columns is not None:
-        seconds, nanos = columns.get("timestamp", (0, 0))
     if isnan(numbers.timestamp):
         numbers.timestamp = 0
     while advance(&rest, &entry):
         if entry.tag == SECONDS:
             seconds = <int64_t>entry.integer
             numbers.timestamp = seconds
-        elif entry.tag == NANOS:
-            nanos = <int32_t>entry.integer
-    if columns is not None:
-        columns["timestamp"] = seconds, nanos
     return 0
 
 
@@ -209,14 +191,12 @@ cdef int check_auction(int auction) except -1:
 
 
 cdef inline int check_price(
-    double price, str place, Py_ssize_t row, str name, dict columns
+    double price, str place, Py_ssize_t row, str name
 ) except -1:
     if not 0 <= price <= PRICE_LIMIT:
         raise RequestError(
-            f"{place.format(row)}.{name}: must be a price from 0 to {MAX_PRICE:g}, not {price}"
+            f"{place.format(row)}.{name}: must be a price from 0 to {HIGHEST_PRICE:g}, not {price}"
         )
-    if columns is not None:
-        columns[name] = price
     return 0
 
 

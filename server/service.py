@@ -32,7 +32,8 @@ class FloorService:
         self.streams = Streams(serve.max_streams, counters)
         self.health = Health([SERVICE])
         openrtb = OpenRtbHandler(self.batcher, serve.preload_openrtb)
-        outcomes = OffLoopHandler(OutcomeRecorder(reloader, counters, state_dir).take)
+        self.recorder = OutcomeRecorder(reloader, counters, state_dir)
+        outcomes = OffLoopHandler(self.recorder.take)
         reflection = Reflection([SERVICE, HEALTH_SERVICE, REFLECTION_SERVICE])
         stream = partial(
             Method,

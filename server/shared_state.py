@@ -1,5 +1,7 @@
 """What the workers of one gateway share through its state folder. No fault there stops them."""
 
+import fcntl
+import os
 import time
 import zlib
 from collections.abc import Iterator
@@ -9,10 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from floorcast.arrays import Floats
-from floorcast.locks import file_lock
 from floorcast.model_store.model import Model
 from floorcast.pricing import levels
-from floorcast.pricing._drift import LEVEL_COLUMNS, OVERALL_KEY, Drift, v1_key
+from floorcast.pricing._drift import LEVEL_COLUMNS, OVERALL_KEY, v1_key
 from floorcast.pricing.adaptation import Adaptation
 from floorcast.pricing.evidence import Evidence
 from floorcast.server.log import log
@@ -29,11 +30,17 @@ V1_SLOTS = 16_384
 
 @contextmanager
 def turn_at(lock: Path) -> Iterator[None]:
-    """Wait for the other workers, unless the folder cannot hold a lock."""
+    """Wait for the other workers, unless the folder cannot hold a lock.
+
+    `file_lock` would poll, and cost as much as logging some hundreds of outcomes.
+    """
     with ExitStack() as held:
         with suppress(OSError):
-            lock.parent.mkdir(0o700, parents=True, exist_ok=True)
-            held.enter_context(file_lock(lock))
+            if not lock.parent.exists():
+                lock.parent.mkdir(0o700, parents=True)
+            descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
+            held.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
 
 
@@ -52,9 +59,9 @@ class SharedDrift(Adaptation):
         """The other workers hear of them with the next change."""
         self._unshared_priced.append((count, latest))
 
-    def learn(self, evidence: Evidence, now: float) -> None:
+    def learn(self, evidence: Evidence, now: float, stands_for: float) -> None:
         with self._changing():
-            super().learn(evidence, now)
+            super().learn(evidence, now, stands_for)
 
     def share(self) -> None:
         """Tell the other workers what this one has priced, and forget what is out of date."""
@@ -112,7 +119,7 @@ class SharedDrift(Adaptation):
             self._failing = True
 
 
-def shared_drift(state_dir: Path, model: Model, adaptation: AdaptationSettings) -> Drift:
+def shared_drift(state_dir: Path, model: Model, adaptation: AdaptationSettings) -> SharedDrift:
     auction = model.manifest.auction
     path = state_dir / f"drift-v{FORMAT_VERSION}-{auction}-{model.fingerprint}"
     drift = SharedDrift(path, adaptation)

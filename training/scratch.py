@@ -5,7 +5,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from floorcast.logs.spool import scratch_folder as scratch_folder
 from floorcast.training.checkpoint import PREFIX as CHECKPOINT_PREFIX
 
 ABANDONED_SECONDS = 7 * 86_400

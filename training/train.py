@@ -11,6 +11,7 @@ import polars as pl
 from floorcast.atomic import draft_in
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
+from floorcast.logs.spool import scratch_folder
 from floorcast.model_store.model import Model, load_model
 from floorcast.model_store.versions import publish
 from floorcast.progress import Progress, counted, no_progress
@@ -23,7 +24,7 @@ from floorcast.training.distributed.worker_group import SINGLE_WORKER, WorkerGro
 from floorcast.training.export import export
 from floorcast.training.in_memory import model_in_memory
 from floorcast.training.loop import Fit, fit
-from floorcast.training.scratch import remove_abandoned, scratch_folder
+from floorcast.training.scratch import remove_abandoned
 from floorcast.training.warm_start import inherit, last_model
 
 

@@ -54,7 +54,8 @@ kind: CronJob
 metadata:
   name: floorcast-brake
 spec:
-  schedule: "5 * * * *"
+  # Late enough that the last hour's reports have come.
+  schedule: "20 * * * *"
   timeZone: Etc/UTC
   concurrencyPolicy: Forbid
   jobTemplate:
@@ -75,7 +76,6 @@ spec:
               args:
                 - |
                   mkdir -p /data/logs /data/models
-                  grep -rq '"arm":' /data/logs || [ $? -gt 1 ] || exec echo "No experiment yet."
                   exec floorcast uplift /data/logs --brake \
                     --models=/data/models --config=/etc/floorcast/floorcast.toml
               resources:

@@ -49,6 +49,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The brake has paused the {{ $labels.auction }}-price model, which was losing to control."
+      - alert: FloorcastBrakeNotRunning
+        expr: max(floorcast_brake_age_seconds) > 3 * 3600
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The brake has not finished a run for three hours, so a losing model would go on. Read its job's log."
+      - alert: FloorcastImplausibleOutcomes
+        expr: sum by (auction) (rate(floorcast_outcomes_ignored_total{reason="implausible"}[15m])) > 0.05 * sum by (auction) (rate(floorcast_outcomes_total[15m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Reported {{ $labels.auction }}-price sales seem to be net, or in the wrong unit."
       - alert: FloorcastSettingsRefused
         expr: max(floorcast_settings_refused) == 1
         for: 2m
@@ -66,7 +78,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "Only wins, or only losses, are being reported for {{ $labels.auction }}-price auctions."
+          summary: "Reports of {{ $labels.auction }}-price auctions lack wins, or losses. floorcast_outcomes_waiting says which."
       - alert: FloorcastWorkersRestarting
         expr: sum(increase(floorcast_worker_restarts_total[15m])) > 2
         for: 1m

@@ -10,7 +10,6 @@ from floorcast.arrays import Indices
 from floorcast.auction import HIGHEST_PRICE, Auction, Outcomes
 from floorcast.errors import no_rate
 from floorcast.model_store.engine import TimeRemaining
-from floorcast.pricing._priced import PricedCounts
 from floorcast.pricing.pricer import Pricer
 from floorcast.protos._outcomes import OutcomeBatch
 from floorcast.protos.floors_pb2 import ReportOutcomesResponse
@@ -36,11 +35,10 @@ class OutcomeRecorder:
         self._room = threading.Semaphore(MAX_REPORTS_AT_ONCE)
         self._turn, self._sharing = threading.Lock(), threading.Lock()
         self._log, self._seen = OutcomeLog(), SeenOutcomes(state_dir)
-        self._priced = {auction: PricedCounts() for auction in Auction}
+        self._priced = {auction: each.priced for auction, each in counters.pricing_counters.items()}
         self._priced_log = PricedLog(self._priced)
         self._priced_noted = dict.fromkeys(Auction, 0)
         self._failing = False
-        threading.Thread(target=self._keep_in_step, daemon=True).start()
 
     def take(self, message: bytes, _: TimeRemaining) -> bytes:
         if not self._room.acquire(blocking=False):
@@ -52,30 +50,39 @@ class OutcomeRecorder:
         finally:
             self._room.release()
 
+    def keep_in_step(self) -> None:
+        threading.Thread(target=self._refresh_and_share, daemon=True).start()
+
     def share_priced(self) -> None:
         """Tell the other workers and the log what has been priced. Call it before stopping."""
         with self._sharing:
             self._priced_log.write(self._reloader.pricer.settings.serve.log_dir, datetime.now(UTC))
         with self._turn:
             self._note_priced()
-            for drift in self._reloader._drifts.values():
+            for drift in self._reloader.drifts.values():
                 drift.share()
 
-    def _keep_in_step(self) -> NoReturn:
+    def _refresh_and_share(self) -> NoReturn:
         while True:
             try:
                 for _ in range(round(SHARE_SECONDS / REFRESH_SECONDS)):
                     time.sleep(REFRESH_SECONDS)
                     with self._turn:
-                        for drift in self._reloader._drifts.values():
+                        for drift in self._reloader.drifts.values():
                             drift.refresh()
                 self.share_priced()
             except Exception as error:
                 log_bug(error)
 
+    def _count_ignored(self, auction: Auction) -> None:
+        if drift := self._reloader.drifts.get(auction):
+            for reason, count in drift.ignored.items():
+                self._counters.add("outcomes_ignored", auction.value, reason, count=count)
+            drift.ignored.clear()
+
     def _note_priced(self) -> None:
         for auction, priced in self._priced.items():
-            total, drift = priced.total, self._reloader._drifts.get(auction)
+            total, drift = priced.total, self._reloader.drifts.get(auction)
             if drift and total > self._priced_noted[auction]:
                 drift.note_priced(total - self._priced_noted[auction], priced.latest)
             self._priced_noted[auction] = total
@@ -98,7 +105,13 @@ class OutcomeRecorder:
             self._note_priced()
             columns = batch.numbers | {"sold": batch.sold}
             outcomes = Outcomes._make(columns[name][rows] for name in Outcomes._fields)
-            pricer.learn(auction, batch.impressions[rows], outcomes, currency)
+            pricer.learn(
+                auction,
+                batch.impressions if len(rows) == len(batch.sold) else batch.impressions[rows],
+                outcomes,
+                currency,
+            )
+            self._count_ignored(auction)
         accepted, duplicates = len(rows), len(batch.impressions) - len(rows)
         self._counters.add("outcomes", auction.value, "accepted", count=accepted)
         self._counters.add("outcomes", auction.value, "duplicate", count=duplicates)

@@ -17,6 +17,7 @@ COUNTERS = {
     "values": (("auction", "field"), "Values looked up in the model's vocabulary."),
     "unseen_values": (("auction", "field"), "Values that were rare or absent in training."),
     "outcomes": (("auction", "result"), "Reported outcomes, accepted or duplicate."),
+    "outcomes_ignored": (("auction", "reason"), "Accepted outcomes that drift did not learn from."),
     "tf_serving_calls": (("auction",), "Batches that TF Serving answered."),
     "tf_serving_fallbacks": (("auction", "cause"), "Batches that the embedded engine took."),
     "streams_refused": ((), "Streams refused because max_streams were open."),
@@ -35,7 +36,9 @@ GAUGES: dict[str, tuple[tuple[str, ...], str, Callable[[list[float]], float]]] =
     "paused": (("auction",), "1 while the brake has paused the model.", max),
     "settings_refused": ((), "1 while the settings file is invalid and old settings stay.", max),
     "drift_factor": (("auction",), "What the model's prices are multiplied by, overall.", max),
-    "adaptation_paused": (("auction",), "1 while reports look like wins or losses alone.", max),
+    "adaptation_paused": (("auction",), "1 while reports seem to lack wins, or losses.", max),
+    "outcomes_waiting": (("auction", "reason"), "Outcomes that drift has yet to trust.", max),
+    "brake_age_seconds": ((), "Time since the brake last ran.", max),
 }
 
 Measure = Callable[[], tuple[Mapping[Series, float], list[Mapping[Series, float]]]]

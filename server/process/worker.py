@@ -29,6 +29,8 @@ SWITCH_SECONDS = 0.0005
 YOUNG_OBJECTS = 20_000
 HEARTBEAT_SECONDS = 1
 ORPHAN_SECONDS = 1
+# A disk that hangs must not keep a worker from stopping.
+LAST_WRITE_SECONDS = 1
 
 
 class Worker:
@@ -50,6 +52,7 @@ class Worker:
         gc.freeze()  # A full collection would otherwise walk every imported module, for tens of ms.
         gc.set_threshold(YOUNG_OBJECTS)
         self._reloader.keep_current()
+        self._service.recorder.keep_in_step()
         threading.Thread(target=self._keep_reporting, args=(pipe,), daemon=True).start()
         await self._drain(patient=await self._stops.get() == signal.SIGTERM)
 
@@ -60,6 +63,10 @@ class Worker:
         await asyncio.sleep(serve.drain_delay_seconds if patient else 0)
         self._service.end_streams()
         await self._transport.stop(serve.drain_timeout_seconds)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(
+                asyncio.to_thread(self._service.recorder.share_priced), LAST_WRITE_SECONDS
+            )
 
     def _keep_reporting(self, pipe: Connection) -> NoReturn:
         """Each status waits for a turn of the batcher, so a worker that cannot answer is silent."""

@@ -10,8 +10,8 @@ from typing import NoReturn
 
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
+from floorcast.model_store.brake_runs import last_brake_run
 from floorcast.model_store.model import Model
-from floorcast.pricing._drift import Drift
 from floorcast.pricing.pricer import Pricer
 from floorcast.server.counters import WorkerCounters
 from floorcast.server.log import log, log_bug
@@ -19,7 +19,7 @@ from floorcast.server.process.messages import InForce, Series, WorkerConfig
 from floorcast.server.reload.pause_watch import PauseWatch
 from floorcast.server.reload.settings_file import SettingsFile
 from floorcast.server.reload.version_loader import VersionLoader
-from floorcast.server.shared_state import shared_drift
+from floorcast.server.shared_state import SharedDrift, shared_drift
 from floorcast.settings import Settings
 
 POLL_SECONDS = 0.5
@@ -37,8 +37,10 @@ class Reloader:
         }
         self._pause_watch = PauseWatch(worker_config.models)
         self._models: dict[Auction, Model] = {}
-        self._drifts: dict[Auction, Drift] = {}
+        self.drifts: dict[Auction, SharedDrift] = {}
         self._refused = False
+        # Until the brake has run, its age counts from this worker's start.
+        self._brake_ran_at = time.time()
         # Held for a swap, and never while the models folder or the settings file is read.
         self._swapping = threading.Lock()
         self._tf_serving = None
@@ -55,7 +57,11 @@ class Reloader:
 
     def keep_current(self) -> None:
         """Watch each thing from a thread of its own, so that none waits behind a slow model."""
-        refreshes = [self._refresh_pause, *(partial(self._refresh_model, a) for a in Auction)]
+        refreshes = [
+            self._refresh_pause,
+            self._refresh_brake_run,
+            *(partial(self._refresh_model, a) for a in Auction),
+        ]
         if config := self._worker_config.config:
             file = SettingsFile(config, self._worker_config.options)
             refreshes.append(partial(self._refresh_settings, file))
@@ -69,8 +75,9 @@ class Reloader:
     def gauges(self) -> dict[Series, float]:
         now = time.time()
         gauges: dict[Series, float] = {("workers",): 1, ("settings_refused",): self._refused}
+        gauges["brake_age_seconds",] = now - self._brake_ran_at
         for auction, loader in self._loaders.items():
-            name, model, drift = auction.value, self._models.get(auction), self._drifts.get(auction)
+            name, model, drift = auction.value, self._models.get(auction), self.drifts.get(auction)
             gauges["model_version", name] = int(model.version) if model else 0
             gauges["models_skipped", name] = loader.skipped
             gauges["paused", name] = auction in self._paused
@@ -79,6 +86,7 @@ class Reloader:
             if drift:
                 gauges["drift_factor", name] = math.exp(drift.overall_shift(now))
                 gauges["adaptation_paused", name] = drift.one_sided
+                gauges |= {("outcomes_waiting", name, why): n for why, n in drift.waiting().items()}
         return gauges
 
     def _refresh_settings(self, file: SettingsFile) -> None:
@@ -93,6 +101,9 @@ class Reloader:
         except FloorcastError as error:
             self._refused = True
             log("settings_refused", "error", cause=str(error))
+
+    def _refresh_brake_run(self) -> None:
+        self._brake_ran_at = last_brake_run(self._worker_config.models) or self._brake_ran_at
 
     def _refresh_pause(self) -> None:
         paused = self._pause_watch.poll(self._paused)
@@ -124,7 +135,7 @@ class Reloader:
             if adaptation.enabled
         }
         self.pricer = Pricer(settings, models, paused, drifts, self._counters.pricing_counters)
-        self._settings, self._models, self._paused, self._drifts = settings, models, paused, drifts
+        self._settings, self._models, self._paused, self.drifts = settings, models, paused, drifts
 
 
 def _repeat(refresh: Callable[[], None]) -> NoReturn:

@@ -59,7 +59,7 @@ def test_a_first_deployment_logs_outcomes_and_then_serves_what_retraining_publis
     brake, retrain = (
         Pod("base", f"floorcast-{name}", tmp_path / name, volumes) for name in ("brake", "retrain")
     )
-    assert "No experiment" in brake.run("brake")
+    assert "No verdict" in brake.run("brake")
     assert retrain.run("retrain").count("too few rows") == 2
     logs = volumes["floorcast-data"] / "logs"
     with gateway(Pod("base", "floorcast", tmp_path / "gateway", volumes)) as stub:

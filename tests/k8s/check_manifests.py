@@ -106,3 +106,16 @@ def test_prometheus_accepts_the_alerts_and_the_dashboards_queries(tmp_path):
         ready = any("Server is ready" in line for line in server.stderr)
         server.kill()
     assert ready
+
+
+def test_an_alert_fires_once_the_brake_has_not_run_for_three_hours(tmp_path):
+    firing = 'count(ALERTS{alertname="FloorcastBrakeNotRunning",alertstate="firing"})'
+    looks = [
+        {"expr": firing, "eval_time": time, "exp_samples": samples}
+        for time, samples in (("2h", []), ("4h", [{"value": 1}]))
+    ]
+    ages = {"series": "floorcast_brake_age_seconds", "values": "0+60x300"}
+    case = {"interval": "1m", "input_series": [ages], "promql_expr_test": looks}
+    rules = {"rule_files": [str(ROOT / "k8s/monitoring/alerts.yaml")], "tests": [case]}
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
+    subprocess.run(["promtool", "test", "rules", tmp_path / "rules.yaml"], check=True)

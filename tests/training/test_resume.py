@@ -9,13 +9,14 @@ import pytest
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.features.table import impressions_of
+from floorcast.logs.spool import scratch_folder
 from floorcast.settings import Settings
 from floorcast.settings.train import TrainSettings
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import simulate
 from floorcast.training.catalogue import model_spec
 from floorcast.training.data import build, dataset
-from floorcast.training.scratch import remove_abandoned, scratch_folder
+from floorcast.training.scratch import remove_abandoned
 from floorcast.training.train import TrainingRun, train
 from floorcast.training.warm_start import inherit
 from floorcast.workflows.evaluate import evaluate

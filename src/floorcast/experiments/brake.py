@@ -34,6 +34,8 @@ TYPICAL_LOSS = 0.2
 # The busiest units count as if they were at this quantile. Otherwise a few of them would leave
 # as much doubt after a week as after an hour.
 BUSIEST = 0.99
+# A group is busy if any of its units is, so more groups are.
+BUSIEST_GROUPS = 0.8
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ def _running_tests(now: datetime) -> Iterator[tuple[datetime, float]]:
 def _evidence_of_loss(sides: Contrast) -> tuple[float, float]:
     """The relative change in revenue per request, and the log likelihood ratio for a loss."""
     requests = pl.concat([sides.treated, sides.control])["requests"].to_numpy()
-    most_requests = float(np.quantile(requests, BUSIEST))
+    most_requests = float(np.quantile(requests, BUSIEST_GROUPS if sides.grouped else BUSIEST))
     treated, treated_variance = _rate(sides.treated, most_requests)
     control, control_variance = _rate(sides.control, most_requests)
     # A small arm that has missed the rare large sales looks both poor and steady. Without a

@@ -28,6 +28,8 @@ class Contrast:
     treated: pl.DataFrame
     control: pl.DataFrame
     stages: int
+    # Whether a row is for a group of several units.
+    grouped: bool = False
 
     @property
     def fewest_units(self) -> int:
@@ -37,7 +39,8 @@ class Contrast:
 def contrast(unit_totals: pl.DataFrame, arms: Collection[str]) -> Contrast:
     rows = unit_totals.filter(pl.col("arm").is_in([CONTROL, *arms]))
     rows = rows.with_columns(treated=pl.col("arm") != CONTROL)
-    if "units" in rows:
+    # Until half of the groups are in use, most are one unit.
+    if grouped := "units" in rows and rows["unit"].n_unique() >= GROUPS / 2:
         rows = _in_groups_of_one_size(rows)
     periods = stages_of(rows)
     stages = periods["stage"].n_unique()
@@ -48,7 +51,7 @@ def contrast(unit_totals: pl.DataFrame, arms: Collection[str]) -> Contrast:
         rows = rows.filter(weight > 0).with_columns(pl.col(TOTALS) * weight)
     totals = rows.group_by("treated", "unit").agg(pl.col(TOTALS).sum().cast(pl.Float64))
     totals = totals.filter(pl.col("requests") > 0).sort("unit")
-    return Contrast(totals.filter("treated"), totals.filter(~pl.col("treated")), stages)
+    return Contrast(totals.filter("treated"), totals.filter(~pl.col("treated")), stages, grouped)
 
 
 def stages_of(totals: pl.DataFrame) -> pl.DataFrame:
@@ -67,9 +70,9 @@ def stages_of(totals: pl.DataFrame) -> pl.DataFrame:
 
 def _in_groups_of_one_size(rows: pl.DataFrame) -> pl.DataFrame:
     """Join the smaller side's groups, so that with no effect a group is alike on both sides."""
-    sides = rows.group_by("treated").agg(pl.sum("units"), groups=pl.n_unique("unit")).sort("units")
-    if sides.height < 2 or sides["groups"][1] < GROUPS / 2:
-        return rows  # Most groups are one unit.
+    sides = rows.group_by("treated").agg(pl.sum("units")).sort("units")
+    if sides.height < 2:
+        return rows
     groups = max(round(GROUPS * sides["units"][0] / sides["units"][1]), FEWEST_GROUPS)
     smaller = pl.col("treated") == sides["treated"][0]
     return rows.with_columns(unit=pl.when(smaller).then(pl.col("unit") % groups).otherwise("unit"))

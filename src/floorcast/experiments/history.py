@@ -55,6 +55,13 @@ def updated_history(
     return experiment
 
 
+def in_groups(totals: pl.DataFrame) -> pl.DataFrame:
+    """The totals for each group of units, and how many `units` it had."""
+    by_unit = totals.group_by(KEYS).sum()
+    groups = by_unit.with_columns(pl.col("unit") % GROUPS, units=pl.lit(1, pl.Int64))
+    return groups.group_by(KEYS).sum()
+
+
 def _update(
     files: list[Path],
     cache: Cache,
@@ -71,10 +78,8 @@ def _update(
     for rows in unit_rows(log, skipped, large_sales, named_arms(settings), 0, cuts):
         sampled = pl.concat([sampled, rows[sampled.columns]]).unique()
         sampled = sampled.bottom_k(SAMPLED_UNITS, by="unit")
-        by_unit = rows.group_by(KEYS).sum()
-        groups = by_unit.with_columns(pl.col("unit") % GROUPS, units=pl.lit(1, pl.Int64))
         # They wait on disk, since an hour can be judged only once all of it has been read.
-        cache.put(f"hours/{len(cache.names('hours/'))}", groups.group_by(KEYS).sum())
+        cache.put(f"hours/{len(cache.names('hours/'))}", in_groups(rows))
     held = hours.held(for_training=False, days=LOOK_BACK_DAYS)
 
     def tables(prefix: str) -> Iterator[pl.DataFrame]:

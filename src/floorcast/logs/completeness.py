@@ -24,8 +24,8 @@ from floorcast.logs.skipped import Skipped, count_rows
 HOUR = timedelta(hours=1)
 # Reports may still be on their way for this many of a log's last hours.
 LAST_HOURS = 2
-# A last hour waits while its share reported is this much below that of earlier ones. Without
-# counts, it waits while its log odds of selling are this far from theirs.
+# A last hour waits while its share reported is this much below that of earlier ones. It also
+# waits while its log odds of selling are this far from theirs.
 SHORTFALL, FILL_CHANGE = 0.03, 0.3
 STILL_ARRIVING, NET_PRICES = "reports are still arriving", "prices are below their floors"
 # Every other arm name counts as one.
@@ -231,11 +231,11 @@ def _reasons(hours: dict[datetime, Hour], now: datetime, for_training: bool) -> 
     earlier = [start for start in hours if start <= newest - LAST_HOURS * HOUR][-24:]
     for start in last:
         before = earlier or [each for each in last if each < start]
+        # A count that is complete can still hold reports of no sale that wins will replace.
+        late = _fill_differs(hours[start], [hours[each] for each in before])
         if start in short:
-            late = _falls_short(counts[start], [counts[each] for each in before if each in counted])
-        else:
-            late = start not in counted and _fill_differs(
-                hours[start], [hours[each] for each in before]
+            late |= _falls_short(
+                counts[start], [counts[each] for each in before if each in counted]
             )
         if late and not reasons.get(start):
             reasons[start] = STILL_ARRIVING

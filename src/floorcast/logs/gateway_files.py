@@ -17,7 +17,7 @@ NAME = re.compile(r"\d\d-[0-9a-f]{32}\.(jsonl(\.gz)?|priced)")
 def new_path(log_dir: Path, now: datetime, writer: str, suffix: str) -> Path:
     """The name of a writer's file for this hour, in a folder that only the owner can read."""
     path = log_dir / f"{now:%Y-%m-%d}" / f"{now:%H}-{writer}{suffix}"
-    for folder in (log_dir, path.parent):
+    for folder in () if path.parent.is_dir() else (log_dir, path.parent):
         folder.mkdir(0o700, parents=True, exist_ok=True)
     return path
 

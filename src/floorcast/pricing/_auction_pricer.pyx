@@ -7,7 +7,7 @@ from floorcast.protos.floors_pb2 import GetFloorsResponse
 
 cimport numpy as cnp
 from cpython.time cimport time
-from libc.math cimport NAN
+from libc.math cimport NAN, isnan
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
@@ -212,6 +212,7 @@ cdef class AuctionPricer:
         cdef Decision* answer = <Decision*>cnp.PyArray_DATA(answers)
         cdef bint experiments = request is not None and not request.dry_run
         cdef const uint64_t* hashes
+        cdef double when
         cdef BidCurves bid_curves
         cdef PolicyInput given
         cdef Py_ssize_t row
@@ -228,4 +229,6 @@ cdef class AuctionPricer:
             self.policy.decide(&given, answer + row)
             if self.counters is not None:
                 self.counters.count_decision(answer + row, predictions.unit)
+                when = predictions.now if isnan(given.numbers.timestamp) else given.numbers.timestamp
+                self.counters.priced.count(answer + row, self.policy.arms.names, not experiments, when)
         return answers

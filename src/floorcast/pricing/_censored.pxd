@@ -21,7 +21,7 @@ cdef inline double normal_quantile(double p) noexcept nogil:
     cdef double x = t - (2.30753 + 0.27061 * t) / (1 + t * (0.99229 + 0.04481 * t))
     cdef double step
     cdef int _
-    for _ in range(3):
+    for _ in range(2):
         step = (normal_above(x) - tail) / normal_density(x)
         x += step / (1 - 0.5 * x * step)
     return -x if p < 0.5 else x

@@ -1,6 +1,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from floorcast.pricing._priced import PricedCounts
+
 FLOOR_BOUNDS: tuple[float, ...]
 
 class PricingCounters:
@@ -9,3 +11,4 @@ class PricingCounters:
     unseen: NDArray[np.int64]
     looked_up: NDArray[np.int64]
     floor_sum: float
+    priced: PricedCounts

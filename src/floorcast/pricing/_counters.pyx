@@ -29,6 +29,7 @@ cdef class PricingCounters:
     """
 
     def __init__(self):
+        self.priced = PricedCounts()
         self.reasons = np.zeros(max(Reason.values()) + 1, dtype=np.int64)
         self.floors = np.zeros(BOUND_COUNT + 1, dtype=np.int64)
         self.unseen = np.zeros(len(FIELDS), dtype=np.int64)

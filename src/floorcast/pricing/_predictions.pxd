@@ -44,4 +44,6 @@ cdef class Predictions:
     cdef bint read_curves(self, Py_ssize_t row, BidCurves* bid_curves) noexcept
     cdef double shift_of(self, Py_ssize_t row) noexcept
     cdef void read_shifted(self, Py_ssize_t row, double shift, BidCurves* bid_curves) noexcept
-    cdef void weigh(self, Py_ssize_t row, double floor, int fact, double price, Evidence* found) noexcept
+    cdef void weigh(
+        self, Py_ssize_t row, double floor, int fact, double price, int slopes_for, Evidence* found
+    ) noexcept

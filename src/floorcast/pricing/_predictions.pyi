@@ -9,5 +9,10 @@ class Predictions:
     impressions: Impressions
     def probe(self, floors: ArrayLike) -> NDArray[np.float64]: ...
     def learn(
-        self, floors: ArrayLike, facts: ArrayLike, prices: ArrayLike, below_floor: ArrayLike = ...
+        self,
+        floors: ArrayLike,
+        facts: ArrayLike,
+        prices: ArrayLike,
+        below_floor: ArrayLike,
+        stands_for: float,
     ) -> None: ...

@@ -31,6 +31,9 @@ cdef double LARGEST_SURPRISE = 2.5, LARGEST_PRICE_RATIO = 6
 # A price this many times above or below the expected one is in the wrong unit.
 cdef double WRONG_UNIT = 25
 cdef double SLOPE_STEP = 0.1
+cdef int SLOPES_IN_A_BATCH = 128
+# A narrower range of ranks is as good as its middle.
+cdef double NARROW = 0.02
 # Other threads get the GIL after this many outcomes.
 cdef int ROWS_AT_ONCE = 256
 
@@ -83,10 +86,11 @@ cdef class Predictions:
                         out[cells + cell] = self.grid.revenue(&bid_curves, floor[cell], header_bid, NAN)
         return found
 
-    def learn(self, floors, facts, prices, below_floor=False):
+    def learn(self, floors, facts, prices, below_floor, stands_for):
         """Correct for drift from each auction's floor, and the BidFact that it showed about a price.
 
-        `below_floor` marks the sales that fetched well under their floor.
+        `below_floor` marks the sales that fetched well under their floor. In a sample of a batch,
+        each outcome `stands_for` several.
         """
         if self.drift is None or self.curves is None:
             return
@@ -96,19 +100,24 @@ cdef class Predictions:
         if not len(floor) == len(price) == len(fact) == self.impressions.count:
             raise ValueError("expected an outcome for each impression")
         cdef cnp.ndarray evidence = np.zeros(self.impressions.count, EVIDENCE)
+        cdef Evidence* found = <Evidence*>cnp.PyArray_DATA(evidence)
         cdef Py_ssize_t row
+        cdef int stride = 1 + self.impressions.count // SLOPES_IN_A_BATCH
         for row in range(self.impressions.count):
-            self.weigh(row, floor[row], fact[row], price[row], <Evidence*>cnp.PyArray_DATA(evidence) + row)
+            self.weigh(row, floor[row], fact[row], price[row], 0 if row % stride else stride, found + row)
             if (row + 1) % ROWS_AT_ONCE == 0:
                 with nogil:
                     pass
         evidence["implausible"] += below_floor
-        self.drift.learn(evidence, self.now)
+        self.drift.learn(evidence, self.now, stands_for)
 
-    cdef void weigh(self, Py_ssize_t row, double floor, int fact, double price, Evidence* found) noexcept:
+    cdef void weigh(
+        self, Py_ssize_t row, double floor, int fact, double price, int slopes_for, Evidence* found
+    ) noexcept:
         """An outcome is the range of ranks that its bid can have on the curves as they are now.
 
-        On the normal scale that is a truncated Gaussian, whose moments give the reading.
+        On the normal scale that is a truncated Gaussian, whose moments give the reading. Its slopes
+        stand for those of `slopes_for` outcomes, since only their sums are used.
         """
         cdef Grid grid = self.grid
         cdef const uint64_t* hashes = self.impressions.hashes_of(row)
@@ -120,20 +129,22 @@ cdef class Predictions:
         if not self.read_curves(row, &bid_curves):
             return
         cdef double shift = self.shift_of(row), failure = grid.failure_rate(&bid_curves, floor)
-        self.read_shifted(row, shift + SLOPE_STEP, &raised)
         found.known, found.failure_rate = 1, failure
-        found.failure_slope = (grid.failure_rate(&raised, floor) - failure) / SLOPE_STEP
+        if slopes_for:
+            self.read_shifted(row, shift + SLOPE_STEP, &raised)
+            found.failure_slope = slopes_for * (grid.failure_rate(&raised, floor) - failure) / SLOPE_STEP
 
         cdef double low = failure if found.sold else 0, high = 1 if found.sold else failure
-        cdef double tick, usual, higher
+        cdef double tick, usual, higher, header_bid = self.impressions.numbers_of(row).header_bid
         cdef const double* lower_curve
         cdef const double* upper_curve
         if found.sold:
-            usual, higher = sale_price(grid, &bid_curves, floor), sale_price(grid, &raised, floor)
+            usual = sale_price(grid, &bid_curves, floor, header_bid)
+            higher = sale_price(grid, &raised, floor, header_bid) if slopes_for else usual
             found.implausible = is_wrong_unit(grid, &bid_curves, fact, price)
             if usual > 0 and higher > 0:
                 found.price_ratio = min(price / usual, LARGEST_PRICE_RATIO)
-                found.price_slope = log(higher / usual) / SLOPE_STEP
+                found.price_slope = slopes_for * log(higher / usual) / SLOPE_STEP
         # Without these, a sale's price is not a bid on any curve that the model has.
         if found.sold and grid.knows_revenue and not grid.bidders_respond:
             tick = grid.tick_of(&bid_curves, price)
@@ -144,18 +155,24 @@ cdef class Predictions:
                 # The last bin stands for every higher price, so it says nothing finer.
                 low, high = lower_curve[grid.size - 2], 1
 
-        cdef double mean, variance, spread = grid.log_spread(&bid_curves)
-        truncated_moments(
-            normal_quantile(min(low, 1 - 1e-6)), normal_quantile(max(high, 1e-6)), &mean, &variance
-        )
+        cdef double mean, variance = 0, spread = grid.log_spread(&bid_curves)
+        low, high = min(low, 1 - 1e-6), max(high, 1e-6)
+        if high - low < NARROW * min(10 * min(low, 1 - high), 1.0):
+            mean = normal_quantile((low + high) / 2)
+        else:
+            truncated_moments(normal_quantile(low), normal_quantile(high), &mean, &variance)
         found.weight = max(1 - variance, 0.0) / (spread * spread)
         found.weighted_shift = found.weight * shift + min(max(mean, -LARGEST_SURPRISE), LARGEST_SURPRISE) / spread
 
 
-cdef double sale_price(Grid grid, const BidCurves* bid_curves, double floor) noexcept:
+cdef double sale_price(Grid grid, const BidCurves* bid_curves, double floor, double header_bid) noexcept:
     """The mean price of a sale at this floor. NaN if the model cannot tell."""
-    cdef double sells = 1 - grid.failure_rate(bid_curves, floor)
-    return grid.revenue(bid_curves, floor, 0, NAN) / sells if sells > 0.01 else NAN
+    cdef double failure = grid.failure_rate(bid_curves, floor), earned
+    if grid.bidders_respond:
+        earned = grid.revenue(bid_curves, floor, header_bid, NAN) - header_bid * failure
+    else:
+        earned = grid.modelled_revenue(bid_curves, floor, 0, NAN)
+    return earned / (1 - failure) if failure < 0.99 else NAN
 
 
 cdef bint is_wrong_unit(Grid grid, const BidCurves* bid_curves, int fact, double price) noexcept:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -30,10 +30,14 @@ from floorcast.pricing.evidence import (
 COMPLETE = 0.02
 # Fewer complete outcomes than this wait for more, so that placements can be compared.
 FEWEST_COMPLETE = 50
-# The outcomes that it takes to judge a sample, and to overrule earlier ones that were one-sided.
-FEWEST_SAMPLED, FEWEST_AFTER_DOUBT = 300, 1500
+FEWEST_SAMPLED = 300
+# To overrule one-sided reports takes this share as many, within these bounds. Otherwise, among
+# thousands of tries, some would pass by chance.
+SHARE_AFTER_DOUBT, FEWEST_AFTER_DOUBT, MOST_AFTER_DOUBT = 0.25, 1500, 30_000
 # Held outcomes are judged at every report, so they would pass as soon as most had come.
 HELD_TOLERANCE = TOLERANCE / 2
+# Some platforms first report every impression as unsold, which makes the count complete.
+GROSS_TOLERANCE = math.log(5)
 # The outcomes over which the reported share, and each publisher's balance, are remembered.
 SHARE_MEMORY, PUBLISHER_MEMORY = 20_000, 2000
 # The standard errors by which a sample, and one publisher's reports, may stray by chance.
@@ -52,6 +56,8 @@ class Tally:
     priced_before: float = 0
     reported_before: float = 0
     newest_auction: float = 0
+    # The outcomes that have looked one-sided since any were trusted.
+    doubted: float = 0
 
 
 class Adaptation(Drift):
@@ -72,7 +78,7 @@ class Adaptation(Drift):
 
     @property
     def one_sided(self) -> bool:
-        return len(self._held) > 0
+        return self.tally.doubted > 0
 
     def waiting(self) -> dict[str, float]:
         """How many outcomes wait, by reason."""
@@ -87,7 +93,7 @@ class Adaptation(Drift):
         # No outcome can be newer than what is being priced, unless its clock was wrong.
         self.tally.newest_auction = min(self.tally.newest_auction, latest)
 
-    def learn(self, evidence: Evidence, now: float) -> None:
+    def learn(self, evidence: Evidence, now: float, stands_for: float) -> None:
         tally = self.tally
         if tally.reported and abs(now - tally.waiting_since) > self.half_life:
             self._start_afresh()
@@ -96,18 +102,21 @@ class Adaptation(Drift):
         times = evidence["auction_time"]
         fresh = times >= min(tally.newest_auction, now) - self.half_life
         tally.newest_auction = times.max(initial=min(tally.newest_auction, now))
-        tally.reported += int(fresh.sum())
+        tally.reported += round(stands_for * fresh.sum())
         sound = plausible(evidence)
-        self.ignored["late"] += int((~fresh).sum())
-        self.ignored["implausible"] += int((fresh & ~sound).sum())
+        self.ignored["late"] += round(stands_for * (~fresh).sum())
+        self.ignored["implausible"] += round(stands_for * (fresh & ~sound).sum())
 
-        sums = added(sums_of(evidence)[fresh & sound & (evidence["known"] > 0)])
-        self._recent = added(self._recent, sums)
+        used = fresh & sound & (evidence["known"] > 0)
+        sums = added(sums_of(evidence if used.all() else evidence[used]))
+        sums[:, OUTCOMES:] *= stands_for
+        self._recent = added(self._recent, sums) if len(self._recent) else sums
         self._publishers = added(self._publishers, sums, by=PUBLISHER)
         counts = self._publishers[:, [OUTCOMES]]
         self._publishers[:, OUTCOMES:] *= np.minimum(1, PUBLISHER_MEMORY / counts)
         if (trusted := self._trusted()) is not None:
             self._start_afresh(learned=float(trusted[:, OUTCOMES].sum()))
+            tally.doubted = 0
             self._move_levels(trusted[trusted[:, WEIGHT] > 1e-6], now)
 
     def _trusted(self) -> Floats | None:
@@ -121,17 +130,28 @@ class Adaptation(Drift):
         together = held.sum(axis=0) + recent.sum(axis=0)
         if len(held) and abs(imbalance(together, HELD_TOLERANCE)) <= 1:
             return added(held, recent)
-        if self._recent[:, OUTCOMES].sum() < (FEWEST_AFTER_DOUBT if len(held) else FEWEST_SAMPLED):
+        count = self._recent[:, OUTCOMES].sum()
+        after_doubt = min(
+            max(SHARE_AFTER_DOUBT * tally.doubted, FEWEST_AFTER_DOUBT), MOST_AFTER_DOUBT
+        )
+        if count < (after_doubt if tally.doubted else FEWEST_SAMPLED):
             return None
-        sums, errors = recent.sum(axis=0), 0 if len(held) else SAMPLE_ERRORS
+        sums, errors = recent.sum(axis=0), 0 if tally.doubted else SAMPLE_ERRORS
         if sums[OUTCOMES] >= FEWEST_SAMPLED and abs(imbalance(sums, errors=errors)) <= 1:
             return recent
-        self._held, self._recent = added(self._held, self._recent), NO_SUMS
+        self._hold_recent()
         return None
 
-    def _nearly_complete(self) -> Floats:
+    def _hold_recent(self) -> None:
+        self.tally.doubted += float(self._recent[:, OUTCOMES].sum())
+        self._held, self._recent = added(self._held, self._recent), NO_SUMS
+
+    def _nearly_complete(self) -> Floats | None:
         """The few that are missing may all be one side of a small publisher's."""
         sums = added(self._held, self._recent)
+        if abs(imbalance(sums.sum(axis=0), GROSS_TOLERANCE, PUBLISHER_ERRORS)) > 1:
+            self._hold_recent()
+            return None
         fair = self._of_fair_publishers(sums)
         unfair = sums.sum(axis=0) - fair.sum(axis=0)
         missing = self.tally.priced - self.tally.reported
@@ -139,6 +159,8 @@ class Adaptation(Drift):
 
     def _of_fair_publishers(self, sums: Floats) -> Floats:
         """A small publisher's one-sided reports would be lost among the others'."""
+        if len(self._publishers) < 2:
+            return sums
         unfair = np.abs(imbalance(self._publishers, errors=PUBLISHER_ERRORS)) > 1
         if unfair.all() or not unfair.any():
             return sums
@@ -163,7 +185,7 @@ class Adaptation(Drift):
     def packed(self) -> Floats:
         """All of the state, as `unpack` takes it."""
         tables = self.levels, self._recent, self._held, self._publishers
-        parts = np.array(astuple(self.tally)), *(table.ravel() for table in tables)
+        parts = np.array([*vars(self.tally).values()]), *(table.ravel() for table in tables)
         return np.concatenate([[len(part) for part in parts[1:]], *parts])
 
     def unpack(self, packed: Floats) -> None:

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Mapping
 
-from floorcast.auction import Auction, Outcomes, facts_from_price
+import numpy as np
+
+from floorcast.auction import WELL_BELOW, Auction, Outcomes, facts_from_price
 from floorcast.features._hasher import Impressions
 from floorcast.model_store.engine import TimeRemaining
 from floorcast.model_store.model import Model
@@ -11,6 +13,9 @@ from floorcast.pricing._counters import PricingCounters
 from floorcast.pricing._drift import Drift
 from floorcast.protos._request import FloorsRequest, read_request
 from floorcast.settings import Settings
+
+# Drift remembers only some hundreds of outcomes, so a part of a large batch tells it as much.
+FEWEST_LEARNED, LARGEST_STEP = 300, 3
 
 
 class Pricer:
@@ -24,7 +29,7 @@ class Pricer:
         drifts: Mapping[Auction, Drift] | None = None,
         pricing_counters: Mapping[Auction, PricingCounters] | None = None,
     ) -> None:
-        self.settings = settings
+        self.settings, self._rng = settings, np.random.default_rng(0)
         self.by_auction = {
             auction: AuctionPricer(
                 settings,
@@ -70,6 +75,18 @@ class Pricer:
         self, auction: Auction, impressions: Impressions, outcomes: Outcomes, currency: str = ""
     ) -> None:
         """Correct the auction's curves for drift. Callers that share a Drift must take turns."""
-        facts, prices = facts_from_price(auction, outcomes)
+        count = len(impressions)
+        if (step := min(count // FEWEST_LEARNED, LARGEST_STEP)) > 1:
+            rows = self._rng.permutation(count)
+            # In order of the result, so that the sample has the batch's unsold share.
+            rows = rows[outcomes.sold[rows].argsort(kind="stable")[step // 2 :: step]]
+            impressions, outcomes = (
+                impressions[rows],
+                Outcomes._make(each[rows] for each in outcomes),
+            )
+        below_floor = outcomes.sold & (outcomes.price < WELL_BELOW * outcomes.floor)
+        stands_for = count / max(len(impressions), 1)
         predictions = self.by_auction[auction].predict(impressions, currency)
-        predictions.learn(outcomes.floor.tolist(), facts.tolist(), prices.tolist())
+        predictions.learn(
+            outcomes.floor, *facts_from_price(auction, outcomes), below_floor, stands_for
+        )

@@ -10,6 +10,8 @@ from floorcast.settings.section import Section
 class RetrainSettings(Section):
     window_days: float = Field(default=7, gt=0, le=3650)
     min_rows: int = Field(default=2000, ge=1000)
+    # A window with more rows of one auction is sampled evenly.
+    max_rows: int = Field(default=10_000_000, ge=10_000)
     # TF Serving keeps the newest two loaded.
     keep_versions: int = Field(default=10, ge=2)
     # None keeps every log.

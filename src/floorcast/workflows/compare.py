@@ -11,13 +11,12 @@ from floorcast.evaluation.bids import has_outcome
 from floorcast.evaluation.comparison import ModelComparison, rank
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.scorecard import Scorecard
-from floorcast.logs.spool import Spool
+from floorcast.logs.spool import Spool, scratch_folder
 from floorcast.progress import Progress, counted, labelled, no_progress
 from floorcast.settings import Settings
 from floorcast.training.catalogue import FLOORS_ONLY, NETWORKS, SLOW, model_spec
 from floorcast.training.data.build import build_dataset
 from floorcast.training.in_memory import model_in_memory
-from floorcast.training.scratch import scratch_folder
 from floorcast.training.train import fit_model
 
 # The time of the split is found among at most this many rows, spread evenly.

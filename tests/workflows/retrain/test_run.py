@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 
 from floorcast.auction import Auction
+from floorcast.logs.formats.files import outcome_files
+from floorcast.logs.skipped import Skipped
 from floorcast.model_store.revenue_curve import KNOTS
 from floorcast.model_store.versions import versions
 from floorcast.settings import Settings
@@ -15,7 +17,8 @@ from floorcast.simulation.simulator import LoggingPolicy, simulate
 from floorcast.training.catalogue import same_model_as
 from floorcast.workflows.retrain import pruning
 from floorcast.workflows.retrain.acceptance import compare_with_live
-from floorcast.workflows.retrain.run import outcome_files, read_recent, retrain
+from floorcast.workflows.retrain.recent_rows import recent_rows
+from floorcast.workflows.retrain.run import retrain
 from floorcast.workflows.retrain.window import Window
 from tests.commands import floorcast
 
@@ -131,7 +134,8 @@ def test_only_old_gateway_logs_are_pruned_and_only_on_request(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(f'{{"floor": {number}, "sold": false}}\n')
     files = outcome_files([tmp_path])
-    assert set(pl.concat(read_recent(files, Settings(), None))["floor"]) == {2, 3, 4, 5}
+    with recent_rows(files, Settings(), Skipped()) as recent:
+        assert set(pl.concat(recent)["floor"]) == {2, 3, 4, 5}
     assert pruning.prune_logs(files, Settings()) == []
     pruning.prune_logs(files, Settings(retrain={"keep_log_days": 7}))
     assert {str(path.relative_to(tmp_path)) for path in outcome_files([tmp_path])} == {*names[2:]}

@@ -1,5 +1,6 @@
 """`floorcast retrain`."""
 
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -26,19 +27,25 @@ def retrain(
     config: ConfigOption = None,
 ) -> None:
     """Train on recent outcomes, publish the model if it is no worse than the live one, prune."""
-    from floorcast.logs.reader import Skipped
+    from floorcast.logs.formats.files import outcome_files
+    from floorcast.logs.skipped import Skipped
     from floorcast.settings import load_settings
 
     settings = load_settings(config)
     from floorcast.workflows.retrain.pruning import prune_logs
-    from floorcast.workflows.retrain.run import outcome_files, read_recent, retrain
+    from floorcast.workflows.retrain.recent_rows import recent_rows
+    from floorcast.workflows.retrain.run import retrain
 
-    files = outcome_files(logs)
-    for auction in dict.fromkeys(auctions):
-        log = read_recent(files, settings, skipped := Skipped())
+    files, skipped = outcome_files(logs), Skipped()
+    with ExitStack() as stack:
         with progress_bar() as show:
-            result = retrain(log, auction, models, settings, model, seed, show)
-        typer.echo("\n".join(result.lines()))
+            log = stack.enter_context(recent_rows(files, settings, skipped, show))
+        for auction in dict.fromkeys(auctions):
+            with progress_bar() as show:
+                result = retrain(log, auction, models, settings, model, seed, show)
+            typer.echo("\n".join(result.lines()))
+        for line in log.lines():
+            typer.echo(line)
     warn(skipped.lines())
     if pruned := prune_logs(files, settings):
         days = settings.retrain.keep_log_days

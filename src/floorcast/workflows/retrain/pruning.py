@@ -8,8 +8,7 @@ from pathlib import Path
 
 from floorcast.atomic import draft_in
 from floorcast.auction import Auction
-from floorcast.logs.gateway_files import older_than as older_than
-from floorcast.logs.gateway_files import priced_files
+from floorcast.logs.gateway_files import older_than, priced_files
 from floorcast.model_store.versions import version_folder, versions
 from floorcast.settings import Settings
 

@@ -1,23 +1,21 @@
 """Trains on recent outcomes, and publishes the model only if it is no worse than the live one."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
 from floorcast.auction import Auction
-from floorcast.logs.formats.files import find_files
-from floorcast.logs.reader import Skipped, read_log
+from floorcast.logs.spool import scratch_folder
 from floorcast.model_store.model import Model, load_latest
 from floorcast.progress import Progress, counted, no_progress
 from floorcast.settings import Settings
 from floorcast.training.catalogue import same_model_as
 from floorcast.training.data.build import TooFewRows
-from floorcast.training.scratch import scratch_folder
 from floorcast.training.train import TrainingRun
 from floorcast.workflows.retrain.acceptance import FEWEST_ROWS, Check, compare_with_live
-from floorcast.workflows.retrain.pruning import older_than, prune_versions
+from floorcast.workflows.retrain.pruning import prune_versions
 from floorcast.workflows.retrain.window import TIME, Window
 
 # Of the rows that the live model has not seen, the latest are kept from the new one too.
@@ -63,22 +61,6 @@ def retrain(
     if pruned := prune_versions(models, auction, settings, in_use):
         result.notes.append(f"Removed old versions: {', '.join(map(str, pruned))}")
     return result
-
-
-def outcome_files(paths: Sequence[Path]) -> list[Path]:
-    """As `find_files`, but a folder may be empty: no outcome has been reported yet."""
-    return find_files([path for path in paths if not path.is_dir() or _has_files(path)])
-
-
-def read_recent(files: list[Path], settings: Settings, skipped: Skipped) -> Iterator[pl.DataFrame]:
-    """The rows of `files`, without opening those that the gateway closed before the window."""
-    old = set(older_than(settings.retrain.window_days, files))
-    if recent := [path for path in files if path not in old and path.stat().st_size]:
-        yield from read_log(recent, settings, skipped=skipped)
-
-
-def _has_files(folder: Path) -> bool:
-    return any(path.is_file() for path in folder.rglob("[!.]*"))
 
 
 def _attempt(run: TrainingRun, window: Window, live: Model | None) -> Retrained:
