@@ -356,6 +356,7 @@ def main() -> None:
         for heading, name in runs:
             answers_a_second(bench.calls[heading][name], 0.2)
         for heading, name in runs * options.repeats:
+            print(f"{heading}: {name}", file=sys.stderr)
             bench.figures[heading][name].append(bench.measure(heading, name, options.seconds))
         for count in OVERLOAD_SIZES * options.repeats if "overload" in only else ():
             bench.measure_overload(gateway.address, count, options.seconds)

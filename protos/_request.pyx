@@ -108,8 +108,7 @@ cdef Span read_impression(
 ) except *:
     """Hash an Impression into a row, and return its id. Errors name `place.format(row)`.
 
-    As in protobuf,
-    the last value of a field counts, so only that is checked, and a message's parts are merged.
+    As in protobuf, a field's last value counts, so only that is checked, and parts are merged.
     """
     cdef uint64_t* hashes = impressions.hashes_of(row)
     cdef Numbers* numbers = impressions.numbers_of(row)

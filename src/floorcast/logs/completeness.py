@@ -231,8 +231,10 @@ def _reasons(hours: dict[datetime, Hour], now: datetime, for_training: bool) -> 
     earlier = [start for start in hours if start <= newest - LAST_HOURS * HOUR][-24:]
     for start in last:
         before = earlier or [each for each in last if each < start]
+        before = [each for each in before if not reasons.get(each)]
+        change = _clear_fill_change(hours[start], [hours[each] for each in before])
         # A count that is complete can still hold reports of no sale that wins will replace.
-        late = _fill_differs(hours[start], [hours[each] for each in before])
+        late = change < 0 or (change > 0 and (start in short or start not in counted))
         if start in short:
             late |= _falls_short(
                 counts[start], [counts[each] for each in before if each in counted]
@@ -254,14 +256,17 @@ def _falls_short(hour: ArmCounts, before: list[ArmCounts]) -> bool:
     return bool(hour.reported.sum() < (1 - SHORTFALL) * expected - chance)
 
 
-def _fill_differs(hour: Hour, before: list[Hour]) -> bool:
-    """By the control arm if there is one, since a model that fails more is no sign of lateness."""
+def _clear_fill_change(hour: Hour, before: list[Hour]) -> float:
+    """In the log odds of selling, or 0 if it is small.
+
+    By the control arm if there is one, since a model that fails more is no sign of lateness.
+    """
     if not before:
-        return False
+        return 0
     arms = ["control"] if "control" in hour else list(hour)
     sides = np.full((2, 2), 0.5)
     for side, hours in zip(sides, ([hour], before), strict=True):
         for rows, sold in (each[arm][3:5] for each in hours for arm in arms if arm in each):
             side += sold, max(rows - sold, 0)
-    change = abs(math.log(sides[0, 0] * sides[1, 1] / (sides[0, 1] * sides[1, 0])))
-    return change > max(FILL_CHANGE, ERRORS * math.sqrt((1 / sides).sum()))
+    change = math.log(sides[0, 0] * sides[1, 1] / (sides[0, 1] * sides[1, 0]))
+    return change if abs(change) > max(FILL_CHANGE, ERRORS * math.sqrt((1 / sides).sum())) else 0

@@ -110,6 +110,8 @@ class Adaptation(Drift):
         used = fresh & sound & (evidence["known"] > 0)
         sums = added(sums_of(evidence if used.all() else evidence[used]))
         sums[:, OUTCOMES:] *= stands_for
+        # A sample stands for the whole in the counts, but its reading is no more precise for that.
+        sums[:, [WEIGHT, WEIGHTED_SHIFT]] /= stands_for
         self._recent = added(self._recent, sums) if len(self._recent) else sums
         self._publishers = added(self._publishers, sums, by=PUBLISHER)
         counts = self._publishers[:, [OUTCOMES]]

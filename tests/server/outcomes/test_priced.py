@@ -30,8 +30,8 @@ def priced_in(logs):
     return {arm: sum(row[3] for row in rows if row[2] == arm) for _, _, arm, *_ in rows}
 
 
-def auctions(stub, market, rng, rows, **fields):
-    traffic = market.traffic(rng, rows, start_day=1, days=0.08)
+def auctions(stub, market, rng, rows, days=0.08, **fields):
+    traffic = market.traffic(rng, rows, start_day=1, days=days)
     request = pb.GetFloorsRequest(id=str(rng.random()), auction=1, **fields)
     impressions = traffic.impressions.with_columns(impression_id=pl.row_index().cast(str))
     add_impressions(impressions.with_columns(current_floor=0.05), request.impressions.add)
@@ -125,14 +125,14 @@ def test_partial_reports_give_no_verdict_pause_or_model_but_a_sample_does(market
 def test_metrics_say_why_outcomes_do_not_move_the_drift(market, models, tmp_path):
     rng = np.random.default_rng(0)
     with Gateway(models, tmp_path) as gateway:
-        outcomes = auctions(gateway.stub, market, rng, 1000, risk=0.3)
+        outcomes = auctions(gateway.stub, market, rng, 1000, days=0.01, risk=0.3)
         report(gateway.stub, [each for n, each in enumerate(outcomes) if each.sold or n % 2])
         assert gateway.metric("outcomes_waiting", auction="first", reason="losses_missing") > 700
         assert gateway.metric("adaptation_paused") == gateway.metric("drift_factor") == 1
         report(gateway.stub, outcomes)
         assert gateway.metric("outcomes_waiting") == gateway.metric("adaptation_paused") == 0
 
-        outcomes = auctions(gateway.stub, market, rng, 200, risk=0.3)
+        outcomes = auctions(gateway.stub, market, rng, 200, days=0.01, risk=0.3)
         for each in outcomes:
             each.floor, each.price = each.floor * 1e6, each.price * 1e6
         report(gateway.stub, outcomes)
