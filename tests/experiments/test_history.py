@@ -81,6 +81,18 @@ def test_a_month_takes_few_periods_and_a_roll_out_in_it_is_not_taken_for_an_effe
     assert grouped.totals["model"].units == exact.totals["model"].units
 
 
+@pytest.mark.parametrize("pooled", [lambda totals: totals, history.in_groups])
+def test_limiting_busy_users_leaves_both_sides_the_same_mix_of_stages(pooled):
+    late = FIRST_DAY + timedelta(days=1) <= TIME
+    log = assign(traffic(1, 60_000, days=2), 1, pl.when(late).then(0.1).otherwise(0.9))
+    log = log.with_columns(sold=True, price=3.0 - 2 * late)
+    sides = contrast.contrast(pooled(totals_of(log)), ["model"], limit_busiest=True)
+    treated, control = (
+        side["revenue"].sum() / side["requests"].sum() for side in (sides.treated, sides.control)
+    )
+    assert treated == pytest.approx(control, rel=0.03)
+
+
 def test_groups_of_many_users_trip_for_a_loss_alone_and_count_the_users(tmp_path, monkeypatch):
     for module in (history, contrast):
         monkeypatch.setattr(module, "GROUPS", 1024)

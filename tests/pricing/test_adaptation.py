@@ -40,13 +40,14 @@ def test_real_drift_is_followed_through_a_sample_and_through_sorted_reports(land
 @pytest.mark.parametrize("culprit", [BUSIEST, pl.col("publisher_id") == "0"])
 def test_one_placement_or_publisher_does_not_move_the_others(landscape, culprit, change):
     def failure_rate_of_the_others(wrong):
-        platform = platform_for(landscape, publishers=2)
+        platform, rates = platform_for(landscape, publishers=2), []
         for _ in range(8):
             rows = platform.auctions(1000)
             platform.report(
                 rows.with_columns(pl.when(culprit & wrong).then(change).otherwise("price"))
             )
-        return platform.failure_rate(where=~culprit)
+            rates.append(platform.failure_rate(where=~culprit))
+        return np.mean(rates)
 
     assert failure_rate_of_the_others(True) == pytest.approx(
         failure_rate_of_the_others(False), abs=0.01

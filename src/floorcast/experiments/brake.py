@@ -31,11 +31,6 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 FEWEST_UNITS = 100
 # The loss that the test is keenest on, as a share of control's revenue.
 TYPICAL_LOSS = 0.2
-# The busiest units count as if they were at this quantile. Otherwise a few of them would leave
-# as much doubt after a week as after an hour.
-BUSIEST = 0.99
-# A group is busy if any of its units is, so more groups are.
-BUSIEST_GROUPS = 0.8
 
 
 @dataclass(frozen=True)
@@ -101,7 +96,8 @@ def clearest_loss(
         allowances[start] = allowances.get(start, 0) + share * false_alarm_rate
     losses = []
     for start, allowance in allowances.items():
-        sides = contrast(unit_totals.filter(pl.col("period") >= start), arms)
+        # A few busy units would otherwise leave as much doubt after a week as after an hour.
+        sides = contrast(unit_totals.filter(pl.col("period") >= start), arms, limit_busiest=True)
         if sides.fewest_units >= FEWEST_UNITS and sides.control["capped"].sum() > 0:
             change, log_evidence = _evidence_of_loss(sides)
             losses.append(RevenueLoss(start, change, log_evidence + math.log(allowance)))
@@ -118,10 +114,8 @@ def _running_tests(now: datetime) -> Iterator[tuple[datetime, float]]:
 
 def _evidence_of_loss(sides: Contrast) -> tuple[float, float]:
     """The relative change in revenue per request, and the log likelihood ratio for a loss."""
-    requests = pl.concat([sides.treated, sides.control])["requests"].to_numpy()
-    most_requests = float(np.quantile(requests, BUSIEST_GROUPS if sides.grouped else BUSIEST))
-    treated, treated_variance = _rate(sides.treated, most_requests)
-    control, control_variance = _rate(sides.control, most_requests)
+    treated, treated_variance = _rate(sides.treated)
+    control, control_variance = _rate(sides.control)
     # A small arm that has missed the rare large sales looks both poor and steady. Without a
     # loss its units would vary as control's do, so it is taken to vary at least that much.
     borrowed = control_variance * sides.control.height / sides.treated.height
@@ -132,9 +126,8 @@ def _evidence_of_loss(sides: Contrast) -> tuple[float, float]:
     return treated / control - 1, float(log_ratio)
 
 
-def _rate(side: pl.DataFrame, most_requests: float) -> tuple[float, float]:
+def _rate(side: pl.DataFrame) -> tuple[float, float]:
     """Capped revenue per request and its variance, by the delta method over units."""
-    weight = np.minimum(1, most_requests / side["requests"].to_numpy())
-    revenue, requests = (side[name].to_numpy() * weight for name in ("capped", "requests"))
+    revenue, requests = (side[name].to_numpy() for name in ("capped", "requests"))
     rate = revenue.sum() / requests.sum()
     return float(rate), float(np.square(revenue - rate * requests).sum() / requests.sum() ** 2)

@@ -19,6 +19,9 @@ CHANGE_SCORE, CHANGE_SIZE = 5, 0.1
 FEWEST_EXPECTED = 5
 # Totals that have a `units` column are for this many groups of units in each arm, not for units.
 GROUPS, FEWEST_GROUPS = 8192, 200
+# The busiest units may count as if they were at this quantile. A group is busy if any of its units
+# is, so more groups are.
+BUSIEST, BUSIEST_GROUPS = 0.99, 0.8
 
 
 @dataclass(frozen=True)
@@ -28,30 +31,34 @@ class Contrast:
     treated: pl.DataFrame
     control: pl.DataFrame
     stages: int
-    # Whether a row is for a group of several units.
-    grouped: bool = False
 
     @property
     def fewest_units(self) -> int:
         return min(self.treated.height, self.control.height)
 
 
-def contrast(unit_totals: pl.DataFrame, arms: Collection[str]) -> Contrast:
+def contrast(
+    unit_totals: pl.DataFrame, arms: Collection[str], *, limit_busiest: bool = False
+) -> Contrast:
     rows = unit_totals.filter(pl.col("arm").is_in([CONTROL, *arms]))
     rows = rows.with_columns(treated=pl.col("arm") != CONTROL)
-    # Until half of the groups are in use, most are one unit.
-    if grouped := "units" in rows and rows["unit"].n_unique() >= GROUPS / 2:
-        rows = _in_groups_of_one_size(rows)
     periods = stages_of(rows)
     stages = periods["stage"].n_unique()
+    rows = rows.join(periods, on=["auction", "period"], nulls_equal=True)
+    # Until half of the groups are in use, most are one unit.
+    grouped = "units" in rows and rows["unit"].n_unique() >= GROUPS / 2
+    if limit_busiest:
+        rows = _with_busiest_limited(rows, grouped)
+    if grouped:
+        share = pl.col("units").filter("treated").sum() / pl.col("units").sum()
+        rows = rows.with_columns(unit=_groups_of_one_size(share))
     if stages > 1:
-        rows = rows.join(periods, on=["auction", "period"], nulls_equal=True)
         # Each side is weighted by the other's share, as in Mantel and Haenszel's estimate.
         weight = pl.when("treated").then(1 - pl.col("share")).otherwise("share")
         rows = rows.filter(weight > 0).with_columns(pl.col(TOTALS) * weight)
     totals = rows.group_by("treated", "unit").agg(pl.col(TOTALS).sum().cast(pl.Float64))
     totals = totals.filter(pl.col("requests") > 0).sort("unit")
-    return Contrast(totals.filter("treated"), totals.filter(~pl.col("treated")), stages, grouped)
+    return Contrast(totals.filter("treated"), totals.filter(~pl.col("treated")), stages)
 
 
 def stages_of(totals: pl.DataFrame) -> pl.DataFrame:
@@ -68,14 +75,21 @@ def stages_of(totals: pl.DataFrame) -> pl.DataFrame:
     return periods.select("auction", "period").with_columns(stage=numbers, share=shares)
 
 
-def _in_groups_of_one_size(rows: pl.DataFrame) -> pl.DataFrame:
-    """Join the smaller side's groups, so that with no effect a group is alike on both sides."""
-    sides = rows.group_by("treated").agg(pl.sum("units")).sort("units")
-    if sides.height < 2:
-        return rows
-    groups = max(round(GROUPS * sides["units"][0] / sides["units"][1]), FEWEST_GROUPS)
-    smaller = pl.col("treated") == sides["treated"][0]
-    return rows.with_columns(unit=pl.when(smaller).then(pl.col("unit") % groups).otherwise("unit"))
+def _groups_of_one_size(treated_share: pl.Expr) -> pl.Expr:
+    """Joins the smaller side's groups, so that with no effect a group is alike on both sides."""
+    own = pl.when("treated").then(treated_share).otherwise(1 - treated_share)
+    groups = (GROUPS * own / pl.max_horizontal(own, 1 - own)).round().clip(FEWEST_GROUPS)
+    return pl.col("unit") % groups.cast(pl.UInt64)
+
+
+def _with_busiest_limited(rows: pl.DataFrame, grouped: bool) -> pl.DataFrame:
+    """Stage by stage: a limit across stages would take more of each stage from one side."""
+    rows = rows.with_columns(peer=_groups_of_one_size(pl.col("share")) if grouped else "unit")
+    peers = rows.group_by("stage", "treated", "peer").agg(pl.sum("requests"))
+    most = pl.col("requests").quantile(BUSIEST_GROUPS if grouped else BUSIEST, "linear")
+    kept = (most.over("stage") / pl.col("requests")).fill_nan(1).clip(0, 1)
+    rows = rows.join(peers.with_columns(kept=kept).drop("requests"), ["stage", "treated", "peer"])
+    return rows.with_columns(pl.col(TOTALS) * pl.col("kept"))
 
 
 def _stages(hits: NDArray[np.float64], units: NDArray[np.float64]) -> list[slice]:

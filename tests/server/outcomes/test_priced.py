@@ -132,9 +132,10 @@ def test_metrics_say_why_outcomes_do_not_move_the_drift(market, models, tmp_path
         report(gateway.stub, outcomes)
         assert gateway.metric("outcomes_waiting") == gateway.metric("adaptation_paused") == 0
 
+        learned = gateway.metric("drift_factor")
         outcomes = auctions(gateway.stub, market, rng, 200, days=0.01, risk=0.3)
         for each in outcomes:
             each.floor, each.price = each.floor * 1e6, each.price * 1e6
         report(gateway.stub, outcomes)
         assert gateway.metric("outcomes_ignored_total", reason="implausible") == 200
-        assert gateway.metric("drift_factor") == pytest.approx(1, abs=0.15)
+        assert gateway.metric("drift_factor") == pytest.approx(learned, abs=0.001)
