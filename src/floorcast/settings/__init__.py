@@ -6,9 +6,10 @@ from pathlib import Path
 from pydantic import Field, PositiveInt, ValidationError
 
 from floorcast.errors import FloorcastError
-from floorcast.settings.integrations import GamSettings, OpenRtbSettings, PrebidSettings
+from floorcast.settings.integrations import GamSettings, OpenRtbSettings
 from floorcast.settings.logs import LogSettings
 from floorcast.settings.policy import AdaptationSettings, ExperimentSettings, PolicySettings
+from floorcast.settings.prebid import PrebidSettings
 from floorcast.settings.retrain import RetrainSettings
 from floorcast.settings.section import AuctionName, Currency, Positive, Section
 from floorcast.settings.serve import ClientSettings, ServeSettings

@@ -1,4 +1,4 @@
-"""Ad Manager, OpenRTB and Prebid."""
+"""Ad Manager and OpenRTB."""
 
 from typing import Literal
 
@@ -29,15 +29,3 @@ class OpenRtbSettings(Section):
     auction: AuctionName = "first"
     # Where a bid request holds these fields, as dotted paths such as "site.ext.data.section".
     fields: dict[Literal["channel", "section", "trending"], str] = Field(default_factory=dict)
-
-
-PrebidField = Literal["placement", "domain", "mediaType", "size", "deviceType", "country"]
-
-
-class PrebidSettings(Section):
-    # What `placement_id` is on the page.
-    placement: Literal["adUnitCode", "gptSlot"] = "adUnitCode"
-    # The fields that rules may use. These three need nothing of the page.
-    fields: tuple[PrebidField, ...] = Field(
-        default=("placement", "domain", "mediaType"), min_length=1
-    )

@@ -43,7 +43,7 @@ class Site(SimpleHTTPRequestHandler):
 
 def visit(page_folder, site, auctions):
     """Run auctions on a page that fetches site/floors.json, and import their events."""
-    script = re.search(r"```js\n(pbjs.*?)```", (ROOT / "docs/integrations.md").read_text(), re.S)
+    script = re.search(r"```js\n(pbjs.*?)```", (ROOT / "docs/prebid.md").read_text(), re.S)
     # However slow the machine, the first auction waits for the floors.
     (site / "setup.js").write_text(script[1].replace("auctionDelay: 200", "auctionDelay: 60000"))
     with Server(("127.0.0.1", 0), partial(Site, directory=site)) as server:

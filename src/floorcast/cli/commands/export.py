@@ -1,14 +1,9 @@
 """`floorcast export`."""
 
-from pathlib import Path
-from typing import Annotated
 
 import typer
 
 from floorcast.cli.app import app
-from floorcast.cli.options import AuctionOption, ConfigOption, LogsArgument, RiskOption
-from floorcast.cli.output import warn
-from floorcast.cli.progress import progress_bar
 
 EXAMPLE = (
     "Example: floorcast export prebid log.parquet --auction first "
@@ -19,26 +14,3 @@ group = typer.Typer(no_args_is_help=True)
 app.add_typer(
     group, name="export", help="Write floors in an ad platform's own format.", epilog=EXAMPLE
 )
-
-
-@group.command(epilog=EXAMPLE)
-def prebid(
-    logs: LogsArgument,
-    auction: AuctionOption,
-    out: Annotated[Path, typer.Option(metavar="FILE.json", help="The floors file.")],
-    models: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The models folder. Without it, the floors only explore."),
-    ] = None,
-    risk: RiskOption = None,
-    config: ConfigOption = None,
-) -> None:
-    """Condense a model and recent traffic into a Prebid floors file."""
-    from floorcast.integrations.prebid.export import export_prebid
-    from floorcast.settings import load_settings
-
-    settings = load_settings(config)
-    warn(settings.policy.overrides(risk, None))
-    with progress_bar() as show:
-        exported = export_prebid(logs, settings, auction, models, risk, out, show)
-    typer.echo("\n".join(exported.lines()))
