@@ -8,9 +8,10 @@ import polars as pl
 
 from floorcast.auction import range_fault
 from floorcast.errors import FloorcastError
+from floorcast.logs import bids
 from floorcast.logs.columns import FAULT, LINE
 from floorcast.logs.formats.files import format_of
-from floorcast.logs.prices import GROUPED, UNIT, has_decimal_commas, read_prices
+from floorcast.logs.prices import GROUPED, UNIT, has_decimal_commas, read_counts, read_prices
 from floorcast.logs.schema import FEATURE_COLUMNS, FORMULA, PRICE_COLUMNS, SCHEMA
 from floorcast.logs.skipped import IN_MEMORY, place
 from floorcast.logs.timestamps import AmbiguousDateError, TimeReader
@@ -29,7 +30,9 @@ def blame(table: pl.DataFrame, name: str, wrong: pl.Series, cause: str) -> pl.Da
     if not wrong.any():
         return table
     value = pl.col(name)
-    if isinstance(table[name].dtype, pl.List):
+    if isinstance(getattr(table[name].dtype, "inner", None), pl.Struct):
+        value = bids.as_json(value)
+    elif isinstance(table[name].dtype, pl.List):
         value = value.cast(pl.List(pl.String)).list.join("|")
     shown = value.cast(pl.String).str.head(60).str.replace_all(r"\p{Cc}", "?")
     fault = f", column {name}: " + ("'" + shown + "'").fill_null("an empty cell") + f" {cause}"
@@ -91,7 +94,8 @@ class CellReader:
         self._check_flat(table, texts)
         if texts:
             table = table.with_columns((exact_texts if self._exact else read_texts)(table[texts]))
-        for name in sorted(names, key=lambda name: name != "currency"):
+        # Prices need their currency, and counts the decimal mark that the prices have shown.
+        for name in sorted(names, key=lambda name: (name != "currency", name == "count")):
             if name in ID_COLUMNS and not self._exact:
                 read = _blame_rounded_ids(table, name)
             else:
@@ -101,7 +105,7 @@ class CellReader:
 
     def read_column(self, table: pl.DataFrame, name: str, like: str) -> pl.DataFrame:
         """Read one column as if it were the schema's column `like`, which is not free text."""
-        if not (like == "header_bids" and table[name].dtype == pl.List):
+        if like != "bids" and not (like == "header_bids" and table[name].dtype == pl.List):
             self._check_flat(table, [name])
         values, wrong, cause = self._read_values(table, table[name], like)
         if wrong is not None:
@@ -119,10 +123,18 @@ class CellReader:
         self, table: pl.DataFrame, cells: pl.Series, like: str
     ) -> tuple[pl.Series, pl.Series | None, str]:
         if like == "header_bids":
-            return self._read_bids(table, cells)
+            return self._read_header_bids(table, cells)
+        if like == "bids":
+            values = bids.read_bids(cells)
+            wrong = values.is_null() & bids.names_bidders(cells)
+            if wrong.any() and cells.dtype == pl.String:
+                wrong &= is_filled(cells)
+            return values, wrong, bids.CAUSE
         if like == "timestamp":
             values = self._read_times(table, cells)
             cause = "is not a time such as 2026-01-05T14:30:00Z"
+        elif like == "count":
+            values, cause = read_counts(cells, self._decimal_comma), "is not a whole number"
         elif SCHEMA[like] == pl.Float64:
             values, cause = self._read_numbers(table, cells, self._currencies(table), like)
         else:
@@ -168,7 +180,7 @@ class CellReader:
         wrong = numbers.is_nan() | pl.Series(fault.rows)
         return numbers.set(wrong, None) if wrong.any() else numbers, cause or fault.cause
 
-    def _read_bids(
+    def _read_header_bids(
         self, table: pl.DataFrame, lists: pl.Series
     ) -> tuple[pl.Series, pl.Series | None, str]:
         if lists.dtype != pl.List:
@@ -181,9 +193,9 @@ class CellReader:
             lists = text.str.split("|")
         if lists.dtype in (pl.List(pl.String), pl.List(pl.Float64)):
             plain = lists.cast(SCHEMA["header_bids"], strict=False)
-            bids = plain.explode(empty_as_null=True, keep_nulls=False)
-            sound = bids.is_finite().all() and not range_fault("price", bids.to_numpy()).rows.any()
-            if sound and not bids.has_nulls():
+            each = plain.explode(empty_as_null=True, keep_nulls=False)
+            sound = each.is_finite().all() and not range_fault("price", each.to_numpy()).rows.any()
+            if sound and not each.has_nulls():
                 return plain, None, ""
         flat = pl.DataFrame({"cell": lists, "currency": self._currencies(table)}).with_row_index()
         flat = flat.drop_nulls("cell").explode("cell").drop_nulls("cell")
@@ -195,8 +207,8 @@ class CellReader:
         wrong = unread.filter(is_filled(unread["cell"]))["index"]
         rows = table.select(index=pl.int_range(pl.len(), dtype=pl.UInt32))
         grouped = flat.drop_nulls("price").set_sorted("index").group_by("index").agg("price")
-        bids = rows.join(grouped, on="index", how="left", maintain_order="left")["price"]
-        return bids, rows["index"].is_in(wrong.implode()), f"{cause}, or several joined by |"
+        lists = rows.join(grouped, on="index", how="left", maintain_order="left")["price"]
+        return lists, rows["index"].is_in(wrong.implode()), f"{cause}, or several joined by |"
 
 
 def _blame_rounded_ids(table: pl.DataFrame, name: str) -> pl.DataFrame:

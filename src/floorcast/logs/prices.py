@@ -1,7 +1,8 @@
-"""Reads prices as people write them: `1.2`, `1,20`, `$1.20`, `1.234,50 EUR`."""
+"""Reads numbers as people write them: `1.2`, `1,20`, `$1.20`, `1.234,50 EUR`."""
 
 import polars as pl
 
+HIGHEST_COUNT = 1e12
 # The currencies that each sign can stand for.
 SIGNS = {
     "$": "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP",
@@ -24,6 +25,18 @@ def has_decimal_commas(cells: pl.Series) -> bool | None:
     clear = digits.filter(~digits.str.contains(GROUPED))
     comma, point = (clear.str.contains(mark).any() for mark in (COMMA_IS_DECIMAL, POINT_IS_DECIMAL))
     return None if comma == point else comma
+
+
+def read_counts(cells: pl.Series, decimal_comma: bool | None) -> pl.Series:
+    """Null where a cell is not a whole number from 0. Thousands may be marked."""
+    if not cells.dtype.is_numeric():
+        text = cells.cast(pl.String).str.strip_chars()
+        mark = f"[{'.' if decimal_comma else ','} \u00a0\u202f']"
+        grouped = text.str.contains(rf"^\d{{1,3}}({mark}\d{{3}})+([.,]0+)?$")
+        cells = text.str.replace_all(mark, "").zip_with(grouped, text).str.replace(",0{1,2}$", "")
+    number = pl.lit(cells).cast(pl.Float64, strict=False)
+    is_count = number.is_between(0, HIGHEST_COUNT) & (number == number.floor())
+    return pl.select(pl.when(is_count).then(number).cast(pl.Int64)).to_series()
 
 
 def read_prices(cells: pl.Series, currency: pl.Series, decimal_comma: bool | None) -> pl.Series:

@@ -8,6 +8,7 @@ import polars as pl
 
 from floorcast.auction import WELL_BELOW, Auction, look_net, sale_faults
 from floorcast.errors import FloorcastError
+from floorcast.logs.bids import in_currency
 from floorcast.logs.cells import CellReader, blame
 from floorcast.logs.chunks import one_ahead
 from floorcast.logs.columns import FAULT, FILE, LINE, REPLACES, ROW_KEY, WantedColumns
@@ -34,6 +35,7 @@ TRUE_BIDS = ("true_top_bid", "true_second_bid")
 UNUSED_IN_SCORING = (
     "sold", "price", "top_bid", "second_bid", "soft_floor", *TRUE_BIDS,
     "auction", "demand", "floor_probability", "explore_centre", "request_id", "impression_id",
+    "bids", "count",
 )  # fmt: skip
 
 
@@ -277,4 +279,6 @@ def _convert(log: pl.DataFrame, settings: Settings) -> pl.DataFrame:
         rate = _rates(log, settings)
         prices = [name for name in (*PRICE_COLUMNS, "header_bids") if name in log]
         log = log.with_columns(pl.col(prices) * rate)
+        if "bids" in log:
+            log = log.with_columns(in_currency(log["bids"], rate))
     return log.with_columns(currency=pl.lit(settings.currency))

@@ -13,6 +13,12 @@ PRICE_COLUMNS = (
     "explore_centre", "true_top_bid", "true_second_bid",
 )  # fmt: skip
 
+# One bidder in one auction. `floor` is what it was told, and null means the row's floor. `price` is
+# null for no bid. `centre` is the floor that an explored one was drawn around.
+BID_PRICES = ("floor", "price", "centre")
+BID: dict[str, pl.DataType] = {"bidder": pl.String(), **dict.fromkeys(BID_PRICES, pl.Float64())}
+MOST_BIDDERS = 200
+
 SCHEMA: dict[str, pl.DataType] = {
     "timestamp": pl.Datetime("us", "UTC"),
     **dict.fromkeys(FEATURE_COLUMNS, pl.String()),
@@ -28,6 +34,9 @@ SCHEMA: dict[str, pl.DataType] = {
     "model_version": pl.String(),
     # Whose bids the row describes: "exchange" or "header".
     "demand": pl.String(),
+    "bids": pl.List(pl.Struct(BID)),
+    # How many impressions the row stands for. Null means one.
+    "count": pl.Int64(),
 }
 
 # Text that starts like this is written to CSV after an apostrophe, lest a spreadsheet run it.
@@ -43,6 +52,11 @@ def with_absent(log: pl.DataFrame, *names: str) -> pl.DataFrame:
 def prices_in(log: pl.DataFrame, name: str) -> NDArray[np.float64]:
     """NaN where a price is absent, or the whole column is."""
     return log[name].to_numpy() if name in log else np.full(log.height, np.nan)
+
+
+def counts_in(log: pl.DataFrame) -> pl.Series:
+    """How many impressions each row stands for."""
+    return with_absent(log, "count")["count"].fill_null(1)
 
 
 def best_header_bid(log: pl.DataFrame) -> pl.Series:

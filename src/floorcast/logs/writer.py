@@ -16,6 +16,7 @@ from polars.io.plugins import register_io_source
 
 from floorcast.atomic import replacing
 from floorcast.errors import FloorcastError
+from floorcast.logs.bids import as_json
 from floorcast.logs.formats.files import format_of
 from floorcast.logs.schema import FORMULA
 
@@ -74,7 +75,9 @@ def _as_cells(chunk: pl.DataFrame) -> pl.DataFrame:
     columns = []
     for name, dtype in chunk.schema.items():
         cells = pl.col(name)
-        if dtype == pl.List:
+        if isinstance(getattr(dtype, "inner", None), pl.Struct):
+            cells = as_json(cells)
+        elif dtype == pl.List:
             cells = cells.cast(pl.List(pl.String)).list.join("|")
         if dtype in (pl.String, pl.List, pl.Categorical, pl.Enum):
             cells = cells.cast(pl.String)

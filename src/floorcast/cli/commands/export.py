@@ -1,6 +1,5 @@
 """`floorcast export`."""
 
-
 import typer
 
 from floorcast.cli.app import app

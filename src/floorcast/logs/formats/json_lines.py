@@ -3,7 +3,7 @@
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import orjson
 import polars as pl
 
 from floorcast.errors import FloorcastError
+from floorcast.logs.bids import AS_TEXT
 from floorcast.logs.columns import FAULT, LINE, WantedColumns
 from floorcast.logs.formats.files import Extent, read_blocks
 
@@ -36,10 +37,12 @@ def read_json_lines(
         return
     chosen = {name: keys[at] for name, at in wanted.locate(path, keys).items()}
     schema = dict.fromkeys(chosen.values(), pl.String())
+    # Polars can give a nested value as text, but that text is not always valid JSON.
+    nested = {chosen["bids"]: AS_TEXT} if "bids" in chosen else {}
     for line, lines, block in read_blocks(path, extent=extent):
-        table = _parse_quickly(schema, line, lines, block)
+        table = _parse_quickly(schema | nested, line, lines, block)
         if table is None:
-            table = _parse_carefully(schema, line, block)
+            table = _parse_carefully(schema, line, block, *nested)
         yield table.select(*(table[key].alias(name) for name, key in chosen.items()), FAULT, LINE)
 
 
@@ -67,7 +70,7 @@ def _find_keys(path: Path, wanted: WantedColumns, extent: Extent | None) -> list
 
 
 def _parse_quickly(
-    schema: dict[str, pl.String], line: int, lines: int, block: bytes
+    schema: Mapping[str, pl.DataType], line: int, lines: int, block: bytes
 ) -> pl.DataFrame | None:
     try:
         table = pl.read_ndjson(block, schema=schema)
@@ -80,12 +83,17 @@ def _parse_quickly(
     )
 
 
-def _parse_carefully(schema: dict[str, pl.String], line: int, block: bytes) -> pl.DataFrame:
+def _parse_carefully(
+    schema: dict[str, pl.String], line: int, block: bytes, nested: str | None = None
+) -> pl.DataFrame:
     texts, faults, numbers = [], [], []
-    for number, text in enumerate(io.BytesIO(block), line):
-        if text.strip():
+    for number, raw in enumerate(io.BytesIO(block), line):
+        if (text := raw).strip():
             row = parse_object(text)
             fault = NOT_AN_OBJECT if text.endswith(b"\n") else UNFINISHED
+            if row and nested and isinstance(row.get(nested), list | dict):
+                as_text = orjson.dumps(row[nested]).decode()
+                text = orjson.dumps(row | {nested: as_text}, option=orjson.OPT_APPEND_NEWLINE)
             texts.append(b"{}\n" if row is None else text)
             faults.append(fault if row is None else None)
             numbers.append(number)
