@@ -81,3 +81,15 @@ def test_the_mix_of_varied_bidders_differs_by_seed_and_by_placement():
     traffic = markets[0].traffic(np.random.default_rng(0), 20_000)
     keenest = {traffic.join_chance[traffic.placement == n].mean(axis=0).argmax() for n in range(40)}
     assert len(keenest) > 4
+
+
+def test_bids_by_bidder_agree_with_each_rows_outcome():
+    market = Market(3, response=BidderResponse.VARIED)
+    log = simulate(market, Auction.FIRST, 2000, logging_policy=LoggingPolicy(bids=True))
+    for row in log.iter_rows(named=True):
+        floors = {bid["floor"] for bid in row["bids"]}
+        prices = [bid["price"] for bid in row["bids"] if bid["price"]]
+        assert [bid["bidder"] for bid in row["bids"]] == market.bidders.names
+        assert all(bid["price"] >= bid["floor"] for bid in row["bids"] if bid["price"])
+        assert (row["floor"], row["price"]) == (min(floors), max(prices, default=None))
+        assert (len(floors) > 1) == (row["arm"] == "explore")

@@ -27,6 +27,10 @@ class Bidders:
         mixed = rng.permutation(np.resize(np.array([*RESPONDING, BidderResponse.NONE]), BIDDERS))
         self._styles = mixed if response is BidderResponse.MIXED else np.full(BIDDERS, response)
 
+    @property
+    def names(self) -> list[str]:
+        return [f"dsp{number}" for number in range(1, len(self._level) + 1)]
+
     def interest(self, codes: dict[str, NDArray[np.int64]]) -> tuple[Floats, Floats]:
         """Each bidder's chance of bidding on each impression, and its taste for it."""
         odds = self._eagerness + sum(wants[codes[name]] for name, wants in self._wants.items())
@@ -43,10 +47,10 @@ class Bidders:
         return np.where(rng.random(taste.shape) < join_chance, rounded, 0.0)
 
     def respond(self, rng: np.random.Generator, bids: Floats, floors: Floats) -> Floats:
-        """The first-price bids that are made once the bidders have seen the floors."""
+        """The first-price bids that are made on seeing the floors: one a row, or one a bidder."""
         if (self._styles == BidderResponse.NONE).all():
             return bids
-        floor = floors[:, None]
+        floor = floors.reshape(len(bids), -1)
         worth = bids / self._shading
         affordable = (bids > 0) & (worth >= floor)
         short = affordable & (bids < floor)

@@ -1,6 +1,6 @@
 """Runs a simulated market's auctions and writes down what a publisher would see."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +24,8 @@ class LoggingPolicy:
     # One floor for all placements, in place of a usual floor for each.
     static_floor: float | None = None
     soft_floor: float | None = None
+    # Whether the log has each bidder's floor and bid. Random floors are then drawn for each.
+    bids: bool = False
 
     def draw(self, rng: np.random.Generator, market: Market, traffic: Traffic) -> pl.DataFrame:
         """Each impression's `floor`, and the columns that say how it was set."""
@@ -32,7 +34,7 @@ class LoggingPolicy:
         floors = usual if self.static_floor is None else np.full(rows, self.static_floor)
         from_header = (traffic.best_header_bid > 0) & (rng.random(rows) < self.header_share)
         floors = np.where(from_header, traffic.best_header_bid, floors)
-        random_floors = np.round(usual * np.exp(rng.normal(0.4, 1.1, rows)), 2)
+        random_floors = _random_around(rng, usual)
         explored = rng.random(rows) < self.random_share
         return pl.DataFrame(
             {
@@ -47,6 +49,25 @@ class LoggingPolicy:
 DEFAULT_LOGGING = LoggingPolicy()
 
 
+def _random_around(rng: np.random.Generator, floors: Floats) -> Floats:
+    return np.asarray(np.round(floors * np.exp(rng.normal(0.4, 1.1, floors.shape)), 2))
+
+
+def bids_column(names: Sequence[str], floors: Floats, bids: Floats) -> pl.Series:
+    """A log's `bids`, from [rows, bidders] arrays. A bid below its floor is never made."""
+    prices = np.where((bids > 0) & (bids >= floors), bids, np.nan)
+    entries = pl.DataFrame(
+        {
+            "bidder": pl.Series(names).gather(np.arange(bids.size) % len(names)),
+            "floor": floors.ravel(),
+            "price": pl.Series(prices.ravel(), nan_to_null=True),
+        }
+    )
+    entries = entries.with_columns(centre=pl.lit(None, pl.Float64))
+    by_row = entries.with_columns(row=np.arange(bids.size) // len(names)).set_sorted("row")
+    return by_row.group_by("row", maintain_order=True).agg(bids=pl.struct(entries.columns))["bids"]
+
+
 def run_auctions(
     rng: np.random.Generator,
     market: Market,
@@ -55,9 +76,25 @@ def run_auctions(
     floors: Floats,
     soft_floors: ArrayLike = 0.0,
 ) -> pl.DataFrame:
-    """The outcome columns of a log, and the true bids, which are 0 where there was none."""
+    """The outcome columns of a log, and the true bids, which are 0 where there was none.
+
+    With a floor for each bidder, [rows, bidders], it has `bids` too.
+    """
     if auction is Auction.FIRST:
         bids = market.bidders.respond(rng, bids, floors)
+    if floors.ndim == 1:
+        return _settled(auction, bids, floors, soft_floors)
+    outcomes = _settled(auction, bids * (bids >= floors), floors.min(axis=1), soft_floors)
+    return outcomes.with_columns(
+        true_top_bid=bids.max(axis=1),
+        true_second_bid=np.sort(bids, axis=1)[:, -2],
+        bids=bids_column(market.bidders.names, floors, bids),
+    )
+
+
+def _settled(
+    auction: Auction, bids: Floats, floors: Floats, soft_floors: ArrayLike
+) -> pl.DataFrame:
     ranked = np.sort(bids, axis=1)
     top, second = ranked[:, -1], ranked[:, -2]
     sold, price = settle(auction, floors, top, second, soft_floors)
@@ -89,6 +126,10 @@ def simulate_chunks(
         drawn = logging_policy.draw(rng, market, traffic)
         floors = drawn["floor"].to_numpy()
         bids = market.bids(rng, traffic, price_level)
+        if logging_policy.bids:
+            centres = np.broadcast_to(drawn["explore_centre"].to_numpy()[:, None], bids.shape)
+            own = (centres > 0) & (auction is Auction.FIRST)
+            floors = np.where(own, _random_around(rng, centres), floors[:, None])
         outcomes = run_auctions(
             rng, market, auction, bids, floors, logging_policy.soft_floor or 0.0
         )

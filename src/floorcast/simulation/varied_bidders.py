@@ -55,7 +55,7 @@ class VariedBidders(Bidders):
         return np.where(self._are(Behaviour.FIXED_PRICE), fixed, bids)
 
     def respond(self, rng: np.random.Generator, bids: Floats, floors: Floats) -> Floats:
-        floor, luck = floors[:, None], rng.random(bids.shape)
+        floor, luck = floors.reshape(len(bids), -1), rng.random(bids.shape)
         value = bids / self._shading
         affordable = (bids > 0) & (value >= floor)
         share_of_value = floor / np.maximum(value, 1e-9)
@@ -83,7 +83,7 @@ class VariedBidders(Bidders):
             bids,
         )
         least = np.maximum(floor, 0.01)
-        unsold = made.max(axis=1, keepdims=True) < least
+        unsold = (made < least).all(axis=1, keepdims=True)
         return np.where(self._are(Behaviour.RIVAL) & unsold & (bids >= least), least, made)
 
     def _are(self, behaviour: Behaviour) -> NDArray[np.bool_]:

@@ -43,6 +43,9 @@ def simulate(
     ] = None,
     soft_floor: Annotated[float | None, _number(0, 1e6, "A second-price soft floor.")] = None,
     price_level: Annotated[float, _number(0.001, 1000, "Multiplies every bid.")] = 1,
+    bids: Annotated[
+        bool, typer.Option("--bids", help="Log each bidder's floor and bid, and explore for each.")
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
     """Write the log of a simulated market, with its true bids. The seed fixes the market."""
@@ -53,7 +56,7 @@ def simulate(
 
     load_settings(config)
     header_share = DEFAULT_LOGGING.header_share if static_floor is None else 0
-    logging_policy = LoggingPolicy(random_share, header_share, static_floor, soft_floor)
+    logging_policy = LoggingPolicy(random_share, header_share, static_floor, soft_floor, bids)
     market = Market(seed, hidden_spread, response)
     with progress_bar() as show:
         chunks = simulate_chunks(market, auction, rows, day, days, logging_policy, price_level)
