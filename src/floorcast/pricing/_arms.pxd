@@ -1,5 +1,6 @@
 from libc.stdint cimport uint32_t, uint64_t
 
+from floorcast.pricing._ladder cimport Ladder
 from floorcast.protos._wire cimport Span
 
 cdef enum:
@@ -10,8 +11,7 @@ cdef enum:
     MAX_ARMS = 20
     EXPLORE_STEPS = 9
 
-cdef double chance_of(int step) noexcept
-cdef int step_with(double chance) noexcept
+cdef double chance_among(const double* floors, double floor) noexcept
 
 
 cdef class Arms:
@@ -29,5 +29,12 @@ cdef class Arms:
     cdef int draw_step(self, const uint64_t* hashes, Span request_id, Span impression_id) noexcept
     cpdef double explored_floor(
         self, int step, double floor, double lowest, double highest, double least_margin
+    ) noexcept
+    cdef void draw_around(
+        self, double floor, double lowest, double highest, double least_margin, const Ladder* ladder, double* floors
+    ) noexcept
+    cdef double rung(self, int step, double middle, double lowest, double highest, const Ladder* ladder) noexcept
+    cdef double centre_behind(
+        self, double explored, int step, double chance, double lowest, double highest, const Ladder* ladder
     ) noexcept
     cpdef double centre_of(self, int step, double explored, double lowest) noexcept

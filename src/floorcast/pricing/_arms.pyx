@@ -5,10 +5,11 @@ import secrets
 from floorcast.features.fields import POSITION
 from floorcast.pricing._guardrails import objective_number
 
-from libc.math cimport NAN, fabs, round as round_nearest
+from libc.math cimport NAN, fabs, isnan, round as round_nearest
 
 from floorcast.features._hasher cimport hash_of_absent
 from floorcast.features._murmur cimport avalanche, murmur3
+from floorcast.pricing._ladder cimport nearest_step, step_at, steps_below
 
 cdef int USER_ID = POSITION["user_id"]
 # Each step's chance, in thousandths. High floors cost more, so they are drawn less. No two are the
@@ -17,8 +18,12 @@ cdef int CHANCES[EXPLORE_STEPS]
 CHANCES[:] = [163, 127, 113, 107, 103, 101, 97, 95, 94]
 
 
-cdef double chance_of(int step) noexcept:
-    return CHANCES[step] / 1000.0
+cdef double chance_among(const double* floors, double floor) noexcept:
+    """The chance of drawing this floor, which several of the steps may give."""
+    cdef int step, thousandths = 0
+    for step in range(EXPLORE_STEPS):
+        thousandths += CHANCES[step] * (fabs(floors[step] - floor) < 1e-9)
+    return thousandths / 1000.0
 
 
 cdef int step_with(double chance) noexcept:
@@ -100,6 +105,43 @@ cdef class Arms:
         cdef double scale = 100 if margin * (self.multipliers[1] - self.multipliers[0]) > 0.009 else 1e6
         cdef double drawn = round_nearest((lowest + margin * self.multipliers[step]) * scale) / scale
         return min(max(drawn, lowest), highest)
+
+    cdef void draw_around(
+        self, double floor, double lowest, double highest, double least_margin, const Ladder* ladder, double* floors
+    ) noexcept:
+        """The floor of each step. On a ladder, the middle one settles all the others."""
+        cdef int step
+        if not ladder.count:
+            for step in range(EXPLORE_STEPS):
+                floors[step] = self.explored_floor(step, floor, lowest, highest, least_margin)
+            return
+        cdef double middle = self.explored_floor(EXPLORE_STEPS // 2, floor, lowest, highest, least_margin)
+        middle = nearest_step(ladder, middle, lowest + 1e-6, highest)
+        for step in range(EXPLORE_STEPS):
+            floors[step] = floor if isnan(middle) else self.rung(step, middle, lowest, highest, ladder)
+
+    cdef double rung(self, int step, double middle, double lowest, double highest, const Ladder* ladder) noexcept:
+        return nearest_step(ladder, lowest + (middle - lowest) * self.multipliers[step], lowest, highest)
+
+    cdef double centre_behind(
+        self, double explored, int step, double chance, double lowest, double highest, const Ladder* ladder
+    ) noexcept:
+        """What a floor was drawn around, from its step or, if that is -1, its chance. Else NaN."""
+        if not ladder.count:
+            step = step_with(chance) if step < 0 else step
+            return NAN if step < 0 else self.centre_of(step, explored, lowest)
+        cdef double floors[EXPLORE_STEPS]
+        cdef double middle, total = 0
+        cdef int index, each, fitting = 0
+        for index in range(steps_below(ladder, lowest + 1e-6), steps_below(ladder, highest + 1e-9)):
+            middle = step_at(ladder, index)
+            if self.rung(0, middle, lowest, highest, ladder) > explored + 1e-9:
+                break
+            for each in range(EXPLORE_STEPS):
+                floors[each] = self.rung(each, middle, lowest, highest, ladder)
+            if fabs(chance_among(floors, explored) - chance if step < 0 else floors[step] - explored) < 1e-5:
+                total, fitting = total + middle, fitting + 1
+        return total / fitting if fitting else NAN
 
     cpdef double centre_of(self, int step, double explored, double lowest) noexcept:
         """The middle one of the floors that this one was drawn from."""

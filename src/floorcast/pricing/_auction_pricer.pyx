@@ -19,7 +19,7 @@ from floorcast.pricing._predictions cimport Predictions
 from floorcast.pricing._arms cimport EXPLORE_ARM, NO_ARM
 from floorcast.pricing._curves cimport Grid, BidCurves
 from floorcast.pricing._guardrails cimport GuardrailRules
-from floorcast.pricing._policy cimport Limits, Policy, PolicyInput
+from floorcast.pricing._policy cimport Limits, Policy, PolicyInput, Range, guarded_range
 from floorcast.protos._decision cimport Decision
 from floorcast.protos._response cimport write_response
 from floorcast.pricing._counters cimport PricingCounters
@@ -148,12 +148,16 @@ cdef class AuctionPricer:
         """What each explored floor was drawn around, from its `floor_probability`, or else NaN."""
         cdef Predictions unpriced = Predictions.__new__(Predictions)
         cdef cnp.ndarray centres = np.empty(impressions.count)
+        cdef Range allowed
         cdef PolicyInput given
         cdef Py_ssize_t row
         unpriced.impressions, unpriced.unit = impressions, self.currency_named(currency).unit
         for row, floor, chance in zip(range(impressions.count), floors, chances, strict=True):
             self.read_row(unpriced, row, NULL, &given)
-            (<double*>cnp.PyArray_DATA(centres))[row] = self.policy.centre_of(&given, floor, chance)
+            allowed = guarded_range(&given)
+            (<double*>cnp.PyArray_DATA(centres))[row] = self.policy.arms.centre_behind(
+                floor, -1, chance, allowed.low.price, allowed.high.price, &given.ladder
+            )
         return centres
 
     cdef void read_row(
@@ -162,6 +166,7 @@ cdef class AuctionPricer:
         given.unit, given.arm = predictions.unit, NO_ARM
         given.numbers = predictions.impressions.numbers_of(row)
         given.guardrails = self.rules.guardrails_for(predictions.impressions.hashes_of(row))
+        given.ladder = self.rules.ladder_of(&given.guardrails, given.unit)
         given.bid_curves = bid_curves if predictions.read_curves(row, bid_curves) else NULL
 
     cdef Currency currency_named(self, str name):

@@ -2,6 +2,7 @@ cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
 from floorcast.features._vocabulary cimport HashIndex
+from floorcast.pricing._ladder cimport Ladder
 
 
 # The settings that apply to one impression, in the gateway's currency. NaN means not set.
@@ -15,6 +16,8 @@ cdef struct Guardrails:
     double max_risk
     double objective
     double soft_floor_quantile
+    # Where its steps are among those of all the rules.
+    double ladder
 
 
 cdef enum:
@@ -25,8 +28,11 @@ cdef class GuardrailRules:
     cdef cnp.ndarray values
     cdef cnp.ndarray wanted
     cdef cnp.ndarray links
+    # Each ladder as its number of steps, and then the steps.
+    cdef cnp.ndarray ladders
     cdef HashIndex index
     cdef int fields[MOST_RULE_FIELDS]
     cdef int field_count
 
     cdef Guardrails guardrails_for(self, const uint64_t* hashes) noexcept
+    cdef Ladder ladder_of(self, const Guardrails* guardrails, double unit) noexcept

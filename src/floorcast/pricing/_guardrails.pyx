@@ -31,10 +31,13 @@ def objective_number(name):
     return Objective.Value(f"OBJECTIVE_{(name or 'unspecified').upper()}")
 
 
-cdef list numbers_of(section):
+cdef list numbers_of(section, list ladders):
     # `off = false` is the same as silence: no rule can switch on what another has switched off.
     keys = dict(section)
     keys |= {"off": section.off or None, "objective": objective_number(section.objective) or None}
+    if section.ladder:
+        keys["ladder"] = len(ladders)
+        ladders += [len(section.ladder), *section.ladder]
     return [keys[name] for name in GUARDRAIL_KEYS]
 
 
@@ -45,8 +48,9 @@ cdef class GuardrailRules:
     """
 
     def __init__(self, policy):
-        sections = (policy, *policy.rules)
-        self.values = np.array([numbers_of(section) for section in sections], dtype=np.float64)
+        sections, ladders = (policy, *policy.rules), []
+        self.values = np.array([numbers_of(each, ladders) for each in sections], dtype=np.float64)
+        self.ladders = np.array(ladders, dtype=np.float64)
         self.wanted = np.zeros((len(sections), len(RULE_FIELDS)), dtype=np.uint64)
         self.field_count = len(RULE_FIELDS) if policy.rules else 0
         for field, column in enumerate(RULE_FIELDS):
@@ -89,3 +93,9 @@ cdef class GuardrailRules:
                             decided_by[key] = rule
                 rule = links[rule]
         return merged
+
+    cdef Ladder ladder_of(self, const Guardrails* guardrails, double unit) noexcept:
+        if isnan(guardrails.ladder):
+            return Ladder(NULL, 0, unit)
+        cdef const double* start = <double*>cnp.PyArray_DATA(self.ladders) + <Py_ssize_t>guardrails.ladder
+        return Ladder(start + 1, <int>start[0], unit)

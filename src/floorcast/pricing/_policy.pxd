@@ -3,6 +3,7 @@ from floorcast.protos._decision cimport Decision
 from floorcast.pricing._arms cimport Arms
 from floorcast.pricing._curves cimport Grid, BidCurves
 from floorcast.pricing._guardrails cimport Guardrails
+from floorcast.pricing._ladder cimport Ladder
 
 # As in floors.proto.
 cdef enum:
@@ -17,6 +18,7 @@ cdef struct PolicyInput:
     # NULL if there is no model, or the model does not know this kind of traffic.
     const BidCurves* bid_curves
     Guardrails guardrails
+    Ladder ladder
     # One of the gateway's currency, in the caller's.
     double unit
     double risk
@@ -57,6 +59,9 @@ cdef struct Limits:
     double highest_supported
 
 
+cdef Range guarded_range(const PolicyInput* given) noexcept
+
+
 cdef class Policy:
     cdef Arms arms
     cdef Grid grid
@@ -75,7 +80,11 @@ cdef class Policy:
     cdef double standing_floor(self, const PolicyInput* given) noexcept
     cdef void keep_supported(self, const PolicyInput* given, Range* allowed) noexcept
     cdef Bound choose(self, const PolicyInput* given, double soft_floor) except *
+    cdef Bound choose_any_price(self, const PolicyInput* given, double soft_floor) except *
+    cdef double best_step(
+        self, const PolicyInput* given, Range allowed, double chosen, double soft_floor
+    ) noexcept
     cdef Bound follow_evidence(self, const PolicyInput* given, Range allowed, double risk) noexcept
     cdef Bound unreachable(self, const PolicyInput* given, double floor, double risk) noexcept
     cdef void explore(self, const PolicyInput* given, Decision* decision) noexcept
-    cdef double centre_of(self, const PolicyInput* given, double explored, double chance) noexcept
+    cdef double least_margin(self, const PolicyInput* given, double lowest) noexcept

@@ -6,7 +6,8 @@ from floorcast.protos.floors_pb2 import Objective, Reason
 from libc.math cimport INFINITY, NAN, fmax, fmin, isnan
 
 from floorcast.features._structs cimport field_names, numbered
-from floorcast.pricing._arms cimport CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS, NO_ARM, chance_of, step_with
+from floorcast.pricing._arms cimport CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS, NO_ARM, chance_among
+from floorcast.pricing._ladder cimport nearest_step, step_at, step_down, step_up, steps_below
 
 assert Objective.values() == [ANY_OBJECTIVE, RISK_OBJECTIVE, REVENUE_OBJECTIVE]
 
@@ -84,6 +85,21 @@ cdef Range guarded_range(const PolicyInput* given) noexcept:
     return allowed
 
 
+cdef double on_ladder(const PolicyInput* given, const Range* allowed, double floor) noexcept:
+    """The nearest step within the range. If it has none, the limits give way from the last one up."""
+    if not given.ladder.count:
+        return floor
+    cdef double step = nearest_step(&given.ladder, floor, allowed.low.price, allowed.high.price)
+    if not isnan(step):
+        return step
+    cdef double least = fmax(given.numbers.min_floor, given.numbers.header_bid)
+    least = fmax(least, given.guardrails.min_floor * given.unit)
+    step = nearest_step(&given.ladder, floor, least, allowed.high.price)
+    if isnan(step):
+        step = fmin(step_up(&given.ladder, least), step_down(&given.ladder, INFINITY))
+    return fmax(step, given.numbers.min_floor)
+
+
 cdef inline double safest_floor(Grid grid, const BidCurves* bid_curves, double risk) noexcept:
     return INFINITY if isnan(risk) else grid.highest_within(bid_curves, risk)
 
@@ -147,6 +163,8 @@ cdef class Policy:
             allowed.low = allowed.high = Bound(self.standing_floor(given), OFF)
         limits.lowest, limits.highest = allowed.low.price, allowed.high.price
         limits.fallback = nearest(&allowed, fallback_floor(given), NO_MODEL).price
+        if not limits.off:
+            limits.fallback = on_ladder(given, &allowed, limits.fallback)
         if limits.steered:
             self.keep_supported(given, &allowed)
         else:
@@ -162,7 +180,7 @@ cdef class Policy:
         if not self.paused or given.guardrails.off > 0 or self.shadow:
             return fmax(fallback_floor(given), given.numbers.min_floor)
         cdef Range allowed = guarded_range(given)
-        return nearest(&allowed, fallback_floor(given), PAUSED).price
+        return on_ladder(given, &allowed, nearest(&allowed, fallback_floor(given), PAUSED).price)
 
     cdef Goal goal_of(self, const PolicyInput* given) except *:
         cdef Goal goal = Goal(given.objective, given.risk)
@@ -204,6 +222,38 @@ cdef class Policy:
 
     cdef Bound choose(self, const PolicyInput* given, double soft_floor) except *:
         """The best floor that the limits leave."""
+        cdef Bound chosen = self.choose_any_price(given, soft_floor)
+        if not given.ladder.count:
+            return chosen
+        cdef Range allowed = self.allowed_range(given)
+        cdef Goal goal = self.goal_of(given)
+        if given.bid_curves == NULL:
+            return Bound(on_ladder(given, &allowed, chosen.price), chosen.reason)
+        narrow(&allowed, NAN, safest_floor(self.grid, given.bid_curves, goal.risk), RISK)
+        cdef double step = on_ladder(given, &allowed, chosen.price)
+        if self.grid.failure_rate(given.bid_curves, step) > goal.risk:
+            return Bound(step, RISK_UNREACHABLE)
+        if goal.objective == REVENUE_OBJECTIVE and not self.needs_evidence(goal):
+            step = self.best_step(given, allowed, step, soft_floor)
+        return Bound(step, chosen.reason)
+
+    cdef double best_step(
+        self, const PolicyInput* given, Range allowed, double chosen, double soft_floor
+    ) noexcept:
+        """Pile-ups make revenue jagged, so the best step need not be next to the best price."""
+        cdef double header_bid = given.numbers.header_bid, step, earned
+        cdef double most = self.grid.revenue(given.bid_curves, chosen, header_bid, soft_floor)
+        cdef const Ladder* ladder = &given.ladder
+        cdef int index
+        self.keep_supported(given, &allowed)
+        for index in range(steps_below(ladder, allowed.low.price), steps_below(ladder, allowed.high.price + 1e-9)):
+            step = step_at(ladder, index)
+            earned = self.grid.revenue(given.bid_curves, step, header_bid, soft_floor)
+            if earned > most:
+                chosen, most = step, earned
+        return chosen
+
+    cdef Bound choose_any_price(self, const PolicyInput* given, double soft_floor) except *:
         cdef const BidCurves* bid_curves = given.bid_curves
         cdef Range allowed = self.allowed_range(given)
         cdef Goal goal = self.goal_of(given)
@@ -255,24 +305,14 @@ cdef class Policy:
         """Replace the floor by a random one around it."""
         cdef Range allowed = self.allowed_range(given)
         cdef double floors[EXPLORE_STEPS]
-        # Multiples of a floor near zero, or near the lowest allowed, would teach nothing.
-        cdef double least = max(self.arms.explore_from * given.unit, LEAST_MARGIN * allowed.low.price)
-        cdef int step
-        if given.bid_curves != NULL:
-            least = max(least, LEAST_MARGIN * self.grid.price_level(given.bid_curves))
-        for step in range(EXPLORE_STEPS):
-            floors[step] = self.arms.explored_floor(
-                step, decision.floor, allowed.low.price, allowed.high.price, least
-            )
+        cdef double low = allowed.low.price
+        self.arms.draw_around(
+            decision.floor, low, allowed.high.price, self.least_margin(given, low), &given.ladder, floors
+        )
         decision.floor, decision.reason = floors[given.explore_step], EXPLORE
-        decision.floor_probability = 0
-        for step in range(EXPLORE_STEPS):
-            if floors[step] == decision.floor:
-                decision.floor_probability = min(decision.floor_probability + chance_of(step), 1.0)
+        decision.floor_probability = chance_among(floors, decision.floor)
 
-    cdef double centre_of(self, const PolicyInput* given, double explored, double chance) noexcept:
-        """What `explore` drew a floor around. NaN if the chance is not that of one step."""
-        cdef int step = step_with(chance)
-        if step < 0:
-            return NAN
-        return self.arms.centre_of(step, explored, guarded_range(given).low.price)
+    cdef double least_margin(self, const PolicyInput* given, double lowest) noexcept:
+        """Multiples of a floor near zero, or near the lowest allowed, would teach nothing."""
+        cdef double level = 0 if given.bid_curves == NULL else self.grid.price_level(given.bid_curves)
+        return max(self.arms.explore_from * given.unit, LEAST_MARGIN * max(lowest, level))

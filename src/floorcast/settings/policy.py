@@ -1,13 +1,15 @@
 """Guardrails, the experiment and drift correction: all that shapes a floor besides the model."""
 
+import math
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from floorcast.settings.section import ObjectiveName, Positive, Price, Probability, Section, Share
 
 RULE_FIELDS = ("placement_id", "domain", "publisher_id", "country", "media_type", "device")
+MOST_LADDER_STEPS = 1000
 
 
 class GuardrailSettings(Section):
@@ -20,11 +22,22 @@ class GuardrailSettings(Section):
     max_risk: Probability | None = None
     objective: ObjectiveName | None = None
     soft_floor_quantile: Probability | None = None
+    ladder: tuple[Price, ...] | None = Field(
+        default=None, min_length=1, max_length=MOST_LADDER_STEPS
+    )
+
+    @field_validator("ladder")
+    @classmethod
+    def _in_rising_order(cls, ladder: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        return ladder and tuple(sorted(set(ladder)))
 
     @model_validator(mode="after")
     def _minimum_is_below_maximum(self) -> Self:
         if self.max_floor is not None and (self.min_floor or 0) > self.max_floor:
             raise ValueError("min_floor is above max_floor")
+        low, high = self.min_floor or 0, math.inf if self.max_floor is None else self.max_floor
+        if self.ladder and not any(low <= step <= high for step in self.ladder):
+            raise ValueError("the ladder has no step from min_floor to max_floor")
         return self
 
 
