@@ -75,7 +75,7 @@ def train(
         Skipped(),
     )
     paths = [Path(logs)] if isinstance(logs, str | Path) else [Path(each) for each in logs]
-    log = read_log(paths, settings, auction=kind, skipped=skipped)
+    log = read_log(paths, settings, auction=kind, skipped=skipped, singly=True)
     trained = train(log, kind, Path(models), settings, model, seed)
     if lines := skipped.lines():
         _warn("\n".join(lines))

@@ -52,8 +52,7 @@ def test_a_log_has_its_own_columns_in_its_own_order_and_the_schemas_types(read):
         ("u,0.5,true,€1", "line 4, column price: '€1' is not a price in the row's currency"),
         ("u,0.5,true,1,2", "line 4: the row has more cells"),
         ('"u,0.5,true,1', "line 4: the row is not valid CSV"),
-        ("\udce9,0.5,true,1", "line 4: the row is not UTF-8"),
-        ("1.23E+15,0.5,true,1", "line 4, column user_id: '1.23E+15' is an id that a spreadsheet"),
+        ("u,0.5,true,\udce9", "line 4, column price: '\ufffd' is not a price"),
     ],
 )
 def test_one_broken_row_in_a_thousand_is_skipped_and_shown(read, row, fault):

@@ -75,7 +75,7 @@ def test_accepted_outcomes_are_read_back_with_their_prices_and_hashes(sent):
 
 @pytest.mark.parametrize(
     "row",
-    [{"floor": 2e12}, {"price": 1}, {"sold": True}, {"floor": None}, {"floor_probability": 1.5}],
+    [{"floor": 2e12}, {"price": 2}, {"sold": True}, {"floor": None}, {"floor_probability": 1.5}],
 )
 def test_the_gateway_and_the_reader_refuse_a_row_for_the_same_cause(tmp_path, row):
     row = {"floor": 1, "sold": False} | row

@@ -15,6 +15,15 @@ from floorcast.logs.skipped import Skipped, count_rows
 from floorcast.logs.writer import write_table
 from floorcast.progress import Progress
 
+ORDER = "_order"
+
+
+def time_or_position(table: pl.DataFrame, rows_before: int) -> pl.Expr:
+    """An ORDER column, by which rows with no time keep the order that they were read in."""
+    position = pl.int_range(rows_before, rows_before + table.height, dtype=pl.Int64)
+    times = [pl.col("timestamp").dt.epoch("us")] if "timestamp" in table else []
+    return pl.coalesce(*times, position).alias(ORDER)
+
 
 @dataclass
 class Imported:
@@ -38,6 +47,7 @@ class Imported:
         finish: Callable[[pl.DataFrame], pl.DataFrame],
         out: Path,
         show: Progress,
+        time: str = "timestamp",
     ) -> None:
         """Write `rows` in time order, counted by their `outcome` column.
 
@@ -45,10 +55,10 @@ class Imported:
         """
 
         def finished(folder: Path) -> Iterator[pl.DataFrame]:
-            for chunk in map(finish, in_time_order(one_ahead(rows), folder)):
+            for chunk in map(finish, in_time_order(one_ahead(rows), folder, time)):
                 self.kept.update(dict(chunk["outcome"].value_counts().rows()))
                 show("Writing", self.kept.total(), None)
-                yield chunk.drop("outcome")
+                yield chunk.drop("outcome", ORDER, strict=False)
             if not self.kept.total():
                 raise FloorcastError(
                     "\n".join(["there are no rows to keep", *self.skipped.lines()])

@@ -13,7 +13,7 @@ from floorcast.logs.columns import FAULT, LINE
 from floorcast.logs.formats.files import format_of
 from floorcast.logs.prices import GROUPED, UNIT, has_decimal_commas, read_counts, read_prices
 from floorcast.logs.schema import FEATURE_COLUMNS, FORMULA, PRICE_COLUMNS, SCHEMA
-from floorcast.logs.skipped import IN_MEMORY, place
+from floorcast.logs.skipped import IN_MEMORY, Skipped, place
 from floorcast.logs.timestamps import AmbiguousDateError, TimeReader
 from floorcast.settings import Settings
 
@@ -23,6 +23,12 @@ FLAGS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 AUCTIONS = {"first": "first", "1": "first", "second": "second", "2": "second"}
 ID_COLUMNS = ("user_id", "publisher_id", "placement_id", "request_id", "impression_id")
 TEXT_COLUMNS = {*FEATURE_COLUMNS, *ID_COLUMNS, "model_version"}
+DAMAGE = {
+    r"^-?\d([.,]\d+)?[Ee]\+\d\d$": "is an id that was rounded; export it as text",
+    r"^#(N/A|NAME\?|REF!|VALUE!|NUM!|NULL!|DIV/0!|##+)$": "is a spreadsheet's error",
+    "\ufffd": "is not UTF-8 text",
+}
+ANY_DAMAGE = "|".join(DAMAGE)
 
 
 def blame(table: pl.DataFrame, name: str, wrong: pl.Series, cause: str) -> pl.DataFrame:
@@ -80,8 +86,9 @@ def is_filled(cells: pl.Series) -> pl.Series:
 class CellReader:
     """Reads the chunks of one file, and remembers how that file spells dates and decimals."""
 
-    def __init__(self, path: Path, settings: Settings) -> None:
+    def __init__(self, path: Path, settings: Settings, skipped: Skipped | None = None) -> None:
         self._path, self._currency = path, settings.currency
+        self._skipped = skipped or Skipped()
         self._times = TimeReader(settings.logs.time_zone, settings.logs.day_first)
         self._decimal_comma = settings.logs.decimal_comma
         # Only a delimited file can have been through a spreadsheet.
@@ -94,13 +101,25 @@ class CellReader:
         self._check_flat(table, texts)
         if texts:
             table = table.with_columns((exact_texts if self._exact else read_texts)(table[texts]))
+        if texts and not self._exact:
+            table = self.without_damage(table, texts)
         # Prices need their currency, and counts the decimal mark that the prices have shown.
         for name in sorted(names, key=lambda name: (name != "currency", name == "count")):
-            if name in ID_COLUMNS and not self._exact:
-                read = _blame_rounded_ids(table, name)
-            else:
-                read = table if name in texts else self.read_column(table, name, like=name)
+            read = table if name in texts else self.read_column(table, name, like=name)
             table = read.with_columns(table[FAULT]) if name in lenient else read
+        return table
+
+    def without_damage(self, table: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+        """Text that has lost its value becomes unknown, and is counted."""
+        for damaged in table.select(pl.col(names).str.contains(ANY_DAMAGE)):
+            if count := int(damaged.sum()):
+                name, row = damaged.name, damaged.arg_true()[0]
+                value = table[name][row]
+                cause = next(why for sign, why in DAMAGE.items() if re.search(sign, value))
+                first = f"{place(self._path, table[LINE][row])}, {value[:60]!r} {cause}"
+                self._skipped.unknown[name] += count
+                self._skipped.first_unknown.setdefault(name, first)
+                table = table.with_columns(table[name].set(damaged, None))
         return table
 
     def read_column(self, table: pl.DataFrame, name: str, like: str) -> pl.DataFrame:
@@ -211,18 +230,13 @@ class CellReader:
         return lists, rows["index"].is_in(wrong.implode()), f"{cause}, or several joined by |"
 
 
-def _blame_rounded_ids(table: pl.DataFrame, name: str) -> pl.DataFrame:
-    rounded = table[name].str.contains(r"^\d(\.\d+)?E\+\d\d$")
-    return blame(table, name, rounded, "is an id that a spreadsheet has rounded; export it as text")
-
-
 def _read_label(name: str, cells: pl.Series) -> tuple[pl.Series, str]:
     """A column with few distinct values, each of which is worked out once."""
     cells = cells.cast(pl.String)
     spellings = cells.drop_nulls().unique()
     words = read_texts(spellings.to_frame()).to_series()
     words, cause = words.set(~is_filled(spellings), None).str.to_lowercase(), ""
-    if name == "sold":
+    if name in ("sold", "averaged"):
         words, cause = words.replace_strict(FLAGS, default=None), "is not true or false"
     elif name == "auction":
         words = words.str.replace_all(r"auction|price|[ _-]", "")

@@ -12,7 +12,7 @@ from floorcast.errors import FloorcastError
 from floorcast.logs.cache import Cache
 from floorcast.logs.chunks import one_ahead
 from floorcast.logs.columns import LINE
-from floorcast.logs.formats.files import GZIP_MAGIC, LONGEST_LINE, Extent, format_of
+from floorcast.logs.formats.files import GZIP_MAGIC, LONGEST_LINE, Extent, format_of, is_json_array
 from floorcast.logs.formats.json_lines import parse_object
 from floorcast.logs.gateway_files import day_written
 from floorcast.logs.reader import NetPrices, sound_rows
@@ -99,7 +99,7 @@ def _position_of(path: Path, start: int, lines: int) -> tuple[Position, Extent |
     """The file's present end, and the whole lines from `start` to there."""
     found, end, extent = path.stat(), 0, None
     with path.open("rb") as file:
-        if format_of(path) == "jsonl" and file.read(2) != GZIP_MAGIC:
+        if format_of(path) == "jsonl" and file.read(2) != GZIP_MAGIC and not is_json_array(path):
             end = found.st_size
             file.seek(max(end - 1, 0))
             if file.read(1) != b"\n":

@@ -12,22 +12,26 @@ RUN_ROWS = 250_000
 ROW_GROUP = 10_000
 
 
-def in_time_order(chunks: Iterable[pl.DataFrame], folder: Path) -> Iterator[pl.DataFrame]:
+def in_time_order(
+    chunks: Iterable[pl.DataFrame], folder: Path, time: str = "timestamp"
+) -> Iterator[pl.DataFrame]:
     """Reads every chunk before it yields one. Sorted runs wait in `folder`, which is new.
 
-    The chunks have the same columns, and a timestamp in every row.
+    The chunks have the same columns, and a `time` in every row.
     """
     folder.mkdir()
     spool, runs, marks = Spool(folder, ROW_GROUP), [], []
     for run in at_least(RUN_ROWS, chunks):
-        run = run.sort("timestamp", maintain_order=True)
-        runs.append((spool.add(run), run["timestamp"][0], run["timestamp"][-1]))
-        marks += run["timestamp"].gather_every(RUN_ROWS // 100 + 1).to_list()
+        run = run.sort(time, maintain_order=True)
+        runs.append((spool.add(run), run[time][0], run[time][-1]))
+        marks += run[time].gather_every(RUN_ROWS // 100 + 1).to_list()
     # A mark stands for a hundredth of a run, so about a run lies between each cut and the next.
     cuts = sorted(set(sorted(marks)[::100]))
     for start, end in zip(cuts, [*cuts[1:], None], strict=False):
-        parts = [part for part, first, last in runs if last >= start and (not end or first < end)]
-        rows = spool.scan(parts).filter(pl.col("timestamp") >= start)
-        rows = rows.filter(pl.col("timestamp") < end) if end else rows
+        parts = [
+            part for part, first, last in runs if last >= start and (end is None or first < end)
+        ]
+        rows = spool.scan(parts).filter(pl.col(time) >= start)
+        rows = rows.filter(pl.col(time) < end) if end is not None else rows
         # Rows of one instant are shuffled, or they would come in the order of their files.
-        yield rows.collect().sort("timestamp", pl.int_range(pl.len()).hash())
+        yield rows.collect().sort(time, pl.int_range(pl.len()).hash())

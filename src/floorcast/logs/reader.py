@@ -8,25 +8,29 @@ import polars as pl
 
 from floorcast.auction import WELL_BELOW, Auction, look_net, sale_faults
 from floorcast.errors import FloorcastError
-from floorcast.logs.bids import in_currency
 from floorcast.logs.cells import CellReader, blame
 from floorcast.logs.chunks import one_ahead
 from floorcast.logs.columns import FAULT, FILE, LINE, REPLACES, ROW_KEY, WantedColumns
+from floorcast.logs.counts import one_by_one
+from floorcast.logs.currency import LOGGED_RATE, LOGGED_RATE_IN, converted, rates_of
 from floorcast.logs.formats.files import Extent, find_files, format_of
 from floorcast.logs.formats.json_lines import UNFINISHED
 from floorcast.logs.formats.tables import drop_broken, frame_of, read_frame, read_table
 from floorcast.logs.gateway_files import FORMAT_VERSION, day_written
 from floorcast.logs.repeats import without_repeats
-from floorcast.logs.schema import PRICE_COLUMNS, SCHEMA, prices_in
+from floorcast.logs.row_meaning import LIKE_BIDDERS, LIKE_BUYERS, TELLTALES, check_row_meaning
+from floorcast.logs.schema import BID_TABLE_COLUMNS, SCHEMA, counts_in, prices_in
 from floorcast.logs.skipped import IN_MEMORY, Skipped, place
 from floorcast.settings import Settings
 
-__all__ = ["Needs", "Skipped", "load_log", "read_log", "read_outcomes", "read_rows", "sound_rows"]
+__all__ = [
+    "Needs", "Skipped", "load_log", "read_log", "read_outcomes", "read_rows", "sound_rows",
+    "typed_tables", "wanted_columns",
+]  # fmt: skip
 
 Rows = pl.DataFrame | Sequence[Mapping[str, object]]
 
 # What a gateway writes beside the log's columns.
-LOGGED_RATE, LOGGED_RATE_IN = "logged_rate", "logged_rate_in"
 OWN_KEYS = ("format_version", LOGGED_RATE, LOGGED_RATE_IN)
 BOOKKEEPING = (LINE, FAULT, FILE, ROW_KEY, REPLACES, *OWN_KEYS)
 OUTCOME = ("floor", "sold", "price")
@@ -35,7 +39,7 @@ TRUE_BIDS = ("true_top_bid", "true_second_bid")
 UNUSED_IN_SCORING = (
     "sold", "price", "top_bid", "second_bid", "soft_floor", *TRUE_BIDS,
     "auction", "demand", "floor_probability", "explore_centre", "request_id", "impression_id",
-    "bids", "count",
+    "bids", "count", "averaged",
 )  # fmt: skip
 
 
@@ -55,6 +59,7 @@ def read_log(
     needs: Needs = Needs.OUTCOMES,
     skipped: Skipped | None = None,
     share: tuple[int, int] = (0, 1),
+    singly: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """Yield the rows of files, folders and globs in order, each file with the columns it has.
 
@@ -62,12 +67,15 @@ def read_log(
     only a header give one empty chunk. Otherwise prices are in `settings.currency`; broken rows,
     repeats and the other auction's rows are left out and counted in `skipped`; no chunk is empty;
     and an error can follow the last chunk. `share=(i, n)` keeps every nth row, from the ith.
+    The caller weighs rows by their `count`, unless it asks for impressions `singly`.
     """
-    files = find_files(paths)
+    files, skipped = find_files(paths), skipped or Skipped()
     if needs is Needs.IMPRESSIONS:
-        chunks = _read_impressions(files, settings)
+        chunks = _read_impressions(files, settings, skipped)
     else:
-        chunks = read_outcomes(files, settings, skipped or Skipped(), auction, needs)
+        chunks = read_outcomes(files, settings, skipped, auction, needs)
+    if singly:
+        chunks = one_by_one(chunks, skipped.notes, settings.train.scratch_dir)
     (worker, workers), done = share, 0
     for chunk in one_ahead(chunks):
         mine = chunk.gather_every(workers, (worker - done) % workers) if workers > 1 else chunk
@@ -91,30 +99,35 @@ def load_log(
 
 def read_rows(rows: Rows, settings: Settings) -> pl.DataFrame:
     """Impressions that a caller holds in memory, checked and typed as a file's would be."""
-    wanted = _wanted(settings)
+    wanted = wanted_columns(settings)
     table = read_frame(rows if isinstance(rows, pl.DataFrame) else frame_of(rows, wanted), wanted)
     table = table.drop(UNUSED_IN_SCORING, strict=False)
-    (typed,) = _typed(IN_MEMORY, [table], settings)
+    (typed,) = typed_tables(IN_MEMORY, [table], settings, Skipped())
     return _unbroken(IN_MEMORY, typed).drop(BOOKKEEPING, strict=False)
 
 
-def _wanted(settings: Settings) -> WantedColumns:
-    if unknown := sorted(settings.logs.columns.keys() - SCHEMA.keys()):
+def wanted_columns(
+    settings: Settings, names: Sequence[str] = (*SCHEMA, *OWN_KEYS)
+) -> WantedColumns:
+    """`names`, as `[logs.columns]` spells them."""
+    if unknown := sorted(settings.logs.columns.keys() - {*SCHEMA, *BID_TABLE_COLUMNS}):
         raise FloorcastError(
             f"logs.columns.{unknown[0]}: not a column of the log. Put the log's name on the left "
             'and yours on the right, as in floor = "reserve_price"'
         )
-    return WantedColumns([*SCHEMA, *OWN_KEYS], settings.logs.columns)
+    return WantedColumns(names, settings.logs.columns)
 
 
-def _typed(
+def typed_tables(
     path: Path,
     tables: Iterable[pl.DataFrame],
     settings: Settings,
+    skipped: Skipped,
     lenient: tuple[str, ...] = (),
-    excused: bool = False,
+    cells: CellReader | None = None,
 ) -> Iterator[pl.DataFrame]:
-    cells = CellReader(path, settings)
+    """One file's tables, with the schema's types. A bad cell gives its row a FAULT."""
+    cells = cells or CellReader(path, settings, skipped)
     for table in tables:
         if "format_version" in table:
             newer = pl.col("format_version").cast(pl.Float64, strict=False) > FORMAT_VERSION
@@ -122,28 +135,12 @@ def _typed(
             _refuse(path, table, "format_version", newer, cause)
         table = cells.read(table, lenient)
         if "currency" in table:
-            no_rate = _rates(table, settings, logged=not lenient).is_null()
+            no_rate = rates_of(table, settings, logged=not lenient).is_null()
             cause = f"has no rate; give its worth in {settings.currency} under [rates]"
-            if excused:
+            if skipped.excuses(path) and not lenient:
                 table = blame(table, "currency", no_rate, cause)
             _refuse(path, table, "currency", pl.col(FAULT).is_null() & no_rate, cause)
         yield table
-
-
-def _rates(log: pl.DataFrame, settings: Settings, logged: bool = True) -> pl.Series:
-    """Each row's rate in the settings, or else the one that the gateway had when it logged it."""
-
-    def rates_of(name: str) -> pl.Series:
-        currencies = log[name].cast(pl.String).fill_null(settings.currency)
-        return currencies.replace_strict(
-            settings.all_rates(), default=None, return_dtype=pl.Float64
-        )
-
-    rates = rates_of("currency")
-    if logged and rates.has_nulls() and LOGGED_RATE in log and LOGGED_RATE_IN in log:
-        own = log[LOGGED_RATE].cast(pl.Float64, strict=False) * rates_of(LOGGED_RATE_IN)
-        return rates.fill_null(own)
-    return rates
 
 
 def _unbroken(path: Path, table: pl.DataFrame) -> pl.DataFrame:
@@ -158,10 +155,13 @@ def _refuse(path: Path, table: pl.DataFrame, name: str, wrong: pl.Expr, cause: s
         raise FloorcastError(f"{place(path, line)}, column {name}: {value!r} {cause}")
 
 
-def _read_impressions(files: list[Path], settings: Settings) -> Iterator[pl.DataFrame]:
+def _read_impressions(
+    files: list[Path], settings: Settings, skipped: Skipped
+) -> Iterator[pl.DataFrame]:
     empty = True
     for path in files:
-        for table in _typed(path, read_table(path, _wanted(settings)), settings, UNUSED_IN_SCORING):
+        tables = read_table(path, wanted_columns(settings), skipped=skipped)
+        for table in typed_tables(path, tables, settings, skipped, UNUSED_IN_SCORING):
             empty = False
             yield _unbroken(path, table)
     if empty:
@@ -176,12 +176,19 @@ def sound_rows(
     extent: Extent | None = None,
 ) -> Iterator[pl.DataFrame]:
     """One file's valid outcomes, in the settings' currency, with their FILE and LINE."""
-    tables = read_table(path, _wanted(settings), extent)
-    for table in _typed(path, tables, settings, excused=skipped.excuses(path)):
+    renamed = settings.logs.columns
+    unwanted = (*LIKE_BIDDERS, *LIKE_BUYERS) if renamed.get("bidder") == "" else ()
+    telltales = [] if day_written(path) else [name for name in TELLTALES if name not in unwanted]
+    wanted = wanted_columns(settings, [*SCHEMA, *OWN_KEYS, *telltales])
+    for typed in typed_tables(path, read_table(path, wanted, extent, skipped), settings, skipped):
+        table = check_row_meaning(path, typed, renamed)
         if table.height and table[FAULT][-1] == UNFINISHED:
             table = table.head(-1)
             skipped.left_out["an unfinished last line"] += 1
-        log = _convert(drop_broken(path, _check_outcomes(path, table, needs), skipped), settings)
+        log = converted(drop_broken(path, _check_outcomes(path, table, needs), skipped), settings)
+        if "count" in log and (nothing := log["count"].eq_missing(0)).any():
+            skipped.left_out["a count of 0"] += int(nothing.sum())
+            log = log.filter(~nothing)
         yield log.drop(FAULT, *OWN_KEYS, strict=False).with_columns(pl.lit(str(path)).alias(FILE))
 
 
@@ -232,8 +239,8 @@ class NetPrices:
     def add(self, path: Path, log: pl.DataFrame) -> None:
         if all(name in log for name in OUTCOME):
             counts = self._counts[day_written(path) is not None]
-            counts[0] += int((log["price"] < WELL_BELOW * log["floor"]).sum())
-            counts[1] += log["price"].count()
+            counts[0] += int(counts_in(log).filter(log["price"] < WELL_BELOW * log["floor"]).sum())
+            counts[1] += int(counts_in(log).filter(log["price"].is_not_null()).sum())
 
     def check(self, files: list[Path], skipped: Skipped) -> None:
         for accepted, (well_below, sales) in self._counts.items():
@@ -265,20 +272,11 @@ def _check_outcomes(path: Path, table: pl.DataFrame, needs: Needs) -> pl.DataFra
             f"{path}: no column is named {' or '.join(missing)}. A log needs floor, sold and "
             f"price{other}. If yours have other names, give them under [logs.columns]"
         )
+    # Some exchanges repeat the floor as the price of what went unsold.
+    repeats_floor = (~pl.col("sold") & (pl.col("price") == pl.col("floor"))).fill_null(False)
+    table = table.with_columns(price=pl.when(~repeats_floor).then("price"))
     floor, sold = prices_in(table, "floor"), table["sold"].fill_null(False).to_numpy()
     table = blame(table, "sold", table["sold"].is_null(), "is not true or false")
     for name, rows, cause in sale_faults(floor, sold, prices_in(table, "price")):
         table = blame(table, name, pl.Series(rows), cause)
     return table.with_columns(price=pl.when("sold").then("price"))
-
-
-def _convert(log: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    if "currency" not in log:
-        return log
-    if (log["currency"] != settings.currency).any():
-        rate = _rates(log, settings)
-        prices = [name for name in (*PRICE_COLUMNS, "header_bids") if name in log]
-        log = log.with_columns(pl.col(prices) * rate)
-        if "bids" in log:
-            log = log.with_columns(in_currency(log["bids"], rate))
-    return log.with_columns(currency=pl.lit(settings.currency))

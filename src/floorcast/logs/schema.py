@@ -37,7 +37,11 @@ SCHEMA: dict[str, pl.DataType] = {
     "bids": pl.List(pl.Struct(BID)),
     # How many impressions the row stands for. Null means one.
     "count": pl.Int64(),
+    # The price is the mean of those impressions' prices, which differed.
+    "averaged": pl.Boolean(),
 }
+# What a table with a row for each bid has besides.
+BID_TABLE_COLUMNS = ("bidder", "bid")
 
 # Text that starts like this is written to CSV after an apostrophe, lest a spreadsheet run it.
 FORMULA = r"'*\s*[=+\-@]"

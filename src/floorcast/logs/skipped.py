@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from floorcast.errors import FloorcastError
-from floorcast.logs.formats.files import format_of
+from floorcast.logs.formats.files import format_of, is_json_array
 from floorcast.logs.gateway_files import day_written
 
 BROKEN_LIMIT = 0.001
@@ -17,7 +17,7 @@ IN_MEMORY = Path("impressions")
 
 
 def place(path: Path, line: int) -> str:
-    has_lines = path is not IN_MEMORY and format_of(path) != "parquet"
+    has_lines = path is not IN_MEMORY and format_of(path) != "parquet" and not is_json_array(path)
     return f"{path}, {'line' if has_lines else 'row'} {line}"
 
 
@@ -31,6 +31,9 @@ class Skipped:
     examples: list[str] = field(default_factory=list)
     # Sound rows that were left out, by reason.
     left_out: Counter[str] = field(default_factory=Counter)
+    # Damaged cells that were taken as unknown, by column, and the first of each.
+    unknown: Counter[str] = field(default_factory=Counter)
+    first_unknown: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     # For a job that must go on whatever it meets.
     tolerant: bool = False
@@ -64,6 +67,8 @@ class Skipped:
         if self.count:
             lines.append(f"Skipped {count_rows(self.count, 'broken ')} of {self.rows_read:,}:")
             lines += [f"  {example}" for example in self.examples]
+        for name, first in self.first_unknown.items():
+            lines.append(f"Took {name} as unknown in {count_rows(self.unknown[name])}: {first}")
         return lines + self.notes
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from floorcast.settings.logs import TimeZone
-from floorcast.settings.section import AuctionName, Currency, Section
+from floorcast.settings.section import AuctionName, Currency, Price, Section
 
 
 class GamSettings(Section):
@@ -22,6 +22,9 @@ class GamSettings(Section):
     placement_key: str | None = None
     # The name that bid requests give each AdUnitId.
     ad_units: dict[str, str] = Field(default_factory=dict)
+    # For reports: the floor of each pricing rule or ad unit, and the names of columns.
+    report_floors: dict[str, Price] = Field(default_factory=dict)
+    report_columns: dict[str, str] = Field(default_factory=dict)
 
 
 class OpenRtbSettings(Section):

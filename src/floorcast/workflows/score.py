@@ -10,7 +10,7 @@ from floorcast.auction import Auction
 from floorcast.errors import ModelError
 from floorcast.logs.chunks import one_ahead
 from floorcast.logs.formats.files import find_inputs
-from floorcast.logs.reader import Needs, read_log
+from floorcast.logs.reader import Needs, Skipped, read_log
 from floorcast.logs.writer import write_table
 from floorcast.model_store.model import load_latest
 from floorcast.model_store.pause import paused_auctions
@@ -45,7 +45,12 @@ def local_pricer(
 
 
 def score(
-    file: Path, out: Path, price: PriceRows, settings: Settings, progress: Progress
+    file: Path,
+    out: Path,
+    price: PriceRows,
+    settings: Settings,
+    progress: Progress,
+    skipped: Skipped | None = None,
 ) -> Counter[str]:
     """Write each row of `file` with its answer, and count the reasons."""
     files, unused = find_inputs([file], out), []
@@ -56,7 +61,7 @@ def score(
     reasons: Counter[str] = Counter()
 
     def scored() -> Iterator[pl.DataFrame]:
-        for chunk in read_log(files, settings, needs=Needs.IMPRESSIONS):
+        for chunk in read_log(files, settings, needs=Needs.IMPRESSIONS, skipped=skipped):
             answers = price(chunk).drop(unused)
             reasons.update(dict(answers["reason"].value_counts().iter_rows()))
             yield answers.select(*chunk.drop(answers.columns, strict=False), pl.all())

@@ -46,7 +46,7 @@ def compare(
 
     settings, skipped = load_settings(config), Skipped()
     needs = Needs.OUTCOMES_OR_TRUE_BIDS
-    log = read_log(logs, settings, auction=auction, needs=needs, skipped=skipped)
+    log = read_log(logs, settings, auction=auction, needs=needs, skipped=skipped, singly=True)
     with progress_bar() as show:
         from floorcast.workflows import compare as comparing
 

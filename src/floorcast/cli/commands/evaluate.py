@@ -35,7 +35,7 @@ def evaluate(
     settings, skipped = load_settings(config), Skipped()
     model = evaluating.model_to_evaluate(models, auction, settings, warn_of_skipped_model)
     needs = Needs.OUTCOMES_OR_TRUE_BIDS
-    log = read_log(logs, settings, auction=auction, needs=needs, skipped=skipped)
+    log = read_log(logs, settings, auction=auction, needs=needs, skipped=skipped, singly=True)
     with progress_bar() as show:
         found = evaluating.evaluate(model, counted(log, show, "Scoring"), settings)
     warn(skipped.lines())

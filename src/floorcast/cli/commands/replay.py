@@ -28,7 +28,7 @@ def replay(
     from floorcast.settings import load_settings
 
     settings, skipped = load_settings(config), Skipped()
-    log = read_log(logs, settings, auction=auction, skipped=skipped)
+    log = read_log(logs, settings, auction=auction, skipped=skipped, singly=True)
     with progress_bar() as show:
         bids = replaying.top_bids(counted(log, show, "Reading"), auction, skipped)
         result = replaying.replay(bids, settings.currency, show)

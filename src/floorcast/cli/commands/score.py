@@ -48,6 +48,7 @@ def score(
 
     from floorcast.integrations.openrtb.request_files import holds_bid_requests
     from floorcast.logs.formats.files import find_files
+    from floorcast.logs.skipped import Skipped
     from floorcast.pricing.table import price_table
     from floorcast.settings import load_settings
     from floorcast.workflows import score as scoring
@@ -75,9 +76,16 @@ def score(
                 file, out, answer, settings, auction, risk, objective, write_back, show
             )
         else:
+            skipped = Skipped()
             reasons = scoring.score(
-                file, out, lambda rows: price(rows, auction, risk, objective), settings, show
+                file,
+                out,
+                lambda rows: price(rows, auction, risk, objective),
+                settings,
+                show,
+                skipped,
             )
+            warn(skipped.lines())
     counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
     typer.echo(f"Wrote {reasons.total():,} floors to {out}" + (f" ({counts})" if counts else ""))
     if advice := scoring.fallback_advice(reasons):

@@ -41,7 +41,9 @@ def train(
 
         with joined_workers() as workers:
             share = workers.index, workers.size
-            log = read_log(files, settings, auction=auction, skipped=skipped, share=share)
+            log = read_log(
+                files, settings, auction=auction, skipped=skipped, share=share, singly=True
+            )
             run = TrainingRun(auction, out, settings, model, seed, show, warm_start, workers)
             if not workers.is_chief:
                 run.follow(log)

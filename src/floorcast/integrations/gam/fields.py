@@ -63,12 +63,7 @@ def describe(table: pl.DataFrame, gam: GamSettings) -> pl.DataFrame:
     )
 
     def each(name: str, spell: Callable[[str], str]) -> pl.Expr:
-        """These columns have few distinct values, so each is spelled once."""
-        values = table[name].drop_nulls().unique()
-        spelled = [spell(value) or None if value not in ABSENT else None for value in values]
-        return pl.col(name).replace_strict(
-            values, pl.Series(spelled, dtype=pl.String), default=None, return_dtype=pl.String
-        )
+        return pl.lit(spelled(table[name], spell))
 
     sizes = pl.col("RequestedAdUnitSizes")
     video = stated("VideoPosition").is_not_null() | sizes.str.ends_with("v")
@@ -88,11 +83,20 @@ def describe(table: pl.DataFrame, gam: GamSettings) -> pl.DataFrame:
             targeted(gam.placement_key), each("AdUnitId", lambda unit: gam.ad_units.get(unit, unit))
         ),
         media_type=pl.when(video).then(pl.lit("video")).otherwise(pl.lit("banner")),
-        ad_size=each("RequestedAdUnitSizes", _largest),
+        ad_size=each("RequestedAdUnitSizes", largest_of),
         arm=targeted(gam.arm_key),
     )
 
 
-def _largest(sizes: str) -> str:
+def spelled(cells: pl.Series, spell: Callable[[str], str]) -> pl.Series:
+    """For columns with few distinct values, each of which is spelled once."""
+    values = cells.drop_nulls().unique()
+    spellings = [spell(value) or None if value not in ABSENT else None for value in values]
+    if values.is_empty():
+        return cells
+    return cells.replace_strict(values, pl.Series(spellings, dtype=pl.String), default=None)
+
+
+def largest_of(sizes: str) -> str:
     found = re.findall(r"(\d{1,6})\s*[xX]\s*(\d{1,6})", sizes)
     return largest_size((int(width), int(height)) for width, height in found)

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +13,12 @@ import polars as pl
 from floorcast.errors import FloorcastError
 from floorcast.logs.columns import FAULT, LINE, WantedColumns
 from floorcast.logs.formats.files import read_blocks
+from floorcast.logs.skipped import Skipped
 
 SEPARATORS = ",;\t^|"
 TITLE_LINES = 30
+TOTALS = re.compile(r"(?i)((grand|report) )?(totals?|sum|summe|gesamt|totale|totaal)( general)?:?")
+TOTALS_BYTES = 65_536
 TOO_MANY_CELLS = ": the row has more cells than the header"
 
 
@@ -25,7 +29,7 @@ class Header:
     positions: dict[str, int]
 
 
-def read_delimited(path: Path, wanted: WantedColumns) -> Iterator[pl.DataFrame]:
+def read_delimited(path: Path, wanted: WantedColumns, skipped: Skipped) -> Iterator[pl.DataFrame]:
     header = None
     for line, lines, block in read_blocks(path, quoted=True):
         if header is None:
@@ -36,11 +40,29 @@ def read_delimited(path: Path, wanted: WantedColumns) -> Iterator[pl.DataFrame]:
         table = _split_quickly(header, line, lines, block)
         if table is None:
             table = _split_carefully(header, line, block)
+        if totals := _totals_line(header, line, block):
+            table = table.filter(pl.col(LINE) != totals)
+            skipped.left_out["the totals at the end"] += 1
         named = [(name, header.cells[at]) for name, at in header.positions.items()]
         if (table[named[0][0]] == named[0][1]).any():
             # Files that were joined end to end repeat their header.
             table = table.filter(~pl.all_horizontal(pl.col(n).eq_missing(c) for n, c in named))
         yield table
+
+
+def _totals_line(header: Header, line: int, block: bytes) -> int | None:
+    """The block's last line, if it starts with a word for totals that no other line has."""
+    padding = f'{header.separator}" \t\r\n'
+    end = block[-TOTALS_BYTES:].rstrip(padding.encode()).rpartition(b"\n")[2]
+    first_cell = end.decode(errors="replace").lstrip(padding).partition(header.separator)[0]
+    label = first_cell.rstrip(padding)
+    if not TOTALS.fullmatch(label):
+        return None
+    at = block.rindex(end)
+    others = (
+        rf'(?:^|\n)[{re.escape(padding)}]{{0,99}}{re.escape(label)}"?{re.escape(header.separator)}'
+    )
+    return None if re.search(others.encode(), block[:at]) else line + block.count(b"\n", 0, at)
 
 
 def _find_header(path: Path, block: bytes, wanted: WantedColumns) -> tuple[Header, int, int]:
@@ -119,8 +141,6 @@ def _split_carefully(header: Header, line: int, block: bytes) -> pl.DataFrame:
                 padded = cells + [""] * (width - len(cells))
                 kept = [padded[at] for at in header.positions.values()]
                 fault = TOO_MANY_CELLS if any(cells[width:]) else None
-                if "\ufffd" in "".join(kept):
-                    fault = ": the row is not UTF-8 text"
                 if "".join(cells).strip():
                     rows.append((*kept, fault, line + done))
                 done = start + reader.line_num

@@ -3,9 +3,11 @@
 import codecs
 import glob
 import gzip
+import io
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,12 +41,12 @@ def format_of(path: Path) -> str | None:
     return FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
 
 
-def find_files(paths: Sequence[Path]) -> list[Path]:
+def find_files(paths: Sequence[Path], any_suffix: bool = False) -> list[Path]:
     """Each file once, in the order given. Folders and globs are listed by name."""
     found: dict[Path, Path] = {}
     for path in map(Path, paths):
         matches = [path] if path.exists() else _matches(path)
-        files = [file for match in matches for file in _files_at(match)]
+        files = [file for match in matches for file in _files_at(match, any_suffix)]
         if not files:
             cause = "holds no CSV, Parquet or JSON Lines file" if matches else "no such file"
             raise FloorcastError(f"{path}: {cause}")
@@ -65,9 +67,9 @@ def outcome_files(paths: Sequence[Path]) -> list[Path]:
     return find_files([path for path in paths if not (path.is_dir() and is_empty(path))])
 
 
-def find_inputs(paths: Sequence[Path], out: Path) -> list[Path]:
+def find_inputs(paths: Sequence[Path], out: Path, any_suffix: bool = False) -> list[Path]:
     """The files from which `out` is to be made. It must not be one of them."""
-    files = find_files(paths)
+    files = find_files(paths, any_suffix)
     if out.exists() and any(map(out.samefile, files)):
         raise FloorcastError(f"{out}: --out is among the files that are being read")
     return files
@@ -78,19 +80,37 @@ def _matches(pattern: Path) -> list[Path]:
     return sorted(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
 
 
-def _files_at(path: Path) -> list[Path]:
+def _files_at(path: Path, any_suffix: bool) -> list[Path]:
     if not path.is_dir():
         return [path]
     return [
         file
         for file in sorted(path.rglob("*"))
-        if (format_of(file) or file.suffix == ".gz") and _is_visible(file, path)
+        if (any_suffix or format_of(file) or file.suffix == ".gz") and _is_visible(file, path)
     ]
 
 
 def _is_visible(file: Path, folder: Path) -> bool:
     hidden = any(part.startswith(".") for part in file.parts[len(folder.parts) :])
     return not hidden and file.is_file()
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[io.BufferedIOBase]:
+    """The file's bytes, unzipped if it is gzipped."""
+    with path.open("rb") as raw:
+        try:
+            yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise FloorcastError(f"{path}: the gzip file is damaged: {error}") from None
+
+
+def is_json_array(path: Path) -> bool:
+    """Whether a .json file holds one array, and not an object on each line."""
+    if not path.name.lower().endswith((".json", ".json.gz")) or not path.is_file():
+        return False
+    with opened(path) as stream:
+        return stream.read(4096).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
 
 
 def read_blocks(
@@ -106,30 +126,24 @@ def read_blocks(
 def _read_blocks(
     path: Path, quoted: bool, extent: Extent | None
 ) -> Iterator[tuple[int, int, bytes]]:
-    with path.open("rb") as raw:
-        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(GZIP_MAGIC) else raw
+    with opened(path) as stream:
         start, end, line = extent or (0, sys.maxsize, 1)
         if start:
-            raw.seek(start)
-        try:
-            while block := stream.read(min(BLOCK_BYTES, end - start)):
-                parts = [block, stream.readline(min(LONGEST_LINE, end - start - len(block)))]
-                quotes = sum(_count(part, b'"') for part in parts) if quoted else 0
-                while (
-                    quotes % 2 and 0 < len(parts[-1]) < LONGEST_LINE and len(parts) < QUOTED_LINES
-                ):
-                    parts.append(stream.readline(LONGEST_LINE))
-                    quotes += parts[-1].count(b'"')
-                block = b"".join(parts)
-                start, ends = start + len(block), _count(block, b"\n")
-                if len(parts[-1]) == LONGEST_LINE:
-                    raise FloorcastError(f"{path}, line {line + ends}: the line is over 16 MB long")
-                if line == 1:
-                    block = block.removeprefix(codecs.BOM_UTF8)
-                yield line, ends + (not block.endswith(b"\n")), block
-                line += ends
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise FloorcastError(f"{path}: the gzip file is damaged: {error}") from None
+            stream.seek(start)
+        while block := stream.read(min(BLOCK_BYTES, end - start)):
+            parts = [block, stream.readline(min(LONGEST_LINE, end - start - len(block)))]
+            quotes = sum(_count(part, b'"') for part in parts) if quoted else 0
+            while quotes % 2 and 0 < len(parts[-1]) < LONGEST_LINE and len(parts) < QUOTED_LINES:
+                parts.append(stream.readline(LONGEST_LINE))
+                quotes += parts[-1].count(b'"')
+            block = b"".join(parts)
+            start, ends = start + len(block), _count(block, b"\n")
+            if len(parts[-1]) == LONGEST_LINE:
+                raise FloorcastError(f"{path}, line {line + ends}: the line is over 16 MB long")
+            if line == 1:
+                block = block.removeprefix(codecs.BOM_UTF8)
+            yield line, ends + (not block.endswith(b"\n")), block
+            line += ends
 
 
 def _count(block: bytes, byte: bytes) -> int:

@@ -13,7 +13,9 @@ import polars as pl
 from floorcast.errors import FloorcastError
 from floorcast.logs.bids import AS_TEXT
 from floorcast.logs.columns import FAULT, LINE, WantedColumns
-from floorcast.logs.formats.files import Extent, read_blocks
+from floorcast.logs.formats.files import Extent, is_json_array, read_blocks
+from floorcast.logs.formats.json_array import array_blocks
+from floorcast.logs.skipped import place
 
 SAMPLE_LINES = 20
 NOT_AN_OBJECT = ": the line is not one JSON object"
@@ -39,24 +41,28 @@ def read_json_lines(
     schema = dict.fromkeys(chosen.values(), pl.String())
     # Polars can give a nested value as text, but that text is not always valid JSON.
     nested = {chosen["bids"]: AS_TEXT} if "bids" in chosen else {}
-    for line, lines, block in read_blocks(path, extent=extent):
+    for line, lines, block in _blocks(path, extent):
         table = _parse_quickly(schema | nested, line, lines, block)
         if table is None:
             table = _parse_carefully(schema, line, block, *nested)
         yield table.select(*(table[key].alias(name) for name, key in chosen.items()), FAULT, LINE)
 
 
+def _blocks(path: Path, extent: Extent | None) -> Iterator[tuple[int, int, bytes]]:
+    return array_blocks(path) if is_json_array(path) else read_blocks(path, extent=extent)
+
+
 def _find_keys(path: Path, wanted: WantedColumns, extent: Extent | None) -> list[str] | None:
     """The keys on any line, so that every chunk has the same columns. None if there is no line."""
     keys: dict[str, Any] | None = None
-    for line, _, block in read_blocks(path, extent=extent):
+    for line, _, block in _blocks(path, extent):
         if keys is None:
             sample = list(itertools.islice(filter(bytes.strip, io.BytesIO(block)), SAMPLE_LINES))
             objects = [found for found in map(parse_object, sample) if found is not None]
             if not objects:
                 if not sample or re.fullmatch(rb"\{[^\r\n]*", block):
                     continue
-                raise FloorcastError(f"{path}, line {line}{NOT_AN_OBJECT} in UTF-8")
+                raise FloorcastError(f"{place(path, line)}{NOT_AN_OBJECT} in UTF-8")
             keys = dict.fromkeys(itertools.chain(*objects))
         text = pl.Series([block.decode(errors="replace")])
         while missing := wanted.missing_from(keys):

@@ -20,13 +20,13 @@ PARQUET_ROWS = 1_000_000
 
 
 def read_table(
-    path: Path, wanted: WantedColumns, extent: Extent | None = None
+    path: Path, wanted: WantedColumns, extent: Extent | None = None, skipped: Skipped | None = None
 ) -> Iterator[pl.DataFrame]:
     """Chunks with the LINE and FAULT columns. A file with only a header gives an empty one."""
     readers: dict[str, Callable[[Path, WantedColumns], Iterator[pl.DataFrame]]] = {
         "parquet": _read_parquet,
         "jsonl": partial(read_json_lines, extent=extent),
-        "csv": read_delimited,
+        "csv": partial(read_delimited, skipped=skipped or Skipped()),
     }
     kind = format_of(path) or "csv"
     try:

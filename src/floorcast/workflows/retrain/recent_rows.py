@@ -13,6 +13,7 @@ from floorcast.logs.cache import Cache, opened_cache
 from floorcast.logs.chunks import at_least, compacted
 from floorcast.logs.columns import FILE, LINE, REPLACES, ROW_KEY
 from floorcast.logs.completeness import HourlyCounts
+from floorcast.logs.counts import one_by_one
 from floorcast.logs.gateway_files import day_written, older_than
 from floorcast.logs.new_rows import NewRows
 from floorcast.logs.schema import SCHEMA, with_absent
@@ -56,6 +57,7 @@ class RecentRows:
         progress: Progress,
     ) -> None:
         self._cache, self._settings = cache, settings.retrain
+        self._scratch_dir = settings.train.scratch_dir
         new_rows = NewRows(files, cache, settings)
         self._hours = HourlyCounts(files, skipped, cache)
         self._parts = [Part(*row) for row in cache.table("parts", pl.DataFrame()).iter_rows()]
@@ -72,6 +74,9 @@ class RecentRows:
         cache.commit()
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
+        return one_by_one(self._sound_rows(), [], self._scratch_dir)
+
+    def _sound_rows(self) -> Iterator[pl.DataFrame]:
         self._wrong_unit, highest = 0, WRONG_UNIT * self._median_price()
         replaced = pl.col(ROW_KEY).is_in(self._replaced[ROW_KEY].implode()) & ~pl.col("sold")
         for part in self._parts:
