@@ -10,7 +10,7 @@ from floorcast.settings import Settings
 from floorcast.workflows.score_openrtb import score_openrtb
 from tests.commands import floorcast
 
-SETTINGS = Settings(policy={"min_floor": 0.75})
+SETTINGS = Settings(policy={"min_floor": 0.75}, rates={"EUR": 2})
 REQUEST = (
     '{"id":"é","imp":[{"id":"1","bidfloor":0.10,"pmp":{"deals":[{"bidfloor":2.50}]}},'
     '{"id":"2","bidfloor":1.0e1,"bidfloorcur":"JPY"}],"ext":{"n":123456789012345678901234567890}}'
@@ -28,6 +28,19 @@ def score(folder, text, name, out, write_back=True):
 
 def test_writing_back_changes_only_the_floors(tmp_path):
     assert score(tmp_path, f"{REQUEST}\n\n{REQUEST}", "in.jsonl", "out.jsonl") == f"{PRICED}\n" * 2
+
+
+def test_lower_floors_of_formats_and_sizes_are_raised_too(tmp_path):
+    def request(*floors):
+        own, *sizes = (
+            {"ext": {"bidfloor": floor, "bidfloorcur": currency}}
+            for floor, currency in zip(floors[1:], ["USD", "EUR", "USD", "JPY"], strict=True)
+        )
+        imp = {"bidfloor": floors[0], "bidfloorcur": "USD", "video": own}
+        return {"imp": [imp | {"banner": {"format": [*sizes, {"w": 1}]}}]}
+
+    written = score(tmp_path, json.dumps(request(0.2, 0.4, 0.3, 9, 0.1)), "in.json", "out.json")
+    assert json.loads(written) == request(0.75, 0.75, 0.375, 9, 0.1)
 
 
 @pytest.mark.parametrize("shape", ["{}", "[{}]", "[{0},{0}]"])

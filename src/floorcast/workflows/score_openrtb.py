@@ -65,7 +65,7 @@ def score_openrtb(
             yield request, response
 
     if write_back:
-        _write_requests(answered(), out)
+        _write_requests(answered(), out, settings)
     else:
         write_table(_tables(answered()), out)
     return reasons
@@ -94,7 +94,7 @@ def _tables(answered: Answered) -> Iterator[pl.DataFrame]:
         yield pl.DataFrame(chunk, schema=COLUMNS, orient="row")
 
 
-def _write_requests(answered: Answered, out: Path) -> None:
+def _write_requests(answered: Answered, out: Path, settings: Settings) -> None:
     """A `.json` file keeps the shape of a list or of a lone request. All else is JSON Lines."""
     if format_of(out) != "jsonl":
         raise FloorcastError(f"{out}: with --write-back, the name must end in .json or .jsonl")
@@ -105,5 +105,6 @@ def _write_requests(answered: Answered, out: Path) -> None:
     start, between, end = (b"[\n", b",\n", b"\n]\n") if as_list else (b"", b"\n", b"\n")
     with writing(out) as stream:
         for number, (request, response) in enumerate(itertools.chain(first, answered)):
-            stream.write((between if number else start) + with_floors(request, response, indent))
+            stream.write(between if number else start)
+            stream.write(with_floors(request, response, indent, settings))
         stream.write(end)

@@ -82,6 +82,37 @@ def test_a_configured_field_is_read_from_a_part_that_is_otherwise_skipped():
     assert (page.channel, page.section) == ("tech", "ai")
 
 
+@pytest.mark.parametrize(
+    ("of_request", "of_imp", "imp", "floor"),
+    [
+        ({"floorMin": 4}, {}, {"bidfloor": 2}, 4),
+        ({"floorMin": 4}, {}, {"bidfloor": 5}, 5),
+        ({"floorMin": 4}, {"floorMin": "3"}, {}, 3),
+        ({"floorMinCur": "EUR"}, {"floorMin": 4}, {}, 8),
+        ({"floorMin": 4, "data": {"currency": "EUR"}}, {}, {}, 8),
+        ({"floorMin": 4}, {}, {"bidfloorcur": "EUR"}, 2),
+        ({"floorMin": [{}]}, {}, {}, 1),
+    ],
+)
+def test_prebids_minimum_holds_in_any_currency(of_request, of_imp, imp, floor):
+    imp = imp | {"ext": {"prebid": {"floors": of_imp}}}
+    assert ask(ext={"prebid": {"floors": of_request}}, imp=[imp])[0].floors[0].floor == floor
+
+
+def test_an_imp_keeps_its_floor_if_the_minimum_has_no_rate():
+    floors = {"floorMin": 400, "floorMinCur": "JPY"}
+    (floor,) = ask(ext={"prebid": {"floors": floors}}, imp=[{"bidfloor": 0.2}])[0].floors
+    assert (floor.floor, floor.reason) == (0.2, pb.REASON_NO_RATE)
+
+
+def test_a_placement_is_named_as_prebid_server_names_it():
+    ext = {"prebid": {"storedrequest": {"id": "stored"}}}
+    assert seen(imp=[{"ext": ext}]).placement.id == "stored"
+    ext["data"] = {"pbadslot": "slot"}
+    assert seen(imp=[{"ext": ext}]).placement.id == "slot"
+    assert seen(imp=[{"ext": ext, "tagid": "tag"}]).placement.id == "tag"
+
+
 def test_sites_apps_and_screens():
     site = {"page": "https://www.news.example/a", "ref": "https://s.example", "cat": ["IAB1"]}
     on_site = seen(site=site, imp=[{"tagid": "t", "ext": {"gpid": "/1/top"}}])
@@ -145,6 +176,13 @@ def test_a_privacy_flag_counts_whatever_its_type(flag, on):
         ("USA", {"us_privacy": "1YYN"}, False),
         ("USA", {"us_privacy": "1YNN"}, True),
         ("USA", {"gpp_sid": [2]}, False),
+        ("USA", {"gpp": "DBABTA~1YYN", "gpp_sid": [6]}, False),
+        ("USA", {"ext": {"gpp": "DBABTA~1YYN"}}, False),
+        ("USA", {"gpp": "DBABTA~1YNN", "gpp_sid": "6"}, True),
+        ("USA", {"gpp": "DBABTA~1YNN", "gpp_sid": [6.0]}, True),
+        ("USA", {"gpp": "DBABTA~1YNN", "gpp_sid": ["six"]}, False),
+        ("USA", {"gpp": {"uspv1": "1YNN"}}, False),
+        ("USA", {"gpp": "", "gpp_sid": [-1]}, True),
     ],
 )
 def test_privacy_by_place(country, regs, used):
@@ -157,7 +195,7 @@ def test_the_auction_comes_from_the_call_then_the_request_then_the_settings():
     first, second = pb.AUCTION_FIRST_PRICE, pb.AUCTION_SECOND_PRICE
     assert ask()[1][0].auction == first
     assert ask(Settings(openrtb={"auction": "second"}), at=501)[1][0].auction == second
-    assert ask(at=2)[1][0].auction == second
+    assert {ask(at=at)[1][0].auction for at in (2, 2.0, "2", "2.0")} == {second}
     (sent,) = ask(at=2, call={"auction": first, "risk": 0.2})[1]
     assert (sent.auction, sent.risk) == (first, 0.2)
 
@@ -190,7 +228,8 @@ def test_a_bad_request_names_its_field(text, field):
 KEYS = st.sampled_from((
     "site", "app", "dooh", "device", "user", "regs", "ext", "geo", "sua", "browsers", "brand",
     "platform", "country", "region", "ua", "id", "page", "domain", "banner", "video", "format",
-    "w", "h", "pos", "gpid", "gdpr", "gpp_sid", "us_privacy", "cat", "publisher", "at",
+    "w", "h", "pos", "gpid", "gdpr", "gpp_sid", "us_privacy", "cat", "publisher", "at", "gpp",
+    "prebid", "storedrequest", "data", "floors", "floorMinCur",
 ))  # fmt: skip
 ANYTHING = st.recursive(
     st.none() | st.booleans() | st.integers(-5, 10**30) | st.text(max_size=3),

@@ -3,6 +3,7 @@
 from typing import Any
 
 from floorcast.features.synonyms import OTHER_NAMES, canonical
+from floorcast.integrations.openrtb.gpp import forbids_tracking
 from floorcast.integrations.openrtb.user_agents import read_user_agent
 from floorcast.integrations.spellings import host, largest_size, region_code
 from floorcast.settings.integrations import OpenRtbSettings
@@ -19,7 +20,10 @@ CONNECTIONS = {
 }  # fmt: skip
 POSITIONS = {
     "1": "above", "2": "locked", "3": "below", "4": "header",
-    "5": "footer", "6": "sidebar", "7": "fullscreen",
+    "5": "footer", "6": "sidebar", "7": "fullscreen", "8": "partial screen",
+    "9": "top left", "10": "top right", "11": "frame", "12": "double box",
+    "13": "double box with background", "14": "bottom left", "15": "bottom right",
+    "16": "l-shape", "17": "reversed l-shape",
 }  # fmt: skip
 # An impression that offers several is priced as the first of these.
 MEDIA_TYPES = ("banner", "video", "audio", "native")
@@ -29,7 +33,6 @@ GDPR_COUNTRIES = frozenset((
     "lv", "lt", "lu", "mt", "nl", "pl", "pt", "ro", "sk", "si", "es", "se", "is", "li", "no",
     "ax", "gf", "gp", "mq", "re", "yt", "mf", "eu", "gb", "gi",
 ))  # fmt: skip
-GPP_EUROPE = ("2", 2)
 UNSTATED = (None, "")
 NOT_SET = (*UNSTATED, 0, "0", "false", "False")
 
@@ -52,7 +55,8 @@ def text(value: object) -> str:
         value = value[0]
     if type(value) is str:
         return value
-    return str(value).lower() if isinstance(value, int | float) else ""
+    # Some writers of JSON give every number a fraction, as in "at": 2.0.
+    return str(value).lower().removesuffix(".0") if isinstance(value, int | float) else ""
 
 
 def read_user(request: Json) -> Json:
@@ -102,15 +106,27 @@ def _limits_tracking(request: Json, device: Json, home: Json, country: str) -> b
     for flag in (*gdpr, *flags):
         if flag not in NOT_SET:
             return True
+    outside_gdpr = gdpr[0] not in UNSTATED or gdpr[1] not in UNSTATED
     if regs:
-        sections = regs.get("gpp_sid") or ext.get("gpp_sid")
-        opted_out = text(regs.get("us_privacy") or ext.get("us_privacy"))[2:3] in ("Y", "y")
-        if opted_out or (type(sections) is list and any(sid in GPP_EUROPE for sid in sections)):
+        if text(regs.get("us_privacy") or ext.get("us_privacy"))[2:3] in ("Y", "y"):
             return True
-    if gdpr[0] not in UNSTATED or gdpr[1] not in UNSTATED:
+        gpp, sections = regs.get("gpp") or ext.get("gpp"), regs.get("gpp_sid") or ext.get("gpp_sid")
+        if (gpp or sections) and _gpp_limits(gpp, sections, outside_gdpr):
+            return True
+    if outside_gdpr:
         return False
     home_country = canonical("country", text(home.get("country"))) if home else ""
     return country in GDPR_COUNTRIES or home_country in GDPR_COUNTRIES
+
+
+def _gpp_limits(gpp: object, sections: object, outside_gdpr: bool) -> bool:
+    """`gpp_sid` should be a list of numbers, but also comes as `7` or `"7,8"`."""
+    listed = sections if type(sections) is list else text(sections).split(",")
+    try:
+        in_force = [int(text(each)) for each in listed if each != ""]
+    except ValueError:
+        return True
+    return forbids_tracking(text(gpp) or ("?" if gpp else ""), in_force, outside_gdpr)
 
 
 def read_page(request: Json, settings: OpenRtbSettings) -> Json:
@@ -136,7 +152,14 @@ def read_page(request: Json, settings: OpenRtbSettings) -> Json:
 
 def read_placement(imp: Json) -> Json:
     """The fields of a `Placement` message."""
-    placement = {"id": text(part(imp, "ext").get("gpid")) or text(imp.get("tagid"))}
+    ext = part(imp, "ext")
+    name = (
+        text(ext.get("gpid"))
+        or text(imp.get("tagid"))
+        or text(part(ext, "data").get("pbadslot"))
+        or text(part(part(ext, "prebid"), "storedrequest").get("id"))
+    )
+    placement = {"id": name}
     for media_type in MEDIA_TYPES:
         if type(medium := imp.get(media_type)) is dict:
             shapes = (medium, *parts(medium, "format"))

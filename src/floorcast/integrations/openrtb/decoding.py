@@ -9,7 +9,7 @@ import msgspec
 from floorcast.errors import RequestError
 from floorcast.integrations.openrtb.bid_request import Json
 
-# What bid_request.py and floors.py read. Consent strings, supply chains and id lists are not here.
+# What is read. Consent strings, supply chains and id lists are not here.
 WHOLE_PARTS = ("id", "at", "imp", "site", "app", "dooh", "device", "regs")
 USER_PARTS = ("id", "geo")
 # A field of the wrong type must not stop an auction.
@@ -31,7 +31,10 @@ def decode_bid_request(source: bytes, paths: tuple[str, ...]) -> Json:
 def _decoder(paths: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
     whole = dict.fromkeys((*WHOLE_PARTS, *(path.partition(".")[0] for path in paths)), Any)
     user = _object_with(dict.fromkeys(USER_PARTS, Any))
-    return msgspec.json.Decoder(_object_with({"user": user} | whole))
+    data = _object_with({"currency": Any})
+    floors = _object_with({"floorMin": Any, "floorMinCur": Any, "data": data})
+    ext = _object_with({"prebid": _object_with({"floors": floors})})
+    return msgspec.json.Decoder(_object_with({"user": user, "ext": ext} | whole))
 
 
 def _object_with(fields: dict[str, Any]) -> Any:

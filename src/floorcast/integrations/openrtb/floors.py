@@ -14,6 +14,7 @@ from floorcast.integrations.openrtb.bid_request import (
     text,
 )
 from floorcast.integrations.openrtb.decoding import decode_bid_request
+from floorcast.integrations.openrtb.prebid_floors import floor_minimum, floors_part
 from floorcast.protos import floors_pb2 as pb
 from floorcast.protos._openrtb import (
     OpenRtbRequest,
@@ -61,16 +62,21 @@ class OpenRtbTranslation:
         self._currencies: list[str] = []
         self._floors = [b""] * len(imps)
         self._places: dict[str, list[int]] = {}
+        prebid_floors = floors_part(bid_request)
         for at, imp in enumerate(imps):
             floor, currency, name = _own_floor(imp, at), _currency(imp, at), text(imp.get("id"))
+            minimum = floor_minimum(imp, prebid_floors, currency, settings)
+            floor = max(floor or 0.0, minimum) if minimum else floor
             self._impressions.append(write_impression(visit, name, read_placement(imp), floor))
             self._currencies.append(currency)
-            if currency == settings.currency or currency in settings.rates:
+            if minimum is not None and (
+                currency == settings.currency or currency in settings.rates
+            ):
                 self._places.setdefault(currency, []).append(at)
             else:
                 self._floors[at] = write_unpriced_floor(name, floor or 0)
 
-        stated = call.auction or AUCTIONS.get(text(bid_request.get("at")))
+        stated = call.auction or AUCTIONS.get(text(bid_request.get("at")).removesuffix(".0"))
         auction = stated or WIRE_NUMBERS[openrtb.auction]
         self.requests = [
             call.native(self._id, auction, currency, [self._impressions[at] for at in places])

@@ -12,9 +12,11 @@ from typing import Any
 import orjson
 
 from floorcast.errors import FloorcastError
+from floorcast.integrations.openrtb.prebid_floors import raise_format_floors
 from floorcast.logs.formats.files import format_of, read_blocks
 from floorcast.logs.formats.json_lines import parse_object
 from floorcast.protos import floors_pb2 as pb
+from floorcast.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -65,15 +67,16 @@ def _parse_exactly(source: str) -> Any:
 
 
 def with_floors(
-    request: StoredRequest, response: pb.GetOpenRtbFloorsResponse, indent: bool
+    request: StoredRequest, response: pb.GetOpenRtbFloorsResponse, indent: bool, settings: Settings
 ) -> bytes:
-    """The request with each `imp`'s `bidfloor` and `bidfloorcur` set, and all else unchanged."""
+    """The request with each `imp`'s floors set, and all else unchanged."""
     try:
         document = _parse_exactly(request.source)
         answers = zip(document["imp"], response.floors, response.currencies, strict=True)
         for imp, floor, currency in answers:
             if floor.reason != pb.REASON_NO_RATE:
                 imp |= {"bidfloor": floor.floor, "bidfloorcur": currency}
+                raise_format_floors(imp, floor.floor, currency, settings)
         return orjson.dumps(document, option=orjson.OPT_INDENT_2 if indent else None)
     except (ValueError, RecursionError, orjson.JSONEncodeError) as error:
         raise FloorcastError(f"{request.place}: cannot be written back: {error}") from None
