@@ -21,7 +21,6 @@ from floorcast.simulation.simulator import simulate_chunks
 
 SETTINGS = """[gam]
 time_zone = "America/New_York"
-revenue_share = 0.8
 header_orders = [77]
 floor_key = "fc_floor"
 arm_key = "fc_arm"
@@ -49,7 +48,7 @@ def as_transfer(log: pl.DataFrame) -> dict[str, pl.DataFrame]:
         Country=pl.lit("United States"),
         Region=pl.lit("New Jersey"),
         RequestedAdUnitSizes=pl.col("ad_size") + "|1x1",
-        EstimatedBackfillRevenue=(pl.col("price") * 0.0008).round(8),
+        EstimatedBackfillRevenue=(pl.col("price") / 1000).round(8),
         OrderId=77,
         IsFilledRequest=False,
     )

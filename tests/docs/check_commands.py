@@ -51,7 +51,7 @@ def samples(tmp_path_factory):
 
     prices = rng.lognormal(0.5, 0.3, 800).round(2).clip(0.6).tolist()
     (folder / "transfer").mkdir()
-    wins = [{"EstimatedBackfillRevenue": f"{0.0008 * price:.6f}"} for price in prices]
+    wins = [{"EstimatedBackfillRevenue": f"{price / 1000:.6f}"} for price in prices]
     write_transfer(folder / "transfer", "NetworkBackfillImpressions", wins)
     write_transfer(folder / "transfer", "NetworkRequests", [{"IsFilledRequest": "false"}] * 200)
     (folder / "report.csv").write_text("Ad requests,Ad impressions,Revenue\n5000,2000,4\n")

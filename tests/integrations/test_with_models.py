@@ -43,7 +43,7 @@ def exchange(tmp_path_factory):
         row = {name: value for name, value in cheaper.items() if rng.random() < 0.5}
         bid, floor = 8 * 0.7 ** len(row) * rng.lognormal(0, 0.2), rng.choice([0.1, 1, 3])
         row |= {"CustomTargeting": f"fc_floor={floor};section=ai"}
-        row |= {"Time": f"2026-01-05-{n % 24:02}:30:00", "EstimatedBackfillRevenue": bid * 0.0008}
+        row |= {"Time": f"2026-01-05-{n % 24:02}:30:00", "EstimatedBackfillRevenue": bid / 1000}
         (wins if bid >= floor else unfilled).append(row | {"IsFilledRequest": bid >= floor})
     files = [
         write_transfer(folder, "NetworkBackfillImpressions", wins),

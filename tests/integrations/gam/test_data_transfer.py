@@ -1,3 +1,4 @@
+import gzip
 from datetime import UTC, datetime
 
 import pytest
@@ -11,7 +12,7 @@ from tests.commands import floorcast
 from tests.integrations.gam.transfer_files import gam_settings, write_transfer
 
 EXCHANGE, HEADER, REQUESTS = "NetworkBackfillImpressions", "NetworkImpressions", "NetworkRequests"
-WIN = {"EstimatedBackfillRevenue": "0.0016"}
+WIN = {"EstimatedBackfillRevenue": "0.002"}
 UNFILLED = {"IsFilledRequest": "false"}
 
 
@@ -50,7 +51,7 @@ def test_each_kind_of_row_becomes_its_outcome(tmp_path, delimiter):
     assert imported.lines()[:5] == [
         "Kept 3 rows: 1 exchange wins, 1 header wins, 1 unfilled requests",
         "Left out 2 rows: direct sales",
-        "Left out 1 row: header wins with no hb_pb key",
+        "Left out 1 row: header wins with no key that holds their bid",
         "Left out 1 row: filled requests, which the impression files cover",
         "Ignored 1 files of other kinds, such as NetworkBackfillRequests_1234_20260105_09.gz",
     ]
@@ -98,6 +99,49 @@ def test_the_reserve_price_is_a_floor_but_none_is_guessed(tmp_path):
         run(tmp_path, floor_key="flr")
 
 
+def test_house_ads_are_unsold_and_are_asked_about(tmp_path):
+    write_transfer(tmp_path, EXCHANGE, [{"EstimatedBackfillRevenue": "0.0005"} | at(0)])
+    write_transfer(tmp_path, HEADER, [{"OrderId": 99} | at(n) for n in range(1, 10)])
+    write_transfer(tmp_path, REQUESTS, [{"IsFilledRequest": "true"}] * 9)
+    log, imported = run(tmp_path)
+    assert log["floor", "price"].rows() == [(0.5, 0.5)] + [(0.5, None)] * 9
+    assert imported.lines()[0] == "Kept 10 rows: 1 exchange wins, 9 house ads"
+    assert "orders such as 99" in "".join(run(tmp_path, house_orders=None)[1].lines())
+
+
+def test_a_header_line_item_is_not_the_publishers_floor(tmp_path):
+    rows = [("hb_pb=1.42", 1.39), ("hb_pb=0.30", 0.75), ("site=x", 0)]
+    wins = [WIN | at(n, keys) | {"SellerReservePrice": r} for n, (keys, r) in enumerate(rows)]
+    write_transfer(tmp_path, EXCHANGE, wins)
+    write_transfer(tmp_path, HEADER, [{"OrderId": 77} | at(4, "hb_pb=3.00")])
+    floors = run(tmp_path, floor_key=None)[0]["current_floor", "floor"].rows()
+    assert floors == [(None, 1.42), (0.75, 0.75), (0, 0), (None, 3)]
+
+
+def test_header_bids_under_other_keys_are_read_or_stop_the_import(tmp_path):
+    write_transfer(tmp_path, EXCHANGE, [WIN | at(0, "fc_floor=0.1;mnetbidprice=1.20")])
+    wins = [{"OrderId": 77} | at(1, "fc_floor=0.1;hb_pb=0.20;crt_pb=1.50")] * 50
+    wins += [{"OrderId": 77} | at(2, "fc_floor=0.1;own.bid=2.50")] * 5
+    write_transfer(tmp_path, HEADER, wins)
+    with pytest.raises(FloorcastError, match=r"5 of 55 header wins.*like prices: own.bid$"):
+        run(tmp_path)
+    floors = run(tmp_path, header_keys=["Own.Bid"])[0]["floor"]
+    assert floors.to_list() == [1.2] + [1.5] * 50 + [2.5] * 5
+
+
+def test_unzipped_files_are_read_once(tmp_path):
+    zipped = write_transfer(tmp_path, EXCHANGE, [WIN])
+    for path in (zipped.with_suffix(""), tmp_path / f"{EXCHANGE}_1234_20260105_10"):
+        path.write_bytes(gzip.decompress(zipped.read_bytes()))
+    (tmp_path / "README").write_text("Monday's files")
+    assert run(tmp_path)[0].height == 2
+
+
+def test_a_revenue_share_is_refused_with_its_reason():
+    with pytest.raises(ValueError, match="remove revenue_share"):
+        gam_settings(revenue_share=0.8)
+
+
 def test_pages_without_the_key_lose_their_wins_with_their_losses(tmp_path):
     untagged = at(9, "") | {"SellerReservePrice": "0.1"}
     write_transfer(tmp_path, EXCHANGE, [WIN | at(1), WIN | untagged])
@@ -107,7 +151,7 @@ def test_pages_without_the_key_lose_their_wins_with_their_losses(tmp_path):
     assert "Left out 2 rows: the files do not hold their floor" in imported.lines()
 
 
-@pytest.mark.parametrize("key", ["time_zone", "revenue_share", "header_orders"])
+@pytest.mark.parametrize("key", ["time_zone", "header_orders"])
 def test_settings_that_cannot_be_guessed_are_asked_for(tmp_path, key):
     write_transfer(tmp_path, EXCHANGE, [WIN])
     write_transfer(tmp_path, HEADER, [{"OrderId": 77}])
@@ -148,7 +192,7 @@ def test_a_file_that_came_twice_counts_once(tmp_path):
 def test_the_command_takes_files_with_only_a_header(tmp_path):
     files = [write_transfer(tmp_path, EXCHANGE, [WIN]), write_transfer(tmp_path, HEADER, [])]
     config = tmp_path / "floorcast.toml"
-    config.write_text('[gam]\ntime_zone = "UTC"\nrevenue_share = 1\nfloor_key = "fc_floor"')
+    config.write_text('[gam]\ntime_zone = "UTC"\nfloor_key = "fc_floor"')
     done = floorcast("import", "gam", *files, "--config", config, "--out", tmp_path / "log.csv")
     assert done.stdout.startswith("Kept 1 row: 1 exchange wins")
-    assert load_log([tmp_path / "log.csv"], Settings())["price"].to_list() == [1.6]
+    assert load_log([tmp_path / "log.csv"], Settings())["price"].to_list() == [2]

@@ -6,7 +6,7 @@ from floorcast.settings import Settings
 
 GAM = {
     "time_zone": "America/New_York",
-    "revenue_share": 0.8,
+    "house_orders": [99],
     "header_orders": [77],
     "floor_key": "fc_floor",
     "arm_key": "fc_arm",

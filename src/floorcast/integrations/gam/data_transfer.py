@@ -8,18 +8,21 @@ from pathlib import Path
 
 import polars as pl
 
+from floorcast.auction import PRICE_TOLERANCE
 from floorcast.errors import FloorcastError
 from floorcast.integrations.gam.fields import (
     DESCRIBING,
     TARGETING,
     describe,
     header_bids,
+    keys_like_bids,
     targeted,
 )
+from floorcast.integrations.gam.network import network_settings
 from floorcast.integrations.imported import Imported
 from floorcast.logs.cells import CellReader, blame
 from floorcast.logs.columns import FAULT, WantedColumns
-from floorcast.logs.formats.files import find_inputs
+from floorcast.logs.formats.files import find_inputs, format_of
 from floorcast.logs.formats.tables import drop_broken, read_table
 from floorcast.logs.skipped import BROKEN_LIMIT
 from floorcast.progress import Progress
@@ -50,13 +53,29 @@ COLUMNS = (
     *NEEDED.values(), *DESCRIBING,
 )  # fmt: skip
 NO_FLOOR = "the files do not hold their floor"
+HOUSE_ADS = "house ads"
+# More header wins than this may not go unread: each was a time that the exchange lost.
+UNREAD_SHARE, UNREAD_COUNT = 0.02, 4
 
 
 def import_gam(paths: Sequence[Path], settings: Settings, out: Path, show: Progress) -> Imported:
     """Write the log, in time order, and say what became of every row."""
     job = _TransferImport(settings, show)
-    job.imported.write(job.read(find_inputs(paths, out)), job.finish, out, show)
+    job.imported.write(job.read(_transfer_files(paths, out)), job.finish, out, show)
     return job.imported
+
+
+def _transfer_files(paths: Sequence[Path], out: Path) -> list[Path]:
+    """Unzipped files have no suffix, and may lie beside their zipped selves."""
+    files = dict.fromkeys(find_inputs(paths, out, any_suffix=True))
+
+    def is_wanted(path: Path) -> bool:
+        if format_of(path) or path.suffix == ".gz" or path in paths:
+            return True
+        is_text = path.suffix in ("", ".txt") and "network" in path.name.lower()
+        return is_text and path.with_name(f"{path.name}.gz") not in files
+
+    return list(filter(is_wanted, files))
 
 
 def _kind_of(path: Path) -> TransferFile | None:
@@ -74,9 +93,11 @@ def _kind_of(path: Path) -> TransferFile | None:
 class _TransferImport:
     def __init__(self, settings: Settings, show: Progress) -> None:
         self._gam, self._show = settings.gam, show
-        self._currency = settings.gam.currency or settings.currency
-        logs = settings.logs.model_copy(update={"time_zone": settings.gam.time_zone or "UTC"})
-        self._settings = settings.model_copy(update={"logs": logs, "currency": self._currency})
+        self._settings = network_settings(settings)
+        self._currency = self._settings.currency
+        # The orders taken for direct sales, and the keys of header wins that showed no bid.
+        self._direct, self._unread_keys = Counter[str](), Counter[str]()
+        self._header_wins = self._unread = 0
         self.imported = Imported()
         self._leave_out = self.imported.leave_out
         # How many rows of each kind there were, how many had no floor, and how many had the key.
@@ -101,15 +122,23 @@ class _TransferImport:
         for path, kind in kinds.items():
             if kind is None:
                 continue
-            cells = CellReader(path, self._settings)
-            for table in read_table(path, WantedColumns(COLUMNS)):
+            cells = CellReader(path, self._settings, skipped)
+            for table in read_table(path, WantedColumns(COLUMNS), skipped=skipped):
                 if table.height:
                     self._check_file(path, kind, table)
                     table = drop_broken(path, self._read_cells(kind, table, cells), skipped)
                     yield self._outcomes(kind, table)
                     self._show("Reading", skipped.rows_read, None)
         skipped.check()
+        self._check_header_wins()
         self._check_floors()
+        if self._gam.house_orders is None and self._direct:
+            orders = ", ".join(order for order, _ in self._direct.most_common(5))
+            notes.append(
+                f"Warning: orders such as {orders} were left out as direct sales. A house ad is an "
+                "impression that went unsold, and without those every floor looks safer than it "
+                "is. List their orders as house_orders under [gam], or set it to []"
+            )
         if others := [path for path, kind in kinds.items() if kind is None]:
             notes.append(f"Ignored {len(others):,} files of other kinds, such as {others[0].name}")
         for kind in (kind for kind in TransferFile if kind not in kinds.values()):
@@ -117,7 +146,7 @@ class _TransferImport:
                 f"Warning: no {kind} file was given. Train only on logs that together hold the "
                 f"{OUTCOMES[kind]} of the same hours too"
             )
-        notes.append(f"Prices are gross CPM in {self._currency}")
+        notes.append(f"Prices are net CPM in {self._currency}")
 
     def _check_file(self, path: Path, kind: TransferFile, table: pl.DataFrame) -> None:
         gam = self._gam
@@ -127,9 +156,6 @@ class _TransferImport:
         lacking = {
             'time_zone, the network\'s own, such as "America/New_York"': (
                 gam.time_zone is None and "TimeUsec2" not in table
-            ),
-            "revenue_share, the part of a bid that you are paid, such as 0.8": (
-                gam.revenue_share is None and kind is TransferFile.EXCHANGE
             ),
             "header_orders, the OrderId of each header-bidding order, or [] for none": (
                 gam.header_orders is None and kind is TransferFile.HEADER
@@ -145,8 +171,15 @@ class _TransferImport:
         absent = {name: pl.lit(None, pl.String) for name in COLUMNS if name not in table}
         table = table.with_columns(**absent).with_columns(pl.col(COLUMNS).cast(pl.String))
         table = table.with_columns(
-            pl.col("OrderId", "AdUnitId", "UserId", "CustomTargeting").str.strip_chars()
+            pl.col("AdUnitId", "UserId", "CustomTargeting").str.strip_chars(),
+            pl.col("OrderId").str.strip_chars().str.strip_suffix(".0").fill_null(""),
         )
+        table = cells.without_damage(table, ["AdUnitId", "UserId", "KeyPart"])
+        if kind is TransferFile.HEADER:
+            is_rounded = table["OrderId"].str.contains("E+", literal=True)
+            table = blame(table, "OrderId", is_rounded, "was rounded by a spreadsheet")
+            direct = table.filter(self._is_direct(), pl.col("OrderId") != "")["OrderId"]
+            self._direct.update(dict(direct.value_counts().rows()))
         if kind is TransferFile.UNFILLED:
             table = cells.read_column(table, FILLED, like="sold")
             table = blame(table, FILLED, table[FILLED].is_null(), "is not true or false")
@@ -169,12 +202,15 @@ class _TransferImport:
             table = blame(table, REVENUE, table[REVENUE].is_null(), "is not a price")
         return table.rename({time: "timestamp", key: "keyed_floor"})
 
+    def _is_direct(self) -> pl.Expr:
+        gam = self._gam
+        return ~pl.col("OrderId").is_in([*(gam.header_orders or ()), *(gam.house_orders or ())])
+
     def _unwanted(self, kind: TransferFile) -> dict[str, pl.Expr]:
         if kind is TransferFile.UNFILLED:
             return {"filled requests, which the impression files cover": pl.col(FILLED)}
         if kind is TransferFile.HEADER:
-            order = pl.col("OrderId").str.strip_suffix(".0").fill_null("")
-            return {"direct sales": ~order.is_in(list(self._gam.header_orders or ()))}
+            return {"direct sales": self._is_direct()}
         return {
             "direct sales": pl.col("DealType").str.contains("(?i)preferred|guaranteed"),
             "First Look and mediation, which have their own floors": pl.col("Product").str.contains(
@@ -186,27 +222,31 @@ class _TransferImport:
         sold = kind is TransferFile.EXCHANGE
         # Outside the exchange's files, a reserve price of 0 only says that it does not apply.
         reserve = pl.when(sold | (pl.col(RESERVE) > 0)).then(RESERVE)
-        price = pl.lit(None, pl.Float64)
-        if sold:
-            price = (pl.col(REVENUE) * 1000 / self._gam.revenue_share).round(6)
+        price = (pl.col(REVENUE) * 1000).round(6) if sold else pl.lit(None, pl.Float64)
+        houses = list(self._gam.house_orders or ()) if kind is TransferFile.HEADER else []
         table = table.with_columns(
-            current_floor=pl.coalesce("keyed_floor", reserve), price=price, bids=header_bids(table)
+            price=price, bids=header_bids(table, self._gam), house=pl.col("OrderId").is_in(houses)
         )
-        rows, table = (
-            table.height,
-            self._leave_out(table, pl.col("current_floor").is_null(), NO_FLOOR),
-        )
-        self._floorless[kind] += rows - table.height
-        self._keyed[kind] += table["keyed_floor"].count()
-        self._rows[kind] += rows
-        table = self._leave_out(table, pl.col("price") == 0, "exchange impressions with no revenue")
         if kind is TransferFile.HEADER:
-            table = self._leave_out(
-                table, pl.col("bids").is_null(), "header wins with no hb_pb key"
-            )
-        # The exchange had to beat the header bid too, unless it won with less.
+            table = self._without_unread_bids(table)
         best = pl.col("bids").list.max()
+        # Up to the header bid, the reserve price is that of the header's line item.
+        is_line_item = ((reserve > 0) & (reserve <= best + PRICE_TOLERANCE)).fill_null(False)
+        # A header bid that won has met the publisher's floor, whatever that was.
+        header_won = ~pl.col("house") & (kind is TransferFile.HEADER)
+        least = pl.coalesce("keyed_floor", reserve, pl.when(header_won).then(best))
+        # The exchange had to beat the header bid too, unless it won with less.
         to_beat = pl.when((pl.col("price") >= best).fill_null(True)).then(best)
+        table = table.with_columns(
+            current_floor=pl.coalesce("keyed_floor", pl.when(~is_line_item).then(reserve)),
+            floor=pl.when(least.is_not_null()).then(pl.max_horizontal(least, to_beat)),
+        )
+        self._rows[kind] += table.height
+        self._floorless[kind] += table["floor"].null_count()
+        self._keyed[kind] += table["keyed_floor"].count()
+        table = self._leave_out(table, pl.col("floor").is_null(), NO_FLOOR)
+        table = self._leave_out(table, pl.col("price") == 0, "exchange impressions with no revenue")
+        outcome = pl.when("house").then(pl.lit(HOUSE_ADS)).otherwise(pl.lit(OUTCOMES[kind]))
         return pl.concat(
             [
                 table.select("timestamp"),
@@ -214,17 +254,35 @@ class _TransferImport:
                 table.select(
                     pl.col("bids").alias("header_bids"),
                     "current_floor",
-                    pl.max_horizontal("current_floor", to_beat).alias("floor"),
+                    "floor",
                     pl.lit(sold).alias("sold"),
                     "price",
                     "request_id",
                     impression_id="AdUnitId",
-                    outcome=pl.lit(OUTCOMES[kind]),
+                    outcome=outcome,
                     keyed=pl.col("keyed_floor").is_not_null(),
                 ),
             ],
             how="horizontal",
         )
+
+    def _without_unread_bids(self, table: pl.DataFrame) -> pl.DataFrame:
+        unread = ~pl.col("house") & pl.col("bids").is_null()
+        self._header_wins += table.height - int(table["house"].sum())
+        self._unread += table.filter(unread).height
+        self._unread_keys.update(keys_like_bids(table.filter(unread).head(1000)))
+        return self._leave_out(table, unread, "header wins with no key that holds their bid")
+
+    def _check_header_wins(self) -> None:
+        unread, wins = self._unread, self._header_wins
+        if unread > max(UNREAD_SHARE * wins, min(UNREAD_COUNT, wins - 1), 0):
+            del self._unread_keys[(self._gam.floor_key or "").lower()]
+            keys = ", ".join(key for key, _ in self._unread_keys.most_common(5))
+            raise FloorcastError(
+                f"{unread:,} of {wins:,} header wins have no key that holds their bid, and a log "
+                "without them would flatter the exchange. Name their keys as header_keys under "
+                "[gam]" + (f"; these look like prices: {keys}" if keys else "")
+            )
 
     def _check_floors(self) -> None:
         """Rows with no floor can be dropped only if that does not pick among the outcomes."""
@@ -232,8 +290,9 @@ class _TransferImport:
         for kind, count in self._floorless.items():
             if count > BROKEN_LIMIT * self._rows[kind] and not self._keyed[kind]:
                 cause = f"none has the targeting key {key!r}" if key else "gam.floor_key is not set"
+                rows = HOUSE_ADS if kind is TransferFile.HEADER else OUTCOMES[kind]
                 raise FloorcastError(
-                    f"{count:,} {OUTCOMES[kind]} have no {RESERVE}, and {cause}. A floor is never "
+                    f"{count:,} {rows} have no {RESERVE}, and {cause}. A floor is never "
                     "guessed: have the page send it as a targeting key, and name that key as "
                     "floor_key under [gam]"
                 )

@@ -16,6 +16,8 @@ DESCRIBING = (
 )  # fmt: skip
 # CustomTargeting after a semicolon, so that the first key starts like the others.
 TARGETING = "_targeting"
+# Those of Media.net and Criteo, which bid outside Prebid.
+BID_KEYS = ("mnetbidprice", "crt_pb")
 # What Data Transfer writes in a column that does not apply.
 ABSENT = ["", "0", "null", "Null", "NULL"]
 
@@ -28,11 +30,13 @@ def targeted(key: str | None) -> pl.Expr:
     return pair.str.slice(len(key) + 2)
 
 
-def header_bids(table: pl.DataFrame) -> pl.Series:
-    """Each bidder's `hb_pb_<bidder>`, and the best bid, `hb_pb`, if it is not among them."""
+def header_bids(table: pl.DataFrame, gam: GamSettings) -> pl.Series:
+    """Each bidder's own key, and Prebid's best bid, `hb_pb`, if it is not among them."""
+    own_keys = "|".join(pl.escape_regex(key.lower()) for key in (*BID_KEYS, *gam.header_keys))
+    pair = f";(?:hb_pb[_=]|(?:{own_keys})=)[^;]*"
     pairs = (
         table.lazy()
-        .select(pair=pl.col(TARGETING).str.extract_all(r";hb_pb[_=][^;]*"))
+        .select(pair=pl.col(TARGETING).str.to_lowercase().str.extract_all(pair))
         .with_row_index()
         .explode("pair")
         .select(
@@ -48,6 +52,12 @@ def header_bids(table: pl.DataFrame) -> pl.Series:
     )
     rows = table.lazy().select(index=pl.int_range(pl.len(), dtype=pl.UInt32))
     return rows.join(pairs, on="index", how="left", maintain_order="left").collect()["bid"]
+
+
+def keys_like_bids(table: pl.DataFrame) -> list[str]:
+    """The targeting keys whose values look like prices, once for each row that has them."""
+    pairs = table[TARGETING].str.extract_all(r";[^;=]{1,40}=\d+\.\d+").explode().drop_nulls()
+    return pairs.str.extract(";(.*)=").str.to_lowercase().to_list()
 
 
 def describe(table: pl.DataFrame, gam: GamSettings) -> pl.DataFrame:
