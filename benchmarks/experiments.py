@@ -1,14 +1,24 @@
 """Simulated experiments: the simulator's traffic, with its users dealt to arms."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
 import numpy as np
 import polars as pl
 
 from floorcast.auction import Auction
-from floorcast.experiments.unit_totals import total_by_unit
+from floorcast.experiments.experiment import Experiment, experiment_of
+from floorcast.experiments.large_sales import LargeSales
+from floorcast.experiments.segment_values import SegmentColumns
+from floorcast.experiments.unit_totals import NO_TOTALS, add_up, named_arms, unit_rows
+from floorcast.logs.completeness import HourlyCounts
 from floorcast.logs.skipped import Skipped
+from floorcast.logs.spool import scratch_folder
+from floorcast.settings import Settings
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import simulate
 
+DEFAULTS = Settings()
 KEPT = ("timestamp", "auction", "user_id", "header_bids", "floor", "sold", "price")
 
 
@@ -35,4 +45,21 @@ def lose(log: pl.DataFrame, share: float, where: pl.Expr | bool = True) -> pl.Da
 
 
 def totals_of(log: pl.DataFrame) -> pl.DataFrame:
-    return total_by_unit([log], Skipped())
+    """Those that the brake tests."""
+    return add_up(
+        unit_rows([log], Skipped(), LargeSales(), named_arms(DEFAULTS), 20, {}), NO_TOTALS
+    )
+
+
+@contextmanager
+def experiment_in(
+    chunks: Iterable[pl.DataFrame],
+    settings: Settings = DEFAULTS,
+    by: Sequence[str] = (),
+    skipped: Skipped | None = None,
+) -> Iterator[Experiment]:
+    """As `uplift` reads it from files."""
+    skipped = skipped or Skipped()
+    with scratch_folder(None) as scratch:
+        segments, hours = SegmentColumns(by, [], settings), HourlyCounts([], skipped)
+        yield experiment_of(chunks, settings, segments, hours, skipped, scratch)

@@ -233,7 +233,7 @@ def test_the_report_is_one_file_with_no_user_ids_or_markup_from_the_log(found, t
     write_page(tmp_path / "report.html", report_on(found))
     page = (tmp_path / "report.html").read_text()
     order = ["would have earned", "fail as often as the model says?", "More risk", "largest place"]
-    assert sorted(order, key=page.index) == order and page.count("<svg") == 3
+    assert sorted(order, key=page.index) == order and page.count('class="wide"') == 3
     assert "&lt;b&gt;dear" in page and "<b>" not in page and "user-" not in page
     assert " src=" not in page and "<link" not in page
     assert b"_replicates" not in orjson.dumps(found)

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks.experiments import assign, lose, totals_of, traffic
+from benchmarks.experiments import assign, experiment_in, lose, totals_of, traffic
 from floorcast.errors import FloorcastError
 from floorcast.experiments.contrast import Contrast, contrast
 from floorcast.experiments.intervals import relative_change
-from floorcast.experiments.unit_totals import KEYS, total_by_unit
+from floorcast.experiments.unit_totals import KEYS
 from floorcast.experiments.uplift import check_shares, measure_uplift
 from floorcast.logs.skipped import Skipped
 from floorcast.reports import uplift_report
@@ -29,7 +29,8 @@ def log():
 
 
 def measure(log):
-    return measure_uplift(totals_of(log), NO_EXPLORING)
+    with experiment_in([log]) as experiment:
+        return measure_uplift(experiment.usable(), NO_EXPLORING)
 
 
 def sides(treated, control):
@@ -50,7 +51,7 @@ def test_revenue_counts_unsold_rows_and_header_bids_and_only_control_is_control(
         (None, True, 50.0, None),
     ]
     log = pl.DataFrame(rows, ["arm", "sold", "price", "header_bids"], orient="row")
-    result = measure(log).as_json()
+    result = measure(log.with_columns(floor=0.0)).as_json()
     assert result["control"] == {
         "requests": 2, "units": 2, "revenue_per_request": 1.0, "fill_rate": 0.5,
     }  # fmt: skip
@@ -104,7 +105,8 @@ def test_repeating_each_users_rows_adds_no_certainty(log):
 
 def test_chunks_add_up_to_the_whole(log):
     log = assign(log, 0)
-    whole, pieces = totals_of(log), total_by_unit(log.iter_slices(3000), Skipped())
+    with experiment_in(log.iter_slices(3000)) as experiment:
+        whole, pieces = totals_of(log), experiment.totals.drop("expected", "held")
     assert (
         pieces.sort(KEYS)
         .drop("revenue", "capped")
@@ -138,7 +140,7 @@ def test_the_traffic_asked_for_gives_a_verdict_about_four_times_in_five():
         arm, price = np.resize(["model", "control"], rows), rng.exponential(1, rows)
         price = np.repeat(price[::2], 2) if exact else price
         price = price * np.where(arm == "model", 1.1, 1)
-        log = pl.DataFrame({"arm": arm, "price": price})
+        log = pl.DataFrame({"arm": arm, "price": price, "floor": 0.0})
         return measure(log.with_columns(sold=pl.int_range(rows) > 1)).arms["model"]
 
     rows = (1200 + experiment(1200, exact=True).more_requests) // 2 * 2
@@ -177,7 +179,8 @@ def test_logs_without_an_experiment_say_why(log):
 
 def test_stray_arm_names_do_not_crowd_out_the_experiment(log):
     strays, skipped = log.head(500).with_columns(arm="user_id"), Skipped()
-    totals = total_by_unit([strays, assign(log, 0)], skipped)
+    with experiment_in([strays, assign(log, 0)], skipped=skipped) as experiment:
+        totals = experiment.totals
     assert totals["arm"].n_unique() == 22 and {"control", "model"} <= set(totals["arm"])
     assert "an arm that the settings do not name" in skipped.lines()[0]
 

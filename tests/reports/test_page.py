@@ -27,7 +27,7 @@ def test_text_stays_text_in_a_page_that_needs_no_other_file(tmp_path):
     write_page(tmp_path / "r.html", Report("Title", AWKWARD, [table, chart], [AWKWARD]))
 
     page = Page(tmp_path / "r.html")
-    assert page.texts.count(AWKWARD) == 4
+    assert page.texts.count(AWKWARD) == 5  # The chart is there for two widths of screen.
     assert "b" not in page.tags
     assert {"+3.1%", "n/a"} <= set(page.texts)
     assert page.texts.index(AWKWARD) < page.texts.index("Arms") < page.texts.index("Curve")

@@ -7,7 +7,7 @@ import rich.box
 import rich.console
 import rich.table
 
-from floorcast.reports.report import Report
+from floorcast.reports.report import Chart, Report
 from floorcast.reports.table import Table
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -22,14 +22,18 @@ def print_report(report: Report) -> None:
     console.print(_plain(report.verdict), style="bold")
     for finding in report.findings:
         console.print(f"- {_plain(finding)}")
-    for table in report.tables:
-        grid = _grid(table, tight=False)
-        if console.measure(grid).maximum >= console.width:
-            grid = _grid(table, tight=True)
-        console.print(f"\n{_plain(table.title)}", style="bold")
-        console.print(grid)
-        if table.note:
-            console.print(_plain(table.note), style="dim")
+    for part in report.unfolded:
+        if isinstance(part, Chart):
+            continue
+        console.print(f"\n{_plain(part.title)}", style="bold")
+        if isinstance(part, Table):
+            grid = _grid(part, tight=False)
+            fits = console.measure(grid).maximum < console.width
+            console.print(grid if fits else _grid(part, tight=True))
+        else:
+            console.print("\n".join(map(_plain, part.text.splitlines())), soft_wrap=True)
+        if part.note:
+            console.print(_plain(part.note), style="dim")
 
 
 def _grid(table: Table, tight: bool) -> rich.table.Table:

@@ -22,6 +22,8 @@ GROUPS, FEWEST_GROUPS = 8192, 200
 # The busiest units may count as if they were at this quantile. A group is busy if any of its units
 # is, so more groups are.
 BUSIEST, BUSIEST_GROUPS = 0.99, 0.8
+# Totals that only some tables have. See `expected_revenue` and `ad_server`.
+OPTIONAL = ("expected", "header", "added_variance")
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,20 @@ class Contrast:
 
 
 def contrast(
-    unit_totals: pl.DataFrame, arms: Collection[str], *, limit_busiest: bool = False
+    unit_totals: pl.DataFrame,
+    arms: Collection[str],
+    *,
+    limit_busiest: bool = False,
+    stages: pl.DataFrame | None = None,
 ) -> Contrast:
+    """A segment is too small to show its `stages`, so it is given those of the whole."""
     rows = unit_totals.filter(pl.col("arm").is_in([CONTROL, *arms]))
     rows = rows.with_columns(treated=pl.col("arm") != CONTROL)
-    periods = stages_of(rows)
-    stages = periods["stage"].n_unique()
+    periods = stages_of(rows) if stages is None else stages
+    count, sums = (
+        periods["stage"].n_unique(),
+        pl.selectors.by_name(*TOTALS, *OPTIONAL, require_all=False),
+    )
     rows = rows.join(periods, on=["auction", "period"], nulls_equal=True)
     # Until half of the groups are in use, most are one unit.
     grouped = "units" in rows and rows["unit"].n_unique() >= GROUPS / 2
@@ -52,18 +62,23 @@ def contrast(
     if grouped:
         share = pl.col("units").filter("treated").sum() / pl.col("units").sum()
         rows = rows.with_columns(unit=_groups_of_one_size(share))
-    if stages > 1:
+    if count > 1:
         # Each side is weighted by the other's share, as in Mantel and Haenszel's estimate.
         weight = pl.when("treated").then(1 - pl.col("share")).otherwise("share")
-        rows = rows.filter(weight > 0).with_columns(pl.col(TOTALS) * weight)
-    totals = rows.group_by("treated", "unit").agg(pl.col(TOTALS).sum().cast(pl.Float64))
+        rows = rows.filter(weight > 0).with_columns(sums * weight)
+        if "added_variance" in rows:
+            # A variance takes its weight twice.
+            rows = rows.with_columns(pl.col("added_variance") * weight)
+    totals = rows.group_by("treated", "unit").agg(sums.sum().cast(pl.Float64))
     totals = totals.filter(pl.col("requests") > 0).sort("unit")
-    return Contrast(totals.filter("treated"), totals.filter(~pl.col("treated")), stages)
+    return Contrast(totals.filter("treated"), totals.filter(~pl.col("treated")), count)
 
 
 def stages_of(totals: pl.DataFrame) -> pl.DataFrame:
     """For each auction and period, its `stage`, and the stage's `share` of units not in control."""
-    count = pl.col("units") if "units" in totals else pl.col("arm").is_not_null().cast(pl.Int64)
+    # A row is one unit, unless a column says how many were dealt to it.
+    counts = [pl.col(name) for name in ("units", "dealt") if name in totals]
+    count = counts[0] if counts else pl.col("arm").is_not_null().cast(pl.Int64)
     periods = totals.group_by("auction", "period").agg(
         hits=(count * (pl.col("arm") != CONTROL)).sum(), count=count.sum()
     )

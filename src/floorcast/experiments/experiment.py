@@ -1,20 +1,65 @@
 """All that is needed of a log to compare its arms."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
+from floorcast.errors import FloorcastError
+from floorcast.experiments.basis import Basis, BasisCounts
+from floorcast.experiments.expected_revenue import (
+    PREFIX,
+    SAMPLE_ROWS,
+    ExpectedRevenue,
+    covariate_codes,
+)
 from floorcast.experiments.large_sales import LargeSales
-from floorcast.experiments.unit_totals import named_arms, total_by_unit
+from floorcast.experiments.segment_values import SegmentColumns
+from floorcast.experiments.span import Span, minutes_of, span_of
+from floorcast.experiments.unit_totals import (
+    CARRIED,
+    KEYS,
+    MOST_OTHER_ARMS,
+    NO_TOTALS,
+    TOTALS,
+    add_up,
+    named_arms,
+    unit_rows,
+)
 from floorcast.logs.chunks import at_least
 from floorcast.logs.completeness import HeldHours, HourlyCounts
 from floorcast.logs.reader import read_outcomes
+from floorcast.logs.sample import EvenSample
+from floorcast.logs.schema import best_header_bid, counts_in, with_absent
 from floorcast.logs.skipped import Skipped
+from floorcast.logs.spool import Spool, scratch_folder
 from floorcast.progress import Progress, counted
 from floorcast.settings import Settings
 
 CHUNK_ROWS = 100_000
+SEGMENT = "segment by "
+NO_EXPECTED = NO_TOTALS.with_columns(expected=pl.lit(0.0))
+
+
+@dataclass(frozen=True)
+class ExperimentRows:
+    """The rows of the hours that can be used, on disk."""
+
+    spool: Spool
+    held: HeldHours
+    expected: ExpectedRevenue
+    # The columns that they can be split by. Each is there under SEGMENT and its name.
+    segment_columns: list[str]
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        for part in self.spool.scan_each():
+            rows = part.collect()
+            yield rows.filter(~self.held.holds(rows, "period"))
+
+    def with_expected(self) -> Iterator[pl.DataFrame]:
+        return (rows.with_columns(expected=self.expected.of(rows)) for rows in self)
 
 
 @dataclass(frozen=True)
@@ -23,20 +68,79 @@ class Experiment:
     totals: pl.DataFrame
     held: HeldHours
     large_sales: LargeSales
+    basis: Basis | None
+    # Of all hours, the held ones too.
+    span: Span | None
     # Where the totals are for groups: the auction, arm and hash of the units with the lowest.
     sampled_units: pl.DataFrame | None = None
+    # The brake keeps none.
+    rows: ExperimentRows | None = None
 
     def usable(self) -> pl.DataFrame:
         return self.totals.filter(~pl.col("held"))
 
 
-def read_experiment(
-    files: list[Path], settings: Settings, skipped: Skipped, progress: Progress
+@contextmanager
+def opened_experiment(
+    files: list[Path], settings: Settings, by: Sequence[str], skipped: Skipped, progress: Progress
+) -> Iterator[Experiment]:
+    segments, hours = SegmentColumns(by, files, settings), HourlyCounts(files, skipped)
+    log = at_least(CHUNK_ROWS, read_outcomes(files, segments.settings, skipped))
+    with scratch_folder(settings.train.scratch_dir) as scratch:
+        log = counted(log, progress, "Reading")
+        yield experiment_of(log, settings, segments, hours, skipped, scratch)
+
+
+def experiment_of(
+    chunks: Iterable[pl.DataFrame],
+    settings: Settings,
+    segments: SegmentColumns,
+    hours: HourlyCounts,
+    skipped: Skipped,
+    scratch: Path,
 ) -> Experiment:
-    hours, large_sales = HourlyCounts(files, skipped), LargeSales()
-    log = counted(
-        at_least(CHUNK_ROWS, read_outcomes(files, settings, skipped)), progress, "Reading"
+    """Expected revenue is known only once all has been read, so the rows wait under `scratch`."""
+    large_sales, basis, spool = LargeSales(), BasisCounts(), Spool(scratch)
+    sample, minutes, summarised = EvenSample(SAMPLE_ROWS), [], False
+    log = (_with_details(basis.add(each), settings, segments) for each in hours.counting(chunks))
+    for rows in unit_rows(log, skipped, large_sales, named_arms(settings), MOST_OTHER_ARMS, {}):
+        spool.add(rows)
+        sample.add(rows.select("unit", "requests", "capped", pl.selectors.starts_with(PREFIX)))
+        minutes.append(minutes_of(rows))
+        summarised |= rows["summary"].any()
+    if (sampled := sample.rows()).is_empty():
+        raise FloorcastError(
+            "no row has an arm. Report each answer's arm with its outcome; an impression joins "
+            "the experiment only if it has a current floor"
+        )
+    expected, held = ExpectedRevenue(sampled), hours.held(for_training=False)
+    parts = (part.collect() for part in spool.scan_each())
+    totals = add_up(
+        (rows.select(*KEYS, *TOTALS, expected=expected.of(rows)) for rows in parts), NO_EXPECTED
     )
-    totals = total_by_unit(hours.counting(log), skipped, large_sales, named_arms(settings))
-    held = hours.held(for_training=False)
-    return Experiment(totals.with_columns(held=held.holds(totals, "period")), held, large_sales)
+    totals = totals.with_columns(held=held.holds(totals, "period"))
+    if summarised:
+        # Every arm has as many rows of a report, so only the requests show the shares.
+        totals = totals.with_columns(dealt="requests")
+    kept = ExperimentRows(spool, held, expected, segments.names)
+    return Experiment(
+        totals, held, large_sales, basis.basis(), span_of(pl.concat(minutes)), rows=kept
+    )
+
+
+def _with_details(log: pl.DataFrame, settings: Settings, segments: SegmentColumns) -> pl.DataFrame:
+    """With the columns that each row takes along, beside its totals."""
+    full = with_absent(log, "timestamp", "floor", "placement_id", "user_id", "request_id")
+    details = [
+        *covariate_codes(log, settings.uplift.adjust_for),
+        *(segments.values(log, name).alias(SEGMENT + name) for name in segments.names),
+        full["timestamp"],
+        full["floor"],
+        full["placement_id"].hash().alias("placement"),
+        best_header_bid(log).alias("header_bid"),
+        ((counts_in(log) > 1) & full["user_id"].is_null() & full["request_id"].is_null()).alias(
+            "summary"
+        ),
+        *([log["bids"]] if "bids" in log else []),
+    ]
+    return log.hstack([column.alias(CARRIED + column.name) for column in details])

@@ -12,13 +12,16 @@ from pathlib import Path
 import polars as pl
 
 from floorcast.auction import Auction
+from floorcast.experiments.basis import BasisCounts
 from floorcast.experiments.brake import RUNNING, SCALES
 from floorcast.experiments.contrast import GROUPS, stages_of
 from floorcast.experiments.experiment import CHUNK_ROWS, Experiment
 from floorcast.experiments.large_sales import LargeSales
+from floorcast.experiments.span import Span
 from floorcast.experiments.unit_totals import KEYS, NO_TOTALS, add_up, named_arms, unit_rows
 from floorcast.logs.cache import Cache, opened_cache
 from floorcast.logs.chunks import at_least
+from floorcast.logs.columns import FILE
 from floorcast.logs.completeness import HOUR_KEYS, HeldHours, HourlyCounts
 from floorcast.logs.gateway_files import older_than
 from floorcast.logs.new_rows import NewRows
@@ -73,7 +76,8 @@ def _update(
     """None if an hour that was given up on has turned out to be usable."""
     new_rows = NewRows(files, cache, settings)
     hours, large_sales = HourlyCounts(files, skipped, cache), LargeSales(cache)
-    log = hours.counting(counted(at_least(CHUNK_ROWS, new_rows.read(skipped)), progress, "Reading"))
+    basis, chunks = BasisCounts(cache), _of_single_impressions(new_rows.read(skipped), skipped)
+    log = hours.counting(map(basis.add, counted(at_least(CHUNK_ROWS, chunks), progress, "Reading")))
     sampled = cache.table("sampled", NO_TOTALS.select("auction", "arm", "unit"))
     for rows in unit_rows(log, skipped, large_sales, named_arms(settings), 0, cuts):
         sampled = pl.concat([sampled, rows[sampled.columns]]).unique()
@@ -110,6 +114,7 @@ def _update(
     periods = periods.filter(pl.col("period") >= start - SCALES[-1])
     large_sales.largest = large_sales.largest.filter(pl.col("timestamp") >= start)
     large_sales.store(cache)
+    basis.store(cache)
     given_up = held.table.filter(pl.col("hour") < newest - PATIENCE).select(list(HOUR_KEYS))
     kept = {"hours/0": open_hours, "periods": periods, "sampled": sampled, "given up": given_up}
     for name, table in kept.items():
@@ -120,7 +125,27 @@ def _update(
             [pl.repeat(False, periods.height, eager=True), held.holds(open_hours, "period")]
         )
     )
-    return Experiment(totals, held, large_sales, sampled)
+    return Experiment(totals, held, large_sales, basis.basis(), _span(totals, newest), sampled)
+
+
+def _of_single_impressions(
+    chunks: Iterator[pl.DataFrame], skipped: Skipped
+) -> Iterator[pl.DataFrame]:
+    """A report's sums hide how users vary, which the brake's tests need."""
+    for chunk in chunks:
+        if "count" in chunk:
+            single = chunk.filter(pl.col("count").fill_null(1).max().over(FILE) <= 1)
+            reason = "their file has a count, and the brake needs a row for each impression"
+            skipped.left_out[reason] += chunk.height - single.height
+            chunk = single
+        yield chunk
+
+
+def _span(totals: pl.DataFrame, newest: datetime) -> Span | None:
+    """Joined periods hide any holes in the log."""
+    if (first := totals.select(pl.min("period")).item()) is None or first > newest:
+        return None
+    return Span(first, newest, (newest - first + SCALES[0]) / timedelta(days=1))
 
 
 def _joins(shares: pl.DataFrame, cuts: Mapping[Auction, datetime], now: datetime) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """An experiment's log, reduced to totals for each user, arm and hour.
 
-A unit is what was randomised: the user, else the request.
+A unit is what was randomised: the user, else the request. The rows of a report, which stand for
+many requests each, are one unit for each time and kind of impression.
 """
 
 from collections import Counter
@@ -10,11 +11,10 @@ from datetime import datetime
 import polars as pl
 
 from floorcast.auction import Auction, revenue
-from floorcast.errors import FloorcastError
 from floorcast.experiments.large_sales import LargeSales
 from floorcast.logs.columns import FILE, LINE, REPLACES
 from floorcast.logs.keys import key
-from floorcast.logs.schema import SCHEMA, best_header_bid, with_absent
+from floorcast.logs.schema import FEATURE_COLUMNS, SCHEMA, best_header_bid, counts_in, with_absent
 from floorcast.logs.skipped import Skipped
 from floorcast.settings import Settings
 
@@ -28,29 +28,14 @@ NO_TOTALS = pl.Schema(
     | {"revenue": pl.Float64(), "capped": pl.Float64()}
 ).to_frame()
 MOST_OTHER_ARMS = 20
+# A column whose name starts with this goes along with its row, under the rest of its name.
+CARRIED = "carried "
 # How many rows of a chunk are searched for users who change arms, and how many changes must show.
 SAMPLE_ROWS, FEWEST_CHANGES = 50_000, 10
 
 
 def named_arms(settings: Settings) -> set[str]:
     return {name.strip().lower() for name in settings.experiment.shares()}
-
-
-def total_by_unit(
-    chunks: Iterable[pl.DataFrame],
-    skipped: Skipped,
-    large_sales: LargeSales | None = None,
-    arms: Collection[str] = (CONTROL, EXPLORE, "model"),
-) -> pl.DataFrame:
-    """`TOTALS` by `KEYS`, for these arms and for the first `MOST_OTHER_ARMS` others."""
-    rows = unit_rows(chunks, skipped, large_sales or LargeSales(), arms, MOST_OTHER_ARMS, {})
-    totals = add_up(rows, NO_TOTALS)
-    if totals.is_empty():
-        raise FloorcastError(
-            "no row has an arm. Report each answer's arm with its outcome; an impression joins "
-            "the experiment only if it has a current floor"
-        )
-    return totals
 
 
 def unit_rows(
@@ -90,22 +75,35 @@ def unit_rows(
             header_bid=header_bid,
         )
         done += log.height
-        row = pl.struct("place", "line").hash()
-        log = log.with_columns(user=key("user_id"), request=key("request_id").fill_null(row))
+        log = with_units(log)
         large_sales.add(log)
         # Such a sale's request has been counted already, as unsold.
         again = pl.col(REPLACES).fill_null(False) if REPLACES in log else pl.lit(False)
         earned, counted = pl.col("revenue"), pl.col("header_bid") * again
+        count = pl.lit(counts_in(log))
+        capped = earned.clip(0, large_sales.cap) - counted.clip(0, large_sales.cap)
         yield log.select(
             pl.col("auction").cast(pl.Enum(Auction)),
             "period",
             pl.col("arm").cast(pl.Categorical),
             unit="request" if _users_change_arms(log) else pl.coalesce("user", "request"),
-            requests=(~again).cast(pl.Int64),
-            sold=pl.col("sold").cast(pl.Int64),
-            revenue=earned - counted,
-            capped=earned.clip(0, large_sales.cap) - counted.clip(0, large_sales.cap),
+            requests=~again * count,
+            sold=pl.col("sold") * count,
+            revenue=(earned - counted) * count,
+            capped=capped * count,
+            **{
+                name.removeprefix(CARRIED): name for name in log.columns if name.startswith(CARRIED)
+            },
         )
+
+
+def with_units(log: pl.DataFrame) -> pl.DataFrame:
+    """With a hash of each row's `user` and `request`. The log has its `place` and `line`."""
+    request = pl.struct("place", "line").hash()
+    if "count" in log:
+        kind = pl.struct("timestamp", *(name for name in FEATURE_COLUMNS if name in log)).hash()
+        request = pl.when(pl.col("count").is_not_null()).then(kind).otherwise(request)
+    return log.with_columns(user=key("user_id"), request=key("request_id").fill_null(request))
 
 
 def add_up(

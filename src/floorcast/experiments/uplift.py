@@ -1,28 +1,39 @@
 """Each arm of an experiment against control."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 from scipy import special
 
 from floorcast.errors import FloorcastError
 from floorcast.experiments import history
-from floorcast.experiments.contrast import contrast
+from floorcast.experiments.basis import Basis
+from floorcast.experiments.comparison import (
+    NO_GAIN,
+    NOT_COMPARED,
+    ArmComparison,
+    Gain,
+    Method,
+    compare,
+    gain_of,
+)
+from floorcast.experiments.contrast import contrast, stages_of
 from floorcast.experiments.experiment import Experiment
-from floorcast.experiments.intervals import Change, relative_change
+from floorcast.experiments.intervals import FEWEST_UNITS, relative_change
+from floorcast.experiments.money import IMPRESSIONS_A_PRICE, Amount
+from floorcast.experiments.segments import Segment, measure_segments
+from floorcast.experiments.span import MONTH_DAYS, Span
 from floorcast.experiments.unit_totals import CONTROL, EXPLORE, TOTALS
+from floorcast.experiments.unusual_days import FEWEST_DAYS, UnusualDay, unusual_days
 from floorcast.logs.skipped import place
 from floorcast.settings import Settings
 
-Verdict = Literal["wins", "loses", "undecided"]
-
 SHARE_ALARM = 0.001
-# An effect is found four times in five once it is this many half-widths of a 95% interval.
-HALF_WIDTHS_NEEDED = 2.80 / 1.96
+# The adjustment is made only if it removes this much of the variance.
+LEAST_REMOVED = 0.05
 # Rows dominate when what they earn above the cap is this share of the rest of their arm's revenue:
 # one row alone, or each of several that reach it together.
 DOMINANT, DOMINANT_TOGETHER = 0.05, 0.005
@@ -38,14 +49,11 @@ class Totals:
 
 
 @dataclass(frozen=True)
-class ArmComparison:
-    revenue: Change
-    fill: Change
-    verdict: Verdict
-    more_requests: int | None
-    stages: int
-    # With each row held to a cap. A verdict must hold for this too.
-    capped: Change
+class Adjustment:
+    columns: list[str]
+    variance_removed: float
+    # How much more the other arms' traffic should earn than control's, if chance cannot explain it.
+    imbalance: float | None
 
 
 @dataclass(frozen=True)
@@ -60,11 +68,12 @@ class DominantRow:
 class ShareCheck:
     expected: dict[str, float]
     observed: dict[str, float]
-    p_value: float
+    # None for a report, which does not show how many users there were.
+    p_value: float | None
 
     @property
     def passed(self) -> bool:
-        return self.p_value >= SHARE_ALARM
+        return self.p_value is None or self.p_value >= SHARE_ALARM
 
 
 @dataclass(frozen=True)
@@ -78,27 +87,50 @@ class Uplift:
     auctions: dict[str, "Uplift"]
     # Whether the hours that can be used hold no experiment, so that nothing is compared.
     withheld: bool = False
+    # Of all other arms together: what the experiment earned above control's rate.
+    net: Gain = NO_GAIN
+    adjustment: Adjustment | None = None
+    with_ad_server: bool = False
     dominant_rows: tuple[DominantRow, ...] = ()
+    basis: Basis | None = None
+    # Its `days` are those of the hours that were used.
+    span: Span | None = None
+    segments: list[Segment] = field(default_factory=list)
+    unusual_days: list[UnusualDay] = field(default_factory=list)
+
+    @property
+    def monthly(self) -> Amount:
+        return self.net.money.times(MONTH_DAYS / self.span.days) if self.span else Amount()
+
+    def earned(self, arm: str) -> float:
+        totals = self.totals[arm]
+        return totals.revenue_per_request * totals.requests / IMPRESSIONS_A_PRICE
+
+    def forgone(self) -> dict[str, float]:
+        """How much more each other arm would have earned with the uplift of the first."""
+        first = next(iter(self.arms))
+        uplift = self.arms[first].revenue.estimate
+        gains = {CONTROL: 0.0} | {name: arm.money.value for name, arm in self.arms.items()}
+        return {
+            name: (self.earned(name) - gain) * uplift - gain
+            for name, gain in gains.items()
+            if name != first and gain is not None and uplift is not None
+        }
 
     def as_json(self) -> dict[str, Any]:
-        arms = {
-            name: {
-                "uplift": arm.revenue.estimate,
-                "low": arm.revenue.low,
-                "high": arm.revenue.high,
-                "verdict": arm.verdict,
-                "more_requests": arm.more_requests,
-                **asdict(self.totals[name]),
-                "fill_change": asdict(arm.fill),
-                "stages": arm.stages,
-                "capped": asdict(arm.capped),
-            }
-            for name, arm in self.arms.items()
-        }
         return {
-            "arms": arms,
+            "arms": {
+                name: arm.as_json() | asdict(self.totals[name]) for name, arm in self.arms.items()
+            },
             "control": asdict(self.totals[CONTROL]),
             "currency": self.currency,
+            "net": self.net.as_json()
+            | {"monthly": asdict(self.monthly), "forgone": self.forgone()},
+            "period": self.span and asdict(self.span),
+            "basis": self.basis and asdict(self.basis) | {"with_ad_server": self.with_ad_server},
+            "adjustment": self.adjustment and asdict(self.adjustment),
+            "segments": [segment.as_json() for segment in self.segments],
+            "unusual_days": [asdict(day) for day in self.unusual_days],
             "shares": asdict(self.shares) | {"passed": self.shares.passed},
             "wins_alone": self.wins_alone,
             "dominant_rows": [asdict(row) for row in self.dominant_rows],
@@ -110,8 +142,24 @@ def measure_experiment(experiment: Experiment, settings: Settings) -> Uplift:
     """From the hours that can be used."""
     if not is_experiment(usable := experiment.usable()):
         return measure_uplift(experiment.totals, settings, experiment.sampled_units, withheld=True)
-    uplift = measure_uplift(usable, settings, experiment.sampled_units)
-    return replace(uplift, dominant_rows=_dominant_rows(experiment, usable))
+    rows, span = experiment.rows, experiment.span
+    adjustment = _adjustment(usable, rows.expected.columns) if rows else None
+    uplift = measure_uplift(usable, settings, experiment.sampled_units, adjustment=adjustment)
+    if span:
+        used = float(usable["requests"].sum()) / float(experiment.totals["requests"].sum())
+        span = replace(span, days=span.days * used)
+    dominant = _dominant_rows(experiment, usable)
+    uplift = replace(uplift, dominant_rows=dominant, basis=experiment.basis, span=span)
+    if rows and rows.segment_columns:
+        method = _method(adjustment, uplift.wins_alone)
+        stages = {
+            arm: stages_of(usable.filter(pl.col("arm").is_in([CONTROL, arm])))
+            for arm in uplift.arms
+        }
+        uplift = replace(uplift, segments=measure_segments(rows, stages, method))
+    if rows and usable["period"].dt.date().n_unique() >= FEWEST_DAYS:
+        uplift = replace(uplift, unusual_days=unusual_days(rows, settings.logs.time_zone))
+    return uplift
 
 
 def measure_uplift(
@@ -119,6 +167,7 @@ def measure_uplift(
     settings: Settings,
     sampled_units: pl.DataFrame | None = None,
     withheld: bool = False,
+    adjustment: Adjustment | None = None,
 ) -> Uplift:
     if not is_experiment(unit_totals):
         names = ", ".join(map(repr, sorted(unit_totals["arm"].unique())))
@@ -126,22 +175,75 @@ def measure_uplift(
     units, scale = _units(unit_totals, sampled_units)
     totals = _totals(unit_totals, {name: round(scale * count) for name, count in units.items()})
     wins_alone = unit_totals["sold"].sum() == unit_totals["requests"].sum()
+    method = _method(adjustment, wins_alone)
     arms = {
-        name: ArmComparison(Change(), Change(), "undecided", None, 1, Change())
+        name: NOT_COMPARED
         if withheld
-        else _compare(unit_totals, name, settings.uplift.smallest_effect, wins_alone)
+        else compare(unit_totals, name, method, settings.uplift.smallest_effect)
         for name in totals
         if name != CONTROL
     }
-    units, asked = {name: units.get(name, 0) for name in totals}, settings.experiment.shares()
-    checks = (check_shares(units, each) for each in (asked, _as_prebid_deals(asked)))
-    shares = max(checks, key=lambda check: check.p_value)
     auctions = {}
     if len(kinds := unit_totals["auction"].unique().drop_nulls().sort()) > 1:
         for kind in kinds:
             if is_experiment(part := unit_totals.filter(auction=kind)):
-                auctions[kind] = measure_uplift(part, settings, sampled_units, withheld)
-    return Uplift(settings.currency, totals, arms, shares, wins_alone, auctions, withheld)
+                auctions[kind] = measure_uplift(part, settings, sampled_units, withheld, adjustment)
+    return Uplift(
+        settings.currency,
+        totals,
+        arms,
+        _shares(totals, units, settings, "dealt" in unit_totals),
+        wins_alone,
+        auctions,
+        withheld,
+        NO_GAIN if withheld else _net(unit_totals, arms, method),
+        adjustment,
+        with_ad_server="header" in unit_totals,
+    )
+
+
+def _method(adjustment: Adjustment | None, wins_alone: bool) -> Method:
+    return Method("expected" if adjustment else "requests", wins_alone)
+
+
+def _adjustment(unit_totals: pl.DataFrame, columns: list[str]) -> Adjustment | None:
+    """Whether it helps is judged on all arms as one, so that the choice cannot favour an arm."""
+    units = unit_totals.group_by("unit").agg(pl.sum("capped", "expected", "requests"))
+    earned = pl.col("capped")
+    adjusted, plain = units.select(
+        ((earned - pl.col(per) * earned.sum() / pl.sum(per)) ** 2).sum().alias(per)
+        for per in ("expected", "requests")
+    ).row(0)
+    sides = contrast(unit_totals, unit_totals["arm"].unique().to_list())
+    if not columns or sides.fewest_units < FEWEST_UNITS or adjusted >= (1 - LEAST_REMOVED) * plain:
+        return None
+    mix = relative_change(sides, "expected", tail=SHARE_ALARM)
+    differs = (mix.low or 0) > 0 or (mix.high or 0) < 0
+    return Adjustment(columns, 1 - adjusted / plain, mix.estimate if differs else None)
+
+
+def _net(unit_totals: pl.DataFrame, arms: Mapping[str, ArmComparison], method: Method) -> Gain:
+    if len(arms) == 1:
+        (arm,) = arms.values()
+        return Gain(arm.revenue, arm.money, arm.verdict)
+    net = gain_of(unit_totals, arms, method)
+    if net.money.value is None:
+        return net
+    # Over several stages the arms weigh them differently, and the total must still be their sum.
+    total = sum(arm.money.value or 0 for arm in arms.values())
+    return replace(net, money=net.money.centred_on(total))
+
+
+def _shares(
+    totals: Mapping[str, Totals], units: Mapping[str, int], settings: Settings, summarised: bool
+) -> ShareCheck:
+    asked = settings.experiment.shares()
+    if summarised:
+        requests = {name: arm.requests for name, arm in totals.items()}
+        return replace(check_shares(requests, asked), p_value=None)
+    units = {name: units.get(name, 0) for name in totals}
+    checks = (check_shares(units, each) for each in (asked, _as_prebid_deals(asked)))
+    return max(checks, key=lambda check: check.p_value or 0)
 
 
 def check_shares(units: Mapping[str, int], shares: Mapping[str, float]) -> ShareCheck:
@@ -203,29 +305,3 @@ def _dominant_rows(experiment: Experiment, usable: pl.DataFrame) -> tuple[Domina
         DominantRow(place(Path(file), line), arm, earned, earned / whole)
         for file, line, arm, earned, whole in found.iter_rows()
     )
-
-
-def _compare(
-    unit_totals: pl.DataFrame, arm: str, smallest: float, wins_alone: bool
-) -> ArmComparison:
-    sides = contrast(unit_totals, [arm])
-    revenue, fill = relative_change(sides, "revenue"), relative_change(sides, "sold")
-    capped = relative_change(sides, "capped")
-    estimate, low, high = revenue.estimate, revenue.low, revenue.high
-    verdict: Verdict = "undecided"
-    more_requests = None
-    # Without the unsold rows, a higher floor always seems to earn more.
-    if estimate is not None and low is not None and not wins_alone:
-        if _verdict(revenue) != "undecided":
-            if _verdict(capped) == _verdict(revenue):
-                verdict, more_requests = _verdict(revenue), 0
-        elif high is not None:
-            growth = (HALF_WIDTHS_NEEDED * (high - low) / 2 / max(abs(estimate), smallest)) ** 2
-            more_requests = math.ceil(int(unit_totals["requests"].sum()) * max(growth - 1, 0))
-    return ArmComparison(revenue, fill, verdict, more_requests, sides.stages, capped)
-
-
-def _verdict(change: Change) -> Verdict:
-    if change.low is not None and change.low > 0:
-        return "wins"
-    return "loses" if change.high is not None and change.high < 0 else "undecided"

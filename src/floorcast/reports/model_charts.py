@@ -10,7 +10,7 @@ from floorcast.evaluation.calibration import Calibration
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.sums import Estimate
 from floorcast.reports.model_tables import FIXED_BIDS
-from floorcast.reports.report import COLOURS, Chart
+from floorcast.reports.report import COLOURS, Chart, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,7 +37,7 @@ def calibration_chart(calibration: Calibration) -> Chart:
         right.axvline(0, linestyle="--", color=PROMISED)
         margins = [each.high - each.value for each in gaps]
         right.errorbar([each.value for each in gaps], range(len(gaps)), xerr=margins, fmt="o")
-        right.set_yticks(range(len(names)), [_short(name) for name in names])
+        right.set_yticks(range(len(names)), [short(name) for name in names])
         reach = max(0.1, *map(abs, right.get_xlim()))
         right.set(xlabel="Really failed, less promised", xlim=(-reach, reach))
         right.invert_yaxis()
@@ -89,9 +89,7 @@ def placement_chart(found: Evaluation) -> Chart:
             least, most = curves.least_failure_rate, curves.most_failure_rate
             _failure(column[-1], curves.floors, curves.promised_failure_rate, least, most)
             column[-1].set(xlabel=f"Floor, {found.currency} CPM", ylim=(0, 1), xlim=(0, None))
-            column[0].set_title(
-                f"{_short(curves.placement, 19)}\n{curves.share:.1%} of impressions"
-            )
+            column[0].set_title(f"{short(curves.placement, 19)}\n{curves.share:.1%} of impressions")
             if earns:
                 column[0].plot(curves.floors, curves.revenue, color=REAL)
                 column[0].plot(curves.floors, curves.promised_revenue, "--", color=PROMISED)
@@ -116,7 +114,7 @@ def ranking_chart(title: str, note: str, measures: dict[str, dict[str, Estimate]
             panel.errorbar([each.value for each in figures.values()], rows, xerr=margins, fmt="o")
             panel.set_title(measure)
             panel.locator_params(axis="x", nbins=5)
-        panels[0].set_yticks(range(len(names)), map(_short, names))
+        panels[0].set_yticks(range(len(names)), map(short, names))
         panels[0].set_ylim(len(names) - 0.5, -0.5)
 
     return Chart(title, draw, note, 1 + 0.28 * len(names))
@@ -150,9 +148,3 @@ def _failure(
         axes.fill_between(at, least, most, color=REAL, alpha=0.2, lw=0, label="The log allows")
     axes.plot(at, promised, "--", color=PROMISED, label="Promised")
     axes.yaxis.set_major_formatter(PERCENT)
-
-
-def _short(name: str, longest: int = 26) -> str:
-    """Placements and settings differ most at their ends."""
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
-    return name if len(name) <= longest else f"{name[:6]}…{name[7 - longest :]}"

@@ -12,6 +12,10 @@ from matplotlib.figure import Figure
 from floorcast.atomic import replacing
 from floorcast.reports.report import COLOURS, Chart, Report
 
+# A chart is drawn for each kind of screen, since its text would shrink with it.
+CHART_INCHES = {"wide": 9, "narrow": 4}
+# A longer table shows the rest of its rows on request.
+SHOWN_ROWS = 12
 STYLE: dict[str, Any] = {
     "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.top": False,
@@ -41,22 +45,23 @@ def write_page(path: Path, report: Report) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    sections = [(part, _svg(part) if isinstance(part, Chart) else None) for part in report.parts]
-    page = templates.get_template("page.html").render(vars(report), sections=sections)
+    page = templates.get_template("page.html").render(
+        vars(report), svg=_svg, widths=CHART_INCHES, shown_rows=SHOWN_ROWS
+    )
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8")
 
 
-def _svg(chart: Chart) -> str:
+def _svg(chart: Chart, width_inches: float) -> str:
     drawing = io.StringIO()
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         # The browser draws the text, with fonts of its own.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = Figure(figsize=(9, chart.height_inches), layout="constrained")
+        figure = Figure(figsize=(width_inches, chart.height_inches), layout="constrained")
         axes = figure.add_subplot()
         chart.draw(axes)
         if axes.get_legend_handles_labels()[0]:
-            axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+            figure.legend(*axes.get_legend_handles_labels(), loc="outside upper left", ncols=3)
         no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         figure.savefig(drawing, format="svg", metadata=no_metadata)
     document = drawing.getvalue()

@@ -26,15 +26,56 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class Listing:
+    """Text to copy as it is, such as a settings file."""
+
+    title: str
+    text: str
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Parts that few readers need. A page shows them closed."""
+
+    title: str
+    parts: Sequence[Table | Chart]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class KeyFigure:
+    label: str
+    value: str
+    detail: str = ""
+
+
+Part = Table | Chart | Listing | Fold
+
+
+@dataclass(frozen=True)
 class Report:
-    """A terminal leaves out the title and the charts."""
+    """A terminal leaves out the title, the key figures and the charts."""
 
     title: str
     verdict: str
-    parts: Sequence[Table | Chart] = ()
+    parts: Sequence[Part] = ()
     findings: Sequence[str] = ()
     tone: Tone = "neutral"
+    # They repeat what the words and tables say, for a reader who only glances.
+    key_figures: Sequence[KeyFigure] = ()
+
+    @property
+    def unfolded(self) -> list[Table | Chart | Listing]:
+        groups = (part.parts if isinstance(part, Fold) else [part] for part in self.parts)
+        return [part for group in groups for part in group]
 
     @property
     def tables(self) -> list[Table]:
-        return [part for part in self.parts if isinstance(part, Table)]
+        return [part for part in self.unfolded if isinstance(part, Table)]
+
+
+def short(name: str, longest: int = 26) -> str:
+    """A name that fits on a chart. Placements and settings differ most at their ends."""
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    return name if len(name) <= longest else f"{name[:6]}…{name[7 - longest :]}"

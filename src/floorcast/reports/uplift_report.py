@@ -1,61 +1,46 @@
-"""An experiment's result in words, tables and charts."""
+"""What `uplift` says: the gain in money, what it is measured against, and then the evidence."""
 
 from collections.abc import Mapping
-from datetime import timedelta
-from functools import partial
-from typing import TYPE_CHECKING
 
 import polars as pl
 
 from floorcast.auction import Auction
-from floorcast.experiments.intervals import Change
-from floorcast.experiments.uplift import ArmComparison, Uplift
+from floorcast.experiments.basis import Basis
+from floorcast.experiments.span import MONTH_DAYS
+from floorcast.experiments.unusual_days import UnusualDay
+from floorcast.experiments.uplift import Uplift
 from floorcast.model_store.pause import Brake
-from floorcast.reports.report import COLOURS, Chart, Report, Tone
-from floorcast.reports.table import MISSING, Table, cell
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from floorcast.reports import uplift_charts as charts
+from floorcast.reports import uplift_tables as tables
+from floorcast.reports.report import Fold, KeyFigure, Part, Report, Tone
+from floorcast.reports.table import cell, duration, listed, money, points
+from floorcast.reports.uplift_tables import between, interval
 
 TONES: dict[str, Tone] = {"wins": "good", "loses": "bad", "undecided": "neutral"}
-VERDICT_COLOURS = {"wins": COLOURS[2], "loses": COLOURS[1], "undecided": COLOURS[-1]}
-HOURLY_UP_TO = timedelta(days=3)
+WEEK_DAYS = 7
 
 
 def report_on_uplift(uplift: Uplift, unit_totals: pl.DataFrame, findings: list[str]) -> Report:
-    *comparisons, earnings, shares = _tables(uplift)
-    forest = Chart(
-        "Revenue uplift",
-        partial(_draw_intervals, uplift),
-        "An arm has a verdict once its interval is clear of zero.",
-        height_inches=0.9 + 0.4 * len(uplift.arms),
-    )
-    parts: list[Table | Chart] = [forest, *comparisons, earnings]
-    if unit_totals["period"].drop_nulls().n_unique() > 1:
-        note = "A small arm's line is the noisier one."
-        parts.append(Chart("Revenue over time", partial(_draw_history, uplift, unit_totals), note))
-    tone = TONES[next(iter(uplift.arms.values())).verdict]
-    findings = [*findings, *_findings(uplift)]
-    return Report("Uplift against control", _verdict(uplift), [*parts, shares], findings, tone)
-
-
-def _verdict(uplift: Uplift) -> str:
-    name, arm = next(iter(uplift.arms.items()))
-    change = arm.revenue
-    if uplift.withheld:
-        return "No verdict: the reports are partial, or still arriving."
-    if uplift.wins_alone:
-        return "No verdict: every row is a sale, so what the floors lost is unknown."
-    if change.estimate is None or change.low is None:
-        return f"No verdict yet: there is too little to compare the {name} arm with control."
-    if uplift.dominant_rows and arm.verdict == "undecided" and arm.capped.estimate is not None:
-        return (
-            f"No verdict: a few rows dominate the figure. With each row capped, the {name} arm's "
-            f"uplift is {arm.capped.estimate:+.1%} (95%: {_interval(arm.capped)})."
-        )
-    amount = f"{abs(change.estimate):.1%} {'less' if change.estimate < 0 else 'more'}"
-    claim = f"{name} arm earns {amount} per request than control (95%: {_interval(change)})."
-    return f"No verdict yet: so far, the {claim}" if arm.verdict == "undecided" else f"The {claim}"
+    parts: list[Part] = [
+        *([tables.money_table(uplift)] if _has_a_figure(uplift) else []),
+        *tables.comparison_tables(uplift),
+        charts.intervals_chart(uplift),
+        *tables.segment_tables(uplift),
+        *charts.history_charts(uplift, unit_totals),
+        *tables.day_tables(uplift),
+        tables.earnings_table(uplift),
+        Fold(
+            "Checks on the experiment", [tables.shares_table(uplift), tables.methods_table(uplift)]
+        ),
+    ]
+    findings = [
+        *findings,
+        *_what_was_measured(uplift),
+        *(_day(day, uplift.currency) for day in uplift.unusual_days),
+        *_warnings(uplift),
+    ]
+    tone, figures = TONES[uplift.net.verdict], _key_figures(uplift)
+    return Report("Uplift against control", _verdict(uplift), parts, findings, tone, figures)
 
 
 def describe_brakes(brakes: Mapping[Auction, Brake]) -> list[str]:
@@ -66,7 +51,123 @@ def describe_brakes(brakes: Mapping[Auction, Brake]) -> list[str]:
     return lines
 
 
-def _findings(uplift: Uplift) -> list[str]:
+def _has_a_figure(uplift: Uplift) -> bool:
+    return uplift.net.revenue.low is not None and not uplift.wins_alone
+
+
+def _header_alone(uplift: Uplift) -> bool:
+    return bool(uplift.basis and uplift.basis.demand == "header" and not uplift.with_ad_server)
+
+
+def _verdict(uplift: Uplift) -> str:
+    (name, arm), net = next(iter(uplift.arms.items())), uplift.net
+    if uplift.withheld:
+        return "No verdict: the reports are partial, or still arriving."
+    if uplift.wins_alone:
+        return "No verdict: every row is a sale, so what the floors lost is unknown."
+    if net.money.value is None or net.revenue.low is None:
+        return f"No verdict yet: there is too little to compare the {name} arm with control."
+    if uplift.dominant_rows and arm.verdict == "undecided" and arm.capped.estimate is not None:
+        return (
+            f"No verdict: a few rows dominate the figure. With each row capped, the {name} arm's "
+            f"uplift is {arm.capped.estimate:+.1%} (95%: {interval(arm.capped)})."
+        )
+    gain = f"{money(abs(net.money.value))} {uplift.currency} {_more(net.money.value)}"
+    counted = " in header bids" if _header_alone(uplift) else ""
+    period = f" over {duration(uplift.span.days)}" if uplift.span else ""
+    claim = f"floors earned {gain}{counted} than control's would have{period}"
+    claim += f" (95%: {between(net.money)})."
+    if uplift.monthly.value is not None:
+        claim += f" That is {money(abs(uplift.monthly.value))} {uplift.currency} a month."
+    return f"No verdict yet: so far, the {claim}" if net.verdict == "undecided" else f"The {claim}"
+
+
+def _more(difference: float) -> str:
+    return "less" if difference < 0 else "more"
+
+
+def _key_figures(uplift: Uplift) -> list[KeyFigure]:
+    if not _has_a_figure(uplift):
+        return []
+    name, arm = next(iter(uplift.arms.items()))
+    amounts = {"Net gain": uplift.net.money, f"A month ({MONTH_DAYS} days)": uplift.monthly}
+    return [
+        *(
+            KeyFigure(label, f"{money(amount.value, '+')} {uplift.currency}", between(amount))
+            for label, amount in amounts.items()
+            if amount.value is not None
+        ),
+        KeyFigure(
+            f"Revenue, {name} arm", cell(arm.revenue.estimate, "+.1%"), interval(arm.revenue)
+        ),
+        KeyFigure(
+            f"Fill, {name} arm",
+            f"{points(arm.fill_difference.value)} points",
+            f"to {uplift.totals[name].fill_rate:.1%} of requests",
+        ),
+    ]
+
+
+def _what_was_measured(uplift: Uplift) -> list[str]:
+    lines = []
+    name, arm = next(iter(uplift.arms.items()))
+    if _has_a_figure(uplift) and (change := arm.revenue.estimate) is not None:
+        lines.append(
+            f"The {name} arm earns {abs(change):.1%} {_more(change)} per request than control "
+            f"(95%: {interval(arm.revenue)})."
+        )
+        if arm.more_requests:
+            lines[-1] += f" A verdict is likely to take {tables.wait(arm, uplift)} more."
+    if basis := uplift.basis:
+        lines += [_control(basis, uplift.currency), _revenue(basis, uplift)]
+    return lines
+
+
+def _control(basis: Basis, currency: str) -> str:
+    mean = f"{basis.mean_control_floor:,.2f} {currency} CPM on average"
+    return {
+        "none": "Control had no floor. If you had floors before, this is not the gain over them.",
+        "current": f"Control kept your current floors, {mean}.",
+        "other": f"Control had floors of {mean}. The log does not show them as your current ones.",
+    }[basis.control_floors]
+
+
+def _revenue(basis: Basis, uplift: Uplift) -> str:
+    name, arm = next(iter(uplift.arms.items()))
+    if arm.header_alone:
+        alone = cell(arm.header_alone.estimate, "+.1%")
+        return (
+            "Revenue is the header bids that won, plus the ad server's. In header revenue alone, "
+            f"the {name} arm's uplift is {alone}."
+        )
+    if basis.demand == "header":
+        return (
+            "This is header revenue alone. The ad server may fill what the floors turn away, so "
+            "total revenue can do better. Add its revenue with --ad-server."
+        )
+    if basis.demand == "both":
+        return (
+            "The log holds both the header's and the exchange's auctions, so an impression may "
+            "count twice. Give the header's log alone, and the exchange's with --ad-server."
+        )
+    sales = "the exchange's sales" if basis.demand == "exchange" else "the sales in the log"
+    if basis.has_header_bids:
+        return f"Revenue is {sales}, plus the best header bid where there was no sale."
+    return f"Revenue is {sales} alone. An unsold request counts as earning nothing."
+
+
+def _day(day: UnusualDay, currency: str) -> str:
+    line = (
+        f"{day.day:%a %Y-%m-%d} stands out: it earned {abs(day.change):.0%} {_more(day.change)} "
+        f"per request than an ordinary day ({money(day.difference, '+')} {currency})."
+    )
+    if stopped := [f"“{each.bidder}”" for each in day.bidders if each.stopped]:
+        return f"{line} {listed(stopped)} stopped bidding, or nearly."
+    cause, amount = max(tables.causes(day), key=lambda each: each[1] * day.difference)
+    return f"{line} The largest part, {money(amount, '+')}, is {cause[0].lower()}{cause[1:]}."
+
+
+def _warnings(uplift: Uplift) -> list[str]:
     lines = [
         f"{row.place}: this row earned {row.revenue:,.2f} CPM, which is {row.share_of_arm:.1%} of "
         f"the {row.arm} arm's revenue. Check its price."
@@ -74,10 +175,23 @@ def _findings(uplift: Uplift) -> list[str]:
     ]
     if uplift.wins_alone:
         lines.append("Log the unsold impressions too.")
+    if _has_a_figure(uplift) and uplift.span and uplift.span.days < WEEK_DAYS - 0.5:
+        lines.append("The log covers less than a week, and a month has days of other kinds.")
     if not uplift.shares.passed:
         lines.append(
             "The arms' shares are not those in the settings. If the experiment ran with other "
             "shares, pass them with --config. If not, missing rows may bias the result."
+        )
+    if uplift.shares.p_value is None:
+        lines.append(
+            "Rows stand for many impressions each, which hides how users vary. The intervals "
+            "go by how the rows vary, and a row for each impression would narrow them."
+        )
+    if uplift.adjustment and (imbalance := uplift.adjustment.imbalance) is not None:
+        lines.append(
+            f"The other arms' traffic is worth {abs(imbalance):.1%} {_more(imbalance)} than "
+            "control's, which chance does not explain. The uplift allows for that, but check that "
+            "arms are dealt at random, and that none changes a column in uplift.adjust_for."
         )
     if any(arm.stages > 1 for arm in uplift.arms.values()):
         lines.append(
@@ -85,89 +199,3 @@ def _findings(uplift: Uplift) -> list[str]:
             "of steady shares. It can differ from the ratio of the plain averages."
         )
     return lines
-
-
-def _tables(uplift: Uplift) -> list[Table]:
-    parts = {"Against control": uplift}
-    parts |= {f"In {kind}-price auctions": part for kind, part in uplift.auctions.items()}
-    columns = ["Arm", "Verdict", "Revenue uplift", "95% interval", "Fill change", "95% interval"]
-    note = (
-        "Changes are relative to control. The last column is the further traffic, over all arms, "
-        "that a verdict is likely to need. It assumes that users grow in step with requests."
-    )
-    comparisons = [
-        Table(
-            title,
-            [*columns, "More requests"],
-            [_comparison_row(name, arm) for name, arm in part.arms.items()],
-            note if part is uplift else "",
-            text_columns=2,
-        )
-        for title, part in parts.items()
-    ]
-    earnings = Table(
-        "What each arm earned",
-        ["Arm", "Requests", f"Revenue per 1,000 requests ({uplift.currency})", "Fill rate"],
-        [
-            [name, f"{arm.requests:,}", cell(arm.revenue_per_request), cell(arm.fill_rate, ".1%")]
-            for name, arm in uplift.totals.items()
-        ],
-        "An unsold request earns its best header bid, or nothing.",
-    )
-    check = uplift.shares
-    units = {name: arm.units for name, arm in uplift.totals.items()}
-    shares = Table(
-        f"Check of the shares: {'passed' if check.passed else 'failed'}",
-        ["Arm", "Units", "Share", "Expected"],
-        [
-            [name, f"{units.get(name, 0):,}", f"{check.observed[name]:.2%}", f"{expected:.2%}"]
-            for name, expected in check.expected.items()
-        ],
-        "A unit is what was randomised: a user, or else a request. Chance alone strays this far "
-        f"from the expected shares {check.p_value:.1%} of the time.",
-    )
-    return [*comparisons, earnings, shares]
-
-
-def _comparison_row(name: str, arm: ArmComparison) -> list[str]:
-    more = arm.more_requests
-    return [
-        name,
-        arm.verdict,
-        cell(arm.revenue.estimate, "+.1%"),
-        _interval(arm.revenue),
-        cell(arm.fill.estimate, "+.1%"),
-        _interval(arm.fill),
-        MISSING if more is None else f"{float(f'{more:.2g}'):,.0f}",
-    ]
-
-
-def _interval(change: Change) -> str:
-    if change.low is None:
-        return MISSING
-    return f"{change.low:+.1%} " + ("or more" if change.high is None else f"to {change.high:+.1%}")
-
-
-def _draw_intervals(uplift: Uplift, axes: "Axes") -> None:
-    axes.axvline(0, color="black", linewidth=1)
-    for row, arm in enumerate(uplift.arms.values()):
-        change, colour = arm.revenue, VERDICT_COLOURS[arm.verdict]
-        if change.estimate is not None and change.low is not None and change.high is not None:
-            axes.plot([change.low, change.high], [row, row], color=colour, linewidth=3)
-            axes.plot(change.estimate, row, "o", color=colour, markersize=9)
-    axes.set_yticks(range(len(uplift.arms)), list(uplift.arms))
-    axes.set_ylim(len(uplift.arms) - 0.5, -0.5)
-    axes.xaxis.set_major_formatter("{x:+.1%}")
-
-
-def _draw_history(uplift: Uplift, unit_totals: pl.DataFrame, axes: "Axes") -> None:
-    span = unit_totals.select(pl.max("period") - pl.min("period")).item()
-    step, label = ("1h", "Hour") if span <= HOURLY_UP_TO else ("1d", "Day")
-    history = unit_totals.group_by("arm", pl.col("period").dt.truncate(step)).agg(
-        rate=pl.sum("revenue") / pl.sum("requests")
-    )
-    for name in uplift.totals:
-        line = history.filter(arm=name).drop_nulls().sort("period")
-        axes.plot(line["period"], line["rate"], ".-", label=name)
-    axes.set(xlabel=f"{label} (UTC)", ylabel=f"{uplift.currency} per 1,000 requests")
-    axes.set_ylim(bottom=0)

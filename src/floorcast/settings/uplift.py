@@ -1,6 +1,14 @@
 """The uplift test and the brake."""
 
+from typing import Literal
+
 from floorcast.settings.section import Probability, Section
+
+Covariate = Literal[
+    "placement_id", "domain", "publisher_id", "country", "region", "device", "os", "browser",
+    "bandwidth", "channel", "section", "trending", "page_url", "referrer", "ad_position",
+    "media_type", "ad_size", "header_bids",
+]  # fmt: skip
 
 
 class UpliftSettings(Section):
@@ -8,3 +16,9 @@ class UpliftSettings(Section):
     smallest_effect: Probability = 0.01
     # The highest chance that, in 30 days, the brake pauses a model that is not losing.
     false_alarm_rate: Probability = 0.05
+    # Columns that no arm can change. Some logs take the media type and the size from the winning
+    # bid, and header bids may have seen the floor, so those three are for the user to add.
+    adjust_for: tuple[Covariate, ...] = (
+        "placement_id", "domain", "publisher_id", "country", "device", "os", "browser",
+        "channel", "section", "ad_position",
+    )  # fmt: skip

@@ -1,5 +1,6 @@
 """`floorcast uplift`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,18 @@ from floorcast.cli.progress import progress_bar
 @app.command(epilog="Example: floorcast uplift logs/ --report uplift.html")
 def uplift(
     logs: LogsArgument,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Split by a column, or by day or hour. Repeatable."),
+    ] = None,
+    ad_server: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help="Add the ad server's revenue to a log of header bids: an Ad Manager log, or a "
+            "report by arm. Repeatable.",
+        ),
+    ] = None,
     report: ReportOption = None,
     json: JsonOption = False,
     brake: Annotated[
@@ -24,12 +37,15 @@ def uplift(
     ] = None,
     config: ConfigOption = None,
 ) -> None:
-    """Measure each arm's revenue and fill rate against control."""
+    """Measure what the floors earned against control, in money."""
     if brake != (models is not None):
         raise typer.BadParameter("--brake and --models go together")
+    if brake and (by or ad_server):
+        raise typer.BadParameter("--brake keeps only totals, so it takes no --by or --ad-server")
 
+    from floorcast.experiments.ad_server import with_ad_server
     from floorcast.experiments.brake import apply_brakes
-    from floorcast.experiments.experiment import read_experiment
+    from floorcast.experiments.experiment import opened_experiment
     from floorcast.experiments.history import updated_history
     from floorcast.experiments.unit_totals import named_arms
     from floorcast.experiments.uplift import is_experiment, measure_experiment
@@ -42,14 +58,19 @@ def uplift(
 
     settings, skipped = load_settings(config), Skipped(tolerant=brake)
     brakes = read_brakes(models) if models else {}
-    with progress_bar() as show:
+    with progress_bar() as show, ExitStack() as stack:
         if models:
             cuts = {auction: state.since for auction, state in brakes.items() if state.since}
             experiment = updated_history(outcome_files(logs), models, settings, cuts, skipped, show)
             rate, arms = settings.uplift.false_alarm_rate, named_arms(settings)
             brakes = apply_brakes(experiment.usable(), models, brakes, rate, arms)
         else:
-            experiment = read_experiment(find_files(logs), settings, skipped, show)
+            files, added = find_files(logs), find_files(ad_server) if ad_server else []
+            experiment = stack.enter_context(
+                opened_experiment(files, settings, by or [], skipped, show)
+            )
+            if added:
+                experiment = with_ad_server(experiment, added, settings, skipped)
         show("Comparing", skipped.rows_read, None)
         findings = [*describe_brakes(brakes), *experiment.held.lines()]
         document: dict[str, object] = {"arms": {}, "held_hours": experiment.held.as_json()}

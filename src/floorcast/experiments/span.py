@@ -1,0 +1,41 @@
+"""How long a log's traffic took, so that money can be given by the month."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import polars as pl
+
+MONTH_DAYS = 30
+# A longer silence is a hole in the log, unless its rows are that far apart as a rule.
+LONGEST_SILENCE = timedelta(hours=12)
+
+
+@dataclass(frozen=True)
+class Span:
+    first: datetime
+    last: datetime
+    # Without the holes.
+    days: float
+
+    def a_month(self, money: float) -> float:
+        return money * MONTH_DAYS / self.days
+
+
+def minutes_of(log: pl.DataFrame) -> pl.Series:
+    return log["timestamp"].drop_nulls().dt.truncate("1m").unique()
+
+
+def span_of(times: pl.Series) -> Span | None:
+    """Each time stands for the usual gap after it: a minute, or a day in a daily report."""
+    times = times.drop_nulls().unique().sort()
+    if len(times) < 2:
+        return None
+    gaps = times.diff().drop_nulls().dt.total_seconds().sort()
+    usual = gaps[(len(gaps) - 1) // 2]
+    holes = gaps > max(LONGEST_SILENCE.total_seconds(), 1.5 * usual)
+    seconds = float(gaps.set(holes, usual).sum()) + usual
+    return Span(times[0], times[-1], seconds / timedelta(days=1).total_seconds())
+
+
+def local_day(time: str, time_zone: str) -> pl.Expr:
+    return pl.col(time).dt.convert_time_zone(time_zone).dt.date()
