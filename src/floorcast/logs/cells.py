@@ -154,6 +154,7 @@ class CellReader:
             cause = "is not a time such as 2026-01-05T14:30:00Z"
         elif like == "count":
             values, cause = read_counts(cells, self._decimal_comma), "is not a whole number"
+            cause += "; if a point marks thousands, set decimal_comma under [logs]"
         elif SCHEMA[like] == pl.Float64:
             values, cause = self._read_numbers(table, cells, self._currencies(table), like)
         else:

@@ -31,6 +31,9 @@ def read_counts(cells: pl.Series, decimal_comma: bool | None) -> pl.Series:
     """Null where a cell is not a whole number from 0. Thousands may be marked."""
     if not cells.dtype.is_numeric():
         text = cells.cast(pl.String).str.strip_chars()
+        if decimal_comma is None:
+            # 12.000 may be twelve, or twelve thousand.
+            text = text.set(text.str.contains(r"^[1-9]\d{0,2}\.000$"), None)
         mark = f"[{'.' if decimal_comma else ','} \u00a0\u202f']"
         grouped = text.str.contains(rf"^\d{{1,3}}({mark}\d{{3}})+([.,]0+)?$")
         cells = text.str.replace_all(mark, "").zip_with(grouped, text).str.replace(",0{1,2}$", "")

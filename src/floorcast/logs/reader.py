@@ -238,6 +238,8 @@ class NetPrices:
 
     def add(self, path: Path, log: pl.DataFrame) -> None:
         if all(name in log for name in OUTCOME):
+            # A mean may take in house ads, and sales under other rules.
+            log = log.filter(pl.col("averaged").ne_missing(True)) if "averaged" in log else log
             counts = self._counts[day_written(path) is not None]
             counts[0] += int(counts_in(log).filter(log["price"] < WELL_BELOW * log["floor"]).sum())
             counts[1] += int(counts_in(log).filter(log["price"].is_not_null()).sum())

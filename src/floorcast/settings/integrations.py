@@ -19,6 +19,7 @@ class GamSettings(Section):
     # The publisher's own targeting keys.
     floor_key: str | None = None
     arm_key: str | None = None
+    probability_key: str | None = None
     channel_key: str | None = None
     section_key: str | None = None
     placement_key: str | None = None

@@ -7,9 +7,11 @@ from floorcast.errors import FloorcastError
 from floorcast.integrations.gam.data_transfer import import_gam
 from floorcast.logs import ordering
 from floorcast.logs.reader import load_log
+from floorcast.pricing.pricer import Pricer
+from floorcast.protos import floors_pb2 as pb
 from floorcast.settings import Settings
 from tests.commands import floorcast
-from tests.integrations.gam.transfer_files import gam_settings, write_transfer
+from tests.integrations.gam.transfer_files import GAM, gam_settings, write_transfer
 
 EXCHANGE, HEADER, REQUESTS = "NetworkBackfillImpressions", "NetworkImpressions", "NetworkRequests"
 WIN = {"EstimatedBackfillRevenue": "0.002"}
@@ -127,6 +129,29 @@ def test_header_bids_under_other_keys_are_read_or_stop_the_import(tmp_path):
         run(tmp_path)
     floors = run(tmp_path, header_keys=["Own.Bid"])[0]["floor"]
     assert floors.to_list() == [1.2] + [1.5] * 50 + [2.5] * 5
+
+
+@pytest.mark.parametrize("ladder", [None, [n / 20 for n in range(100)]])
+def test_an_explored_floors_centre_follows_from_its_probability(tmp_path, ladder):
+    gam, experiment = GAM | {"probability_key": "fc_p"}, {"explore": 1, "control": 0}
+    settings = Settings(gam=gam, policy={"ladder": ladder}, experiment=experiment)
+    asked = pb.GetFloorsRequest(id="r", auction=1)
+    for n in range(50):
+        asked.impressions.add(id=str(n), current_floor=1.5)
+    answers = pb.GetFloorsResponse.FromString(
+        Pricer(settings, {}).answer(asked.SerializeToString())
+    )
+    keys = "fc_floor={0.floor:.2f};fc_arm={0.arm};fc_p={0.floor_probability:.3f}"
+    write_transfer(tmp_path, REQUESTS, [UNFILLED | at(0, keys.format(f)) for f in answers.floors])
+    import_gam([tmp_path], settings, tmp_path / "log.csv", lambda *_: None)
+    log = load_log([tmp_path / "log.csv"], Settings())
+    assert log["floor"].n_unique() > 5
+    assert log["explore_centre"].to_list() == pytest.approx([1.5] * 50, abs=0.06)
+
+
+def test_header_bids_that_did_not_serve_are_noticed(tmp_path):
+    write_transfer(tmp_path, REQUESTS, [UNFILLED | at(0, "fc_floor=2;hb_pb=1.00")])
+    assert "1 unsold impressions had a header bid" in "".join(run(tmp_path)[1].lines())
 
 
 def test_unzipped_files_are_read_once(tmp_path):

@@ -86,6 +86,8 @@ def test_a_small_rows_price_is_its_ecpm_and_a_lack_of_requests_is_noticed(run):
         (f"{METRICS}\n5,many,1\n", "line 2, column Ad Exchange impressions: 'many'"),
         (f"Date,Hour,{METRICS}\n2026-01-05,1,5,1,1\n", "time_zone"),
         ("Impressions,Revenue (¥)\n1,1\n", "set gam.currency"),
+        (f"{METRICS}\n5,3,\n", "column revenue: an empty cell"),
+        (f"{METRICS}\n12.000,3,1.5\n", "decimal_comma"),
         (f"{METRICS}\n", "no rows"),
     ],
 )

@@ -10,6 +10,7 @@ import polars as pl
 
 from floorcast.auction import PRICE_TOLERANCE
 from floorcast.errors import FloorcastError
+from floorcast.integrations.gam.explored import ExploreCentres
 from floorcast.integrations.gam.fields import (
     DESCRIBING,
     TARGETING,
@@ -97,7 +98,8 @@ class _TransferImport:
         self._currency = self._settings.currency
         # The orders taken for direct sales, and the keys of header wins that showed no bid.
         self._direct, self._unread_keys = Counter[str](), Counter[str]()
-        self._header_wins = self._unread = 0
+        self._header_wins = self._unread = self._unserved_bids = 0
+        self._centres = ExploreCentres(settings, self._currency)
         self.imported = Imported()
         self._leave_out = self.imported.leave_out
         # How many rows of each kind there were, how many had no floor, and how many had the key.
@@ -132,6 +134,12 @@ class _TransferImport:
         skipped.check()
         self._check_header_wins()
         self._check_floors()
+        if self._unserved_bids > UNREAD_SHARE * (self._header_wins + self._unserved_bids):
+            notes.append(
+                f"Warning: {self._unserved_bids:,} unsold impressions had a header bid that did "
+                "not serve, probably because a pricing rule blocked it. floorcast counts such a "
+                "bid as earned, so it will underrate what high floors cost"
+            )
         if self._gam.house_orders is None and self._direct:
             orders = ", ".join(order for order, _ in self._direct.most_common(5))
             notes.append(
@@ -189,18 +197,21 @@ class _TransferImport:
         self.imported.skipped.rows_read += sound - table.height
 
         key = f"CustomTargeting ({self._gam.floor_key})"
+        chance = f"CustomTargeting ({self._gam.probability_key or 'chance'})"
         table = table.with_columns((";" + pl.col("CustomTargeting")).alias(TARGETING))
         table = table.with_columns(
             targeted(self._gam.floor_key).alias(key),
+            targeted(self._gam.probability_key).alias(chance),
             request_id=pl.col("KeyPart") + "-" + pl.col(time),
         )
         for name, like in {time: "timestamp", key: "floor", RESERVE: "floor"}.items():
             table = cells.read_column(table, name, like)
+        table = cells.read_column(table, chance, like="floor_probability")
         table = blame(table, time, table[time].is_null(), "is not a time")
         if kind is TransferFile.EXCHANGE:
             table = cells.read_column(table, REVENUE, like="price")
             table = blame(table, REVENUE, table[REVENUE].is_null(), "is not a price")
-        return table.rename({time: "timestamp", key: "keyed_floor"})
+        return table.rename({time: "timestamp", key: "keyed_floor", chance: "floor_probability"})
 
     def _is_direct(self) -> pl.Expr:
         gam = self._gam
@@ -247,10 +258,19 @@ class _TransferImport:
         table = self._leave_out(table, pl.col("floor").is_null(), NO_FLOOR)
         table = self._leave_out(table, pl.col("price") == 0, "exchange impressions with no revenue")
         outcome = pl.when("house").then(pl.lit(HOUSE_ADS)).otherwise(pl.lit(OUTCOMES[kind]))
+        if not sold:
+            self._unserved_bids += table.filter(~header_won)["bids"].count()
+        described = describe(table, self._gam)
+        # An explored floor is the drawn one, and would pass for the centre of its own draw.
+        table = table.with_columns(
+            current_floor=pl.when(described["arm"].ne_missing("explore")).then("current_floor")
+        )
+        centres = self._centres.of(described, table["keyed_floor"], table["floor_probability"])
         return pl.concat(
             [
                 table.select("timestamp"),
-                describe(table, self._gam),
+                described,
+                table.select("floor_probability", centres),
                 table.select(
                     pl.col("bids").alias("header_bids"),
                     "current_floor",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from floorcast.auction import WELL_BELOW, look_net
 from floorcast.errors import FloorcastError
 from floorcast.features.synonyms import canonical
 from floorcast.integrations.gam.fields import largest_of, spelled
@@ -23,6 +24,7 @@ from floorcast.progress import Progress
 from floorcast.settings import Settings
 
 COUNTS = ("requests", "matched", "impressions", "unfilled")
+TEXTS = [name for name in DIMENSIONS if name not in ("date", "hour", "floor", "unfilled")]
 NOT_APPLICABLE = r"(?i)^(\(.*\)|-|n/a|unknown|)$"
 NO_RULE = r"(?i)^\(?no (unified )?pricing rule"
 # A price in a rule's name, as in "Desktop 1.20". Whole numbers are more often sizes or ids.
@@ -65,13 +67,15 @@ class _ReportImport:
         columns, skipped = ReportColumns(self._gam), self.imported.skipped
         cells, unit, key = None, 1.0, None
         for raw in read_table(path, columns, skipped=skipped):
-            table = raw.with_columns(pl.col(list(columns.found)).cast(pl.String).str.strip_chars())
+            text = pl.col(list(columns.found)).cast(pl.String)
+            table = raw.with_columns(text.str.replace_all(r"\s+", " ").str.strip_chars())
             currency = columns.currency(path, self._settings.currency)
             if cells is None:
                 settings = self._settings.model_copy(update={"currency": currency})
                 cells = CellReader(path, settings, skipped)
                 unit, key = self._unit(table, columns), self._key(path, table)
                 self._describe_file(path, columns, currency)
+            table = cells.without_damage(table, [name for name in TEXTS if name in table])
             table = self._with_floors(path, self._of_one_key(self._without_totals(table), key))
             position = skipped.rows_read
             table = drop_broken(path, _read_cells(table, cells, columns), skipped)
@@ -176,12 +180,11 @@ class _ReportImport:
                 )
 
     def _describe(self, table: pl.DataFrame) -> pl.DataFrame:
-        texts = [name for name in DIMENSIONS if name not in ("date", "hour", "floor", "unfilled")]
         table = table.with_columns(
             pl.when(~pl.col(name).str.contains(NOT_APPLICABLE)).then(name)
             if name in table
             else pl.lit(None, pl.String).alias(name)
-            for name in texts
+            for name in TEXTS
         ).with_columns(area=pl.col("country").fill_null("") + "\n" + pl.col("region"))
         time = pl.col("date") if "date" in table else pl.lit(None, SCHEMA["timestamp"])
         if "hour" in table:
@@ -216,15 +219,23 @@ class _ReportImport:
             failures=pl.coalesce(pl.col("requests") - answered, "unfilled", 0).clip(0),
             price=(unit * pl.coalesce(finer, mean, "ecpm")).round(6),
             unseen=answered - sales,
+            floor="floor",
         )
+        below = pl.when(pl.col("price") < WELL_BELOW * pl.col("floor")).then("sales")
+        outcomes = outcomes.with_columns(below=below).drop("floor")
         self._totals.update(outcomes.drop("price").sum().row(0, named=True))
-        return outcomes.drop("unseen")
+        return outcomes.drop("unseen", "below")
 
     def _note(self, note: str) -> None:
         self._notes[note] = None
 
     def _summary(self) -> list[str]:
         sales, failures, unseen = (self._totals[name] for name in ("sales", "failures", "unseen"))
+        if look_net(self._totals["below"], sales):
+            self._note(
+                f"Warning: the mean price of {self._totals['below']:,} impressions is well below "
+                "their floor. Check the floor, and that the report leaves out house ads."
+            )
         never_shown = f", without {unseen:,} ads that were never shown" if unseen else ""
         return [
             f"They stand for {sales:,} sold and {failures:,} unsold impressions{never_shown}",
@@ -244,10 +255,12 @@ def _read_cells(table: pl.DataFrame, cells: CellReader, columns: ReportColumns) 
             table = read.rename({theirs: name})
     if "hour" in table:
         table = blame(table, "hour", table["hour"] > 23, "is not an hour of the day")
-    # Reports leave a metric empty where there was nothing to count.
-    return table.with_columns(
-        pl.col(name).fill_null(0) for name in ("impressions", "revenue") if name in table
-    )
+    # Reports leave a metric empty where there was nothing to count, but not beside a sale.
+    money = [name for name in ("revenue", "ecpm") if name in table]
+    has_sales = table.select(pl.any_horizontal(pl.col("impressions", *money) > 0)).to_series()
+    for name in (name for name in ("impressions", money[0], "requests") if name in table):
+        table = blame(table, name, has_sales & table[name].is_null(), "is not a number")
+    return table.with_columns(pl.col("impressions").fill_null(0))
 
 
 def _sold_and_unsold(log: pl.DataFrame) -> pl.DataFrame:
