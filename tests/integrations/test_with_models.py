@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tomllib
 
 import numpy as np
 import polars as pl
@@ -10,13 +11,14 @@ import pytest
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.integrations.gam.data_transfer import import_gam
+from floorcast.integrations.gam.export import export_gam
 from floorcast.integrations.openrtb.floors import answer_openrtb
 from floorcast.integrations.prebid.export import export_prebid
 from floorcast.logs.reader import load_log
 from floorcast.model_store.model import load_latest
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table
-from floorcast.protos.floors_pb2 import GetOpenRtbFloorsRequest
+from floorcast.protos.floors_pb2 import GetFloorsRequest, GetFloorsResponse, GetOpenRtbFloorsRequest
 from floorcast.settings import Settings
 from floorcast.training.train import train
 from tests.integrations.gam.transfer_files import gam_settings, write_transfer
@@ -92,6 +94,25 @@ def test_an_impression_gets_one_floor_from_ad_manager_and_from_openrtb(exchange)
         assert floor.expected_revenue == pytest.approx(expected["expected_revenue"], rel=1e-6)
         floors.append(floor.floor)
     assert floors[0] > 2 * floors[1]
+
+
+def test_every_floor_of_every_arm_has_a_pricing_rule(exchange, tmp_path):
+    sheet, models = tmp_path / "rules.csv", exchange / "models"
+    exported = export_gam([exchange / "log.parquet"], Settings(), models, 0.3, sheet, 60)
+    assert 0.7 <= exported.changes.segments[-1].new.fill < 0.85
+    settings = tomllib.loads(exported.settings.read_text())
+    settings = Settings(**settings, experiment={"control": 0.2, "explore": 0.3})
+    pricer = Pricer(settings, {Auction.FIRST: load_latest(models, Auction.FIRST, settings)})
+    asked = GetFloorsRequest(auction=1, risk=0.3)
+    for n in range(300):
+        user = {"id": str(n), "country": ["us", "de"][n % 2], "device": ["mobile", "pc"][n % 3 > 0]}
+        asked.impressions.add(id=str(n), user=user, current_floor=0.1)
+    floors = GetFloorsResponse.FromString(pricer.answer(asked.SerializeToString())).floors
+    assert {floor.arm for floor in floors} == {"model", "control", "explore"}
+    assert all(floor.failure_rate <= 0.3 for floor in floors if floor.arm == "model")
+    values = set(pl.read_csv(sheet, infer_schema=False)["Targeting value"])
+    assert {f"{floor.floor:.2f}" for floor in floors} <= values
+    assert len(values) <= 60
 
 
 def test_the_exchanges_bids_are_not_exported_as_floors_on_header_bidders(exchange, tmp_path):
