@@ -1,13 +1,13 @@
-"""`floorcast export prebid`."""
+"""`floorcast export prebid`, and the page's script."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from floorcast.cli.commands.export import EXAMPLE, group
 from floorcast.cli.options import AuctionOption, ConfigOption, LogsArgument, RiskOption
-from floorcast.cli.output import warn
+from floorcast.cli.output import present, warn
 from floorcast.cli.progress import progress_bar
 
 
@@ -21,14 +21,44 @@ def prebid(
         typer.Option(metavar="DIR", help="The models folder. Without it, the floors only explore."),
     ] = None,
     risk: RiskOption = None,
+    host: Annotated[
+        Literal["js", "server"],
+        typer.Option("--for", help="What applies the floors: Prebid.js or Prebid Server."),
+    ] = "js",
+    current: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.json", help="Your floors file, for control. By default, the log's floors."
+        ),
+    ] = None,
     config: ConfigOption = None,
 ) -> None:
     """Condense a model and recent traffic into a Prebid floors file."""
     from floorcast.integrations.prebid.export import export_prebid
+    from floorcast.integrations.prebid.exporting.lookups import Host
+    from floorcast.reports.prebid_report import prebid_report
     from floorcast.settings import load_settings
 
     settings = load_settings(config)
     warn(settings.policy.overrides(risk, None))
     with progress_bar() as show:
-        exported = export_prebid(logs, settings, auction, models, risk, out, show)
-    typer.echo("\n".join(exported.lines()))
+        exported = export_prebid(
+            logs, settings, auction, models, risk, out, show, host=Host(host), current_file=current
+        )
+    present(prebid_report(exported, settings.currency))
+
+
+@group.command(epilog="Example: floorcast export prebid-script --out floorcast.js")
+def prebid_script(
+    out: Annotated[Path, typer.Option(metavar="FILE.js", help="Where to write it.")],
+) -> None:
+    """Write the script with which a page reports its Prebid.js auctions."""
+    from importlib.resources import files
+
+    from floorcast.logs.writer import writing
+
+    with writing(out) as stream:
+        stream.write(
+            (files("floorcast.integrations.prebid") / "templates/floorcast.js").read_bytes()
+        )
+    typer.echo(f"Wrote {out}. Load it on each page, and call floorcast.report(pbjs, URL).")

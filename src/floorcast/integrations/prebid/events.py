@@ -1,67 +1,31 @@
-"""Turns Prebid.js `auctionEnd` events into a log of header auctions, one row for each ad unit."""
+"""Turns Prebid.js events into a log of header auctions, one row for each ad unit."""
 
 import io
-import re
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
 
+import msgspec
 import polars as pl
 
-from floorcast.auction import HIGHEST_PRICE
+from floorcast.auction import look_net
 from floorcast.errors import FloorcastError
-from floorcast.features.fields import TEXT_FIELDS
 from floorcast.integrations.imported import Imported
-from floorcast.integrations.openrtb.bid_request import (
-    MEDIA_TYPES,
-    POSITIONS,
-    Json,
-    part,
-    parts,
-    pixels,
-    read_page,
-    read_user,
-    text,
-)
-from floorcast.integrations.prebid.floors_file import VERSION_PATTERN, with_explore_centres
-from floorcast.integrations.spellings import largest_size
+from floorcast.integrations.prebid.importing.auctions import AuctionReader
+from floorcast.integrations.prebid.importing.columns import case_columns, with_outcomes
+from floorcast.integrations.prebid.importing.event import BrokenEventError, Event
+from floorcast.integrations.prebid.importing.prices import NoRateError
 from floorcast.logs.formats.files import find_inputs, read_blocks
 from floorcast.logs.formats.json_lines import NOT_AN_OBJECT, parse_object
-from floorcast.logs.schema import SCHEMA
-from floorcast.logs.skipped import BROKEN_LIMIT, place
-from floorcast.logs.timestamps import EARLIEST, LATEST
+from floorcast.logs.skipped import place
 from floorcast.progress import Progress
 from floorcast.settings import Settings
 
-FLOOR_NOT_MET = "Bid does not meet price floor"
-NO_FLOOR = "their ad unit's floor is unknown when nobody bids; collect `floors` as the docs do"
-OUTCOME_COLUMNS = (
-    "floor", "sold", "price", "top_bid", "second_bid",
-    "request_id", "impression_id", "arm", "model_version",
-)  # fmt: skip
-ROW_SCHEMA = {
-    "timestamp": pl.Int64(),
-    **{field.column: pl.String() for field in TEXT_FIELDS},
-    **{name: SCHEMA[name] for name in OUTCOME_COLUMNS},
-    "outcome": pl.String(),
-    # The floors file's group and the ad unit, which together decide the floor.
-    "rule": pl.String(),
-    "step": pl.String(),
-}
-
-
-class Bid(NamedTuple):
-    price: float
-    floor: float
-
-
-class _BrokenEventError(Exception):
-    """Says what is wrong with an event."""
-
-
-class _NoRateError(Exception):
-    """Holds a currency with no rate."""
+NO_FLOOR = (
+    "their ad unit's floor is unknown when nobody bids; send events with the script that "
+    "`floorcast export prebid-script` writes"
+)
+OTHER_EVENTS = "events other than auctionEnd"
 
 
 def import_prebid(paths: Sequence[Path], settings: Settings, out: Path, show: Progress) -> Imported:
@@ -73,199 +37,77 @@ def import_prebid(paths: Sequence[Path], settings: Settings, out: Path, show: Pr
 
 class _EventImport:
     def __init__(self, settings: Settings, show: Progress) -> None:
-        self._settings, self._rates, self._show = settings, settings.all_rates(), show
+        self._settings, self._show = settings, show
+        self._auctions, self._decode = AuctionReader(settings), msgspec.json.Decoder(Event).decode
         self.imported = Imported()
-        # The floor that bids met under each rule, or None if they met several.
-        self._floors: dict[str, float | None] = {}
-        # How many rows each rule had, and how many of them showed no floor.
-        self._rule_rows, self._floorless = Counter[str](), Counter[str]()
 
     def read(self, files: list[Path]) -> Iterator[pl.DataFrame]:
         for path in files:
             for first, _, block in read_blocks(path):
-                lines = enumerate(io.BytesIO(block), first)
-                rows = [
-                    row for n, line in lines if line.strip() for row in self._line(path, n, line)
-                ]
+                for number, line in enumerate(io.BytesIO(block), first):
+                    if not line.isspace():
+                        self._read_line(path, number, line)
                 self._show("Reading", self.imported.skipped.rows_read, None)
-                yield pl.DataFrame(rows, schema=ROW_SCHEMA).with_columns(
-                    pl.col(pl.String).replace("", None),
-                    pl.col("timestamp").cast(SCHEMA["timestamp"]),
-                )
+                yield self._auctions.take()
         self.imported.skipped.check()
 
     def finish(self, log: pl.DataFrame) -> pl.DataFrame:
-        # An event names a floor only on its bids, so one with no bid takes its rule's floor.
-        known = pl.col("rule").replace_strict(self._floors, default=None, return_dtype=pl.Float64)
-        log = log.with_columns(pl.col("floor").fill_null(known)) if self._floors else log
-        # Keeping the sales of a rule whose losses were dropped would flatter its floors.
-        partial = [
-            rule
-            for rule, count in self._floorless.items()
-            if self._floors.get(rule) is None and count > BROKEN_LIMIT * self._rule_rows[rule]
-        ]
-        unknown = pl.col("floor").is_null() | pl.col("rule").is_in(partial)
-        return (
-            self.imported.leave_out(log, unknown, NO_FLOOR)
-            .pipe(with_explore_centres, self._settings)
-            .drop("rule", "step")
-            .with_columns(
-                currency=pl.lit(self._settings.currency),
-                auction=pl.lit("first"),
-                demand=pl.lit("header"),
+        cases = self._cases[log["case"]]
+        country = log["country"].fill_null(cases["country"])
+        log = log.drop("case").with_columns(cases).with_columns(country)
+        log = self.imported.leave_out(log, pl.col("floor").is_null(), NO_FLOOR)
+        # A page may give all its refreshes one auction id.
+        refresh = pl.col("timestamp").dt.epoch("ms")
+        return with_outcomes(log, self._auctions.stored_bidders).with_columns(
+            impression_id=pl.format("{}@{}", "impression_id", refresh),
+            currency=pl.lit(self._settings.currency),
+            auction=pl.lit("first"),
+            demand=pl.lit("header"),
+        )
+
+    @cached_property
+    def _cases(self) -> pl.DataFrame:
+        auctions = self._auctions
+        below = sum(auctions.sales_below.values())
+        unenforced = set(auctions.sales_below) if look_net(below, auctions.sales) else set()
+        if unenforced:
+            self.imported.notes.append(
+                f"{below:,} of {auctions.sales:,} sales are well below their floor, so floors are "
+                "not enforced, as with `enforceJS: false` or a bare `ortb2Imp.bidfloor`. The rows "
+                f"of {', '.join(sorted(unenforced)[:5]) or 'these pages'} have a floor of 0, and "
+                "cannot show what a floor earns."
             )
-        )
+        return case_columns(list(auctions.cases), auctions.shown, unenforced, self._settings)
 
-    def _line(self, path: Path, number: int, line: bytes) -> list[Json]:
-        skipped, event = self.imported.skipped, parse_object(line)
+    def _read_line(self, path: Path, number: int, line: bytes) -> None:
+        skipped = self.imported.skipped
         skipped.rows_read += 1
-        if event is None and line.startswith(b"{") and not line.endswith(b"\n"):
-            skipped.left_out["an unfinished last line"] += 1
-        elif event is None:
-            skipped.add_broken(path, number, NOT_AN_OBJECT)
-        elif event.get("eventType", "auctionEnd") != "auctionEnd":
-            skipped.left_out["events other than auctionEnd"] += 1
-        else:
-            try:
-                return self._rows(part(event, "args") or event)
-            except _BrokenEventError as fault:
-                skipped.add_broken(path, number, f": {fault}")
-            except _NoRateError as currency:
-                raise FloorcastError(
-                    f"{place(path, number)}: {str(currency)[:16]!r} has no rate; give its worth "
-                    f"in {self._settings.currency} under [rates]"
-                ) from None
-        return []
-
-    def _rows(self, event: Json) -> list[Json]:
-        for key in ("bidderRequests", "bidsReceived"):
-            if type(event.get(key)) is not list:
-                raise _BrokenEventError(f"not an auctionEnd event: it has no list {key}")
-        when = _number(event.get("timestamp"), "timestamp", 1000 * EARLIEST, 1000 * LATEST)
-        requests = parts(event, "bidderRequests")
-        units = {text(bid.get("adUnitCode")): bid for r in requests for bid in parts(r, "bids")}
-        if not units:
-            self.imported.skipped.left_out["auctions that asked no bidder"] += 1
-            return []
-        received = self._bids(parts(event, "bidsReceived"))
-        rejected = parts(event, "bidsRejected")
-        low = self._bids([bid for bid in rejected if bid.get("rejectionReason") == FLOOR_NOT_MET])
-        shared = self._visit(requests[0])
-        shared |= {"timestamp": int(when * 1000), "request_id": text(event.get("auctionId"))}
-        rows = []
-        for code, unit in units.items():
-            row = shared | self._placement(code, unit) | _outcome(received[code], low[code])
-            floors = part(unit, "floorData")
-            version = text(floors.get("modelVersion"))
-            row["rule"] = f"{version} {text(floors.get('modelTimestamp'))} {row['domain']} {code}"
-            if not floors or floors.get("skipped"):
-                row["floor"] = 0.0
+        try:
+            self._add(self._decode(line))
+        except BrokenEventError as fault:
+            skipped.add_broken(path, number, f": {fault}")
+        except NoRateError as currency:
+            raise FloorcastError(
+                f"{place(path, number)}: {str(currency)[:16]!r} has no rate; give its worth "
+                f"in {self._settings.currency} under [rates]"
+            ) from None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as fault:
+            found = parse_object(line)
+            if found is None and line.startswith(b"{") and not line.endswith(b"\n"):
+                skipped.left_out["an unfinished last line"] += 1
+            elif found and found.get("eventType", "auctionEnd") != "auctionEnd":
+                skipped.left_out[OTHER_EVENTS] += 1
             else:
-                if row["floor"] is None and code in part(event, "floors"):
-                    asked = part(part(event, "floors"), code)
-                    row["floor"] = self._price(asked, "floor", "currency") if asked else 0.0
-                self._note_floor(row["rule"], row["floor"])
-            rows.append(row | _experiment(floors, version))
-        return rows
+                skipped.add_broken(path, number, NOT_AN_OBJECT if found is None else f": {fault}")
 
-    def _note_floor(self, rule: str, floor: float | None) -> None:
-        self._rule_rows[rule] += 1
-        if floor is None:
-            self._floorless[rule] += 1
-        else:
-            self._floors[rule] = floor if self._floors.get(rule, floor) == floor else None
-
-    def _bids(self, responses: list[Json]) -> dict[str, list[Bid]]:
-        """Each ad unit's open-auction bids. A deal is not held to the floor."""
-        bids = defaultdict(list)
-        for bid in responses:
-            if bid.get("dealId") or bid.get("cpm") is None:
-                continue
-            floors = part(bid, "floorData")
-            floor = self._price(floors, "floorValue", "floorCurrency") if floors else 0.0
-            if "rejectionReason" in bid and "cpmAfterAdjustments" in floors:
-                # A rejected bid's own `cpm` never had the publisher's adjustments made to it.
-                price = self._price(floors, "cpmAfterAdjustments", "floorCurrency")
-            else:
-                price = self._price(bid, "cpm", "currency")
-            if price > 0:
-                bids[text(bid.get("adUnitCode"))].append(Bid(price, floor))
-        return bids
-
-    def _price(self, holder: Json, amount: str, unit: str) -> float:
-        currency = text(holder.get(unit)).upper() or "USD"
-        if currency not in self._rates:
-            raise _NoRateError(currency)
-        return round(
-            _number(holder.get(amount), amount, 0, HIGHEST_PRICE) * self._rates[currency], 6
-        )
-
-    def _visit(self, request: Json) -> Json:
-        """The user's and the page's columns, from the OpenRTB data that Prebid gives bidders."""
-        ortb, referer = part(request, "ortb2"), part(request, "refererInfo")
-        if not part(ortb, "app"):
-            ortb = ortb | {"site": referer | part(ortb, "site")}
-        user, page = read_user(ortb), read_page(ortb, self._settings.openrtb)
-        if part(request, "gdprConsent").get("gdprApplies"):
-            user["id"] = ""
-        row = {"user_id": user.pop("id"), "page_url": page.pop("url").partition("?")[0]}
-        referrer = text(part(ortb, "site").get("ref")).partition("?")[0]
-        return row | user | page | {"referrer": referrer}
-
-    def _placement(self, code: str, unit: Json) -> Json:
-        server = part(part(part(part(unit, "ortb2Imp"), "ext"), "data"), "adserver")
-        slot = text(server.get("adslot")) if self._settings.prebid.placement == "gptSlot" else code
-        media = part(unit, "mediaTypes")
-        media_type = next((name for name in MEDIA_TYPES if name in media), "")
-        medium = part(media, media_type)
-        return {
-            "placement_id": slot,
-            "impression_id": code,
-            "media_type": media_type,
-            "ad_size": _size(medium.get("sizes") or medium.get("playerSize")),
-            "ad_position": POSITIONS.get(text(medium.get("pos"))),
-        }
-
-
-def _outcome(received: list[Bid], rejected: list[Bid]) -> Json:
-    ranked = sorted(received, reverse=True) + sorted(rejected, reverse=True)
-    prices = [bid.price for bid in ranked] + [0.0, 0.0]
-    return {
-        "floor": ranked[0].floor if ranked else None,
-        "sold": bool(received),
-        "price": prices[0] if received else None,
-        "top_bid": prices[0],
-        "second_bid": min(prices[:2]),
-        "outcome": "sold" if received else "with every bid rejected" if rejected else "with no bid",
-    }
-
-
-def _experiment(floors: Json, version: str) -> Json:
-    ours = re.fullmatch(VERSION_PATTERN, version)
-    if not ours and floors.get("location") != "fetch":
-        # The floors had not loaded, so the auction could not have been in any arm.
-        return {}
-    if floors.get("skipped"):
-        return {"arm": "control"} if floors.get("skippedReason") == "random" else {}
-    if ours:
-        named = {"arm": ours["arm"], "model_version": ours["model"], "step": ours["step"]}
-        return {} if ours["arm"] == "off" else named
-    return {"arm": "model", "model_version": version}
-
-
-def _size(sizes: Any) -> str:
-    if type(sizes) is not list:
-        return ""
-    pairs = (size for size in (sizes, *sizes) if type(size) is list and len(size) == 2)
-    return largest_size(
-        (pixels(width), pixels(height)) for width, height in pairs if type(width) is not list
-    )
-
-
-def _number(value: Any, name: str, lowest: float, highest: float) -> float:
-    try:
-        if lowest <= (number := float(value)) <= highest:
-            return number
-    except (TypeError, ValueError):
-        pass
-    raise _BrokenEventError(f"{name} cannot be {repr(value)[:60]}")
+    def _add(self, event: Event) -> None:
+        left_out = self.imported.skipped.left_out
+        if event.event_type != "auctionEnd":
+            left_out[OTHER_EVENTS] += 1
+            return
+        event = self._decode(event.args) if event.args else event
+        if event.bidder_requests is None or event.bids_received is None:
+            key = "bidderRequests" if event.bidder_requests is None else "bidsReceived"
+            raise BrokenEventError(f"not an auctionEnd event: it has no list {key}")
+        if not self._auctions.add(event, event.bidder_requests):
+            left_out["auctions that asked no bidder"] += 1

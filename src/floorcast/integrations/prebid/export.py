@@ -1,63 +1,53 @@
 """Condenses a model and recent traffic into a Prebid floors file."""
 
-import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import orjson
 import polars as pl
 
-from floorcast.arrays import Floats
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError, ModelError
 from floorcast.integrations.openrtb.bid_request import Json
-from floorcast.integrations.prebid.floor_values import FloorValues, value_floors
-from floorcast.integrations.prebid.floors_file import (
-    ANY,
-    MOST_FIELDS,
-    MOST_RULES,
-    FloorRule,
-    floors_file,
+from floorcast.integrations.prebid.ad_unit_column import ANY, COLUMN, AdUnit
+from floorcast.integrations.prebid.exporting.changes import Changes, expected_changes
+from floorcast.integrations.prebid.exporting.current_file import CurrentFloors, read_current_file
+from floorcast.integrations.prebid.exporting.fields import BUILT_IN, Fields
+from floorcast.integrations.prebid.exporting.floors_file import arm_weights, floors_file
+from floorcast.integrations.prebid.exporting.guardrails import Guardrails
+from floorcast.integrations.prebid.exporting.logged_floors import (
+    fit_logged_floors,
+    with_logged_floors,
 )
-from floorcast.integrations.prebid.rules import Choice, Key, choose_rules, number_keys
-from floorcast.integrations.prebid.traffic import FIELD_COLUMNS, sample_traffic
+from floorcast.integrations.prebid.exporting.lookups import Host, ad_units_of, make_lookups
+from floorcast.integrations.prebid.exporting.plan import Planner
+from floorcast.integrations.prebid.exporting.traffic import sample_traffic
 from floorcast.logs.formats.files import find_inputs
-from floorcast.logs.reader import Needs, Skipped, read_log
+from floorcast.logs.reader import Skipped
 from floorcast.logs.writer import writing
 from floorcast.model_store.model import Model, load_latest
 from floorcast.model_store.pause import paused_auctions
 from floorcast.model_store.versions import require_models_folder
-from floorcast.progress import Progress, counted, no_progress
+from floorcast.pricing.pricer import Pricer
+from floorcast.progress import Progress, no_progress
 from floorcast.settings import Settings
 
-# What breaking a guardrail costs a cell: more than all the traffic could gain.
-FORBIDDEN = 1e7
+# Prebid Server's limit, unless its host has set another.
+SERVER_BYTES = 100 * 1024
 
 
 @dataclass(frozen=True)
 class Exported:
     file: Json
-    # The gain over no floor, as a share of what each impression's own floor would gain: for the
-    # rules, and for the best single floor. None where the model sets no floor, or gains nothing.
-    kept: tuple[float, float] | None
+    # Each arm's percentage.
+    weights: dict[str, int]
+    changes: Changes
+    # How many the logs hold.
+    impressions: int
+    # The share of traffic whose floor in the log is not that of the control group.
+    unlike_log: float
     notes: list[str]
-
-    def lines(self) -> list[str]:
-        groups = self.file["modelGroups"]
-        exploring = [group for group in groups if "explore" in group["modelVersion"]]
-        lines = [
-            f"Rules: {len(groups[0]['values'])}, by {', '.join(groups[0]['schema']['fields'])}",
-            f"{self.file['skipRate']}% of auctions are held out with no floor, and "
-            f"{sum(group['modelWeight'] for group in exploring)}% of the rest explore.",
-        ]
-        if self.kept:
-            lines.append(
-                f"By the model's estimate, the rules keep {self.kept[0]:.0%} of the per-impression "
-                f"gain over no floor. One floor for all would keep {self.kept[1]:.0%}."
-            )
-        return lines + self.notes
 
 
 def export_prebid(
@@ -68,51 +58,64 @@ def export_prebid(
     risk: float | None,
     out: Path,
     progress: Progress = no_progress,
+    *,
+    host: Host = Host.JS,
+    current_file: Path | None = None,
 ) -> Exported:
-    """Write the floors file. With no model, it explores around the floors in use."""
+    """Write the floors file. With no model, it explores around the current floors."""
     skipped, notes = Skipped(), list[str]()
+    given = _given_floors(current_file, out, settings) if current_file else None
     model = _header_model(models, auction, settings, notes) if models else None
     paused = models is not None and auction in paused_auctions(models)
     running = not (paused or settings.policy.off or settings.experiment.shadow)
-    files, needs = find_inputs(logs, out), Needs.OUTCOMES_OR_TRUE_BIDS
-    log = read_log(files, settings, auction=auction, needs=needs, skipped=skipped)
-    traffic = sample_traffic(counted(log, progress, "Reading"), settings)
+    rows, impressions = sample_traffic(find_inputs(logs, out), settings, auction, skipped, progress)
     progress("Choosing rules", 0, None)
-    fields = [field for field in FIELD_COLUMNS if field in settings.prebid.fields]
-    keys = traffic.select(f"prebid_{field}" for field in fields)
-    cells, cell_of = number_keys(keys.rows())
-    values = value_floors(traffic, cell_of, settings, auction, model, risk, paused)
 
-    barred = (values.prices < values.lowest[:, None]) | (values.prices > values.highest[:, None])
-    score = values.gain + values.pull - FORBIDDEN * barred
-    chosen, choice = _choose_fields(cells, score, keys.filter(~traffic["real"]))
-    rules, gain = _settle_floors(choice, values, score)
-    # A field that no rule names is left out, but a file needs one.
-    used = [at for at in range(len(chosen)) if any(rule.values[at] != ANY for rule in rules)] or [0]
-    rules = [replace(rule, values=tuple(rule.values[at] for at in used)) for rule in rules]
-    names = [fields[chosen[at]].replace("placement", settings.prebid.placement) for at in used]
-    file = floors_file(names, rules, settings, model.version if model else "", running)
+    units, named = ad_units_of(rows), given.table if given else None
+    fields = Fields.of(rows, units, host, settings, named)
+    seen = make_lookups(rows, units, fields.all(), host, settings, named).with_columns(real=True)
+    guardrails = Guardrails(seen, fields, settings, paused)
+    lookups = _with_unseen(seen, guardrails.guarded)
+    lookups = with_logged_floors(lookups, guardrails.default_floors(lookups))
+    most_rules = max(settings.prebid.max_rules, len(named.floors) if named else 0)
+    current = given or CurrentFloors(fit_logged_floors(lookups, fields, most_rules))
+    table = current.table
+    lookups = _with_unseen(lookups, guardrails.lookups_for(table.fields, table.floors))
+    lookups = lookups.with_columns(needs_rule=~pl.col("real"))
+    lookups = _with_unseen(lookups, guardrails.crossed_with(table))
+    lookups = guardrails.with_limits(lookups, table)
+
+    seen = lookups.filter("real")
+    own = seen.group_by("row").agg(pl.min("current_floor", "max_risk")).sort("row")
+    priced = rows.with_columns(own).drop("floor", "arm")
+    pricer = Pricer(settings, {auction: model}, paused=[auction] if paused else ())
+    plan = Planner(priced, lookups, table, guardrails, pricer, auction).plan(risk, most_rules)
+    changes = expected_changes(priced, seen, table, plan, pricer, auction)
+    weights = arm_weights(settings, running)
+    file = floors_file(plan, current, weights, settings.currency, model.version if model else "")
+    content = orjson.dumps(file, option=orjson.OPT_APPEND_NEWLINE)
     with writing(out) as stream:
-        stream.write(orjson.dumps(file, option=orjson.OPT_APPEND_NEWLINE))
+        stream.write(content)
 
-    if not running:
-        notes.append("The model is off, paused or in shadow, so these are the fallback floors.")
-    elif not values.modelled_rows:
-        why = (
-            "The model's log had no random floors, so it cannot tell what a floor earns"
-            if model
-            else "There is no model"
-        )
-        notes.append(
-            f"{why}. The rules keep the floors in use, and the exploring groups vary them."
-        )
-    if running and settings.experiment.arms:
-        notes.append(
-            "The named arms of [experiment] are not exported: they get the model's floors."
-        )
-    single = values.gain.sum(axis=0)[score.sum(axis=0).argmax()]
-    kept = (gain / values.ideal_gain, single / values.ideal_gain) if values.ideal_gain > 0 else None
-    return Exported(file, kept, notes + skipped.lines())
+    notes += current.notes
+    notes += _notes_on_the_model(settings, model, running, plan.steered, weights)
+    notes += _notes_on_the_host(file, len(content), host, rows, units)
+    unlike = (pl.col("logged") - pl.col("current_floor")).abs() > 1e-3
+    unlike_log = seen.group_by("row").agg(unlike.any(), pl.first("weight")).filter("logged")
+    share = float(unlike_log["weight"].sum()) / rows.height
+    return Exported(file, weights, changes, impressions, share, notes + skipped.lines())
+
+
+def _with_unseen(lookups: pl.DataFrame, unseen: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([lookups, unseen.with_columns(real=False)], how="diagonal")
+
+
+def _given_floors(path: Path, out: Path, settings: Settings) -> CurrentFloors:
+    current = read_current_file(path, settings)
+    # A later export can take the floors from this one's control group, if it has one.
+    if out.exists() and out.samefile(path) and not current.exported:
+        raise FloorcastError(f"{out}: --out would replace your own floors; name another file")
+    return current
 
 
 def _header_model(
@@ -128,35 +131,61 @@ def _header_model(
     return model
 
 
-def _choose_fields(
-    cells: list[Key], score: Floats, guarded: pl.DataFrame
-) -> tuple[tuple[int, ...], Choice]:
-    """The best rules over any few of the fields. Each guardrail rule gets one of its own."""
-    choices = []
-    for chosen in itertools.combinations(range(guarded.width), min(guarded.width, MOST_FIELDS)):
-        seen = [tuple(cell[at] for at in chosen) for cell in cells]
-        first = guarded.select(pl.nth(chosen)).unique(maintain_order=True).head(MOST_RULES // 2)
-        choices.append((chosen, choose_rules(seen, score, first.rows())))
-    return max(choices, key=lambda choice: choice[1].worth)
+def _notes_on_the_model(
+    settings: Settings, model: Model | None, running: bool, steered: bool, weights: dict[str, int]
+) -> list[str]:
+    if not running:
+        return ["The model is off, paused or in shadow, so these are the fallback floors."]
+    notes, policy = [], settings.policy
+    if not steered:
+        why = "The model has not measured what a floor earns" if model else "There is no model"
+        notes.append(f"{why}, so only the guardrails and the exploring groups move a floor.")
+    if model is None and any(each.max_risk for each in (policy, *policy.rules)):
+        notes.append("max_risk needs a model, so it does not limit these floors.")
+    if weights["explore"] == 1:
+        notes.append("One exploring group cannot show what a floor earns. Explore 2% or more.")
+    if settings.experiment.arms:
+        notes.append(
+            "The named arms of [experiment] are not exported: they get the model's floors."
+        )
+    return notes
 
 
-def _settle_floors(
-    choice: Choice, values: FloorValues, score: Floats
-) -> tuple[list[FloorRule], float]:
-    """Each rule at its best floor within the guardrails and the risk, and their total gain."""
-    rules, gain = [], 0.0
-    for number, key in enumerate(choice.keys):
-        cells = choice.rule_of == number
-        lowest, highest = float(values.lowest[cells].max()), float(values.highest[cells].min())
-        if lowest > highest:
-            raise FloorcastError(
-                f"the guardrails do not fit in a Prebid file: the rule {'|'.join(key)} covers "
-                f"impressions that need a floor of at least {lowest:g} and others of at most "
-                f"{highest:g}. Loosen them, or add the fields that they name to prebid.fields"
-            )
-        least = min(values.lowest_supported[cells].max(), highest)
-        within_risk = (values.excess[cells].sum(axis=0) <= 0) | (values.prices <= least)
-        best = np.where(within_risk, score[cells].sum(axis=0), -np.inf).argmax()
-        rules.append(FloorRule(key, float(values.prices[best]), lowest, highest))
-        gain += float(values.gain[cells, best].sum())
-    return rules, gain
+def _notes_on_the_host(
+    file: Json, size: int, host: Host, rows: pl.DataFrame, units: dict[str, AdUnit]
+) -> list[str]:
+    notes = []
+    used = {field for group in file["modelGroups"] for field in group["schema"]["fields"]}
+    if host is Host.JS and (own := sorted(used - BUILT_IN[host])):
+        notes.append(
+            f"Every page must define {' and '.join(own)} in additionalSchemaFields, or Prebid.js "
+            "drops the whole file."
+        )
+    if any(
+        floor is None
+        for unit in units.values()
+        for *_, floor in unit.formats
+        if any(f[2] is not None for f in unit.formats)
+    ):
+        notes.append(
+            "The log does not show the floor of every size. --current would keep them all."
+        )
+    if host is Host.JS:
+        return notes
+    if "adUnitCode" in used and (rows["demand"] == "header").any() and rows[COLUMN].has_nulls():
+        notes.append(
+            "Rules name the log's placement_id, and the server matches them to the gpid or the "
+            "tagid. If it is a div's code, import the events again."
+        )
+    if units and all(unit.server.get("adUnitCode") == ANY for unit in units.values()):
+        notes.append("No ad unit has an ortb2Imp.ext.gpid, so the server cannot tell them apart.")
+    if any(len({floor for *_, floor in unit.formats} - {None}) > 1 for unit in units.values()):
+        notes.append(
+            "Some ad units have a floor for each format. The server sets one for the impression, "
+            "so the lowest counts as their current floor."
+        )
+    if "deviceType" in used:
+        notes.append("The server's Java version takes every real user agent for a desktop.")
+    if size > SERVER_BYTES:
+        notes.append(f"The file has {size // 1024} KB. Raise the server's max_file_size_kb.")
+    return notes

@@ -1,0 +1,65 @@
+"""A sample of recent traffic."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from floorcast.auction import Auction
+from floorcast.errors import FloorcastError
+from floorcast.integrations.prebid.ad_unit_column import COLUMN
+from floorcast.logs.chunks import one_ahead
+from floorcast.logs.columns import FILE, LINE, WantedColumns
+from floorcast.logs.formats.tables import read_table
+from floorcast.logs.reader import Needs, Skipped, read_outcomes
+from floorcast.logs.sample import EvenSample
+from floorcast.logs.schema import FEATURE_COLUMNS, counts_in, with_absent
+from floorcast.progress import Progress, counted
+from floorcast.settings import Settings
+
+SAMPLE_ROWS = 50_000
+# A floor is set before the header bids come, so they are no part of any row.
+KEPT = (
+    "timestamp", *FEATURE_COLUMNS, "floor", "current_floor", "arm", "demand",
+    "price", "top_bid", "true_top_bid", "count",
+)  # fmt: skip
+
+
+class Traffic(NamedTuple):
+    # In time order. `row` numbers them, and their `weight` is 1 on average.
+    rows: pl.DataFrame
+    # How many the logs hold in all.
+    impressions: int
+
+
+def sample_traffic(
+    files: list[Path], settings: Settings, auction: Auction, skipped: Skipped, progress: Progress
+) -> Traffic:
+    sample, impressions = EvenSample(SAMPLE_ROWS), 0
+    log = read_outcomes(files, settings, skipped, auction, Needs.OUTCOMES_OR_TRUE_BIDS)
+    for chunk in counted(one_ahead(log), progress, "Reading"):
+        if "demand" in chunk and (chunk["demand"] == "exchange").any():
+            raise FloorcastError(
+                "the log describes the exchange's bids, and Prebid floors apply to header bidders; "
+                "use a log from `floorcast import prebid`"
+            )
+        impressions += int(counts_in(chunk).sum())
+        sample.add(with_absent(chunk, *KEPT).select(*KEPT, FILE, pl.col(LINE).cast(pl.Int64)))
+    rows = _with_ad_units(sample.rows(), settings).sort("timestamp", FILE, LINE).drop(FILE, LINE)
+    counts = counts_in(rows)
+    return Traffic(
+        rows.with_columns(weight=counts / counts.mean()).with_row_index("row"), impressions
+    )
+
+
+def _with_ad_units(rows: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """Add the import's own column, which the log's reader passes over."""
+    found = [pl.DataFrame(schema={LINE: pl.Int64, COLUMN: pl.String, FILE: pl.String})]
+    wanted = WantedColumns([COLUMN, "demand"], settings.logs.columns)
+    for (name,), own in rows.filter(demand="header").group_by(FILE):
+        for table in read_table(Path(name), wanted):
+            if COLUMN not in table:
+                break
+            table = table.select(pl.col(LINE).cast(pl.Int64), pl.col(COLUMN).cast(pl.String))
+            found.append(table.join(own.select(LINE, FILE), LINE))
+    return rows.join(pl.concat(found), [FILE, LINE], how="left")
