@@ -111,6 +111,7 @@ def test_huge_counts_are_sampled_evenly(read, monkeypatch):
     [
         "request_id,bidder,floor,bid\n1,a,1,2\n",
         f"bidder,{OUTCOME}\na,1,1,2\nb,1,0,\n",
+        f"request_id,bidder,bid,{OUTCOME}\n1,a,2,1,1,2\n1,b,1,1,1,2\n",
         f"auction_id,ssp,{OUTCOME}\n1,a,1,1,2\n1,b,1,0,1.5\n",
         f"request_id,impression_id,bidderCode,{OUTCOME}\n1,1,a,1,1,2\n1,1,b,1,0,\n",
     ],

@@ -9,7 +9,7 @@ import polars as pl
 from floorcast.logs.chunks import at_least
 from floorcast.logs.spool import Spool
 
-ROWS_IN_MEMORY, PILES = 500_000, 32
+ROWS_IN_MEMORY, PILES = 250_000, 32
 
 
 def in_whole_groups(
@@ -17,8 +17,8 @@ def in_whole_groups(
 ) -> Iterator[pl.DataFrame]:
     """Chunks that each hold all rows of their keys, in no order. It reads every chunk first.
 
-    `key` is a hash, and the chunks have the same columns. Rows are dealt into piles on disk by the
-    next digit of the hash, and so is each pile that is still too large.
+    `key` is a hash. Rows are dealt into piles on disk by its next digit, and so is each pile that
+    is still too large.
     """
     runs = at_least(ROWS_IN_MEMORY, chunks)
     first = list(islice(runs, 2))
@@ -36,4 +36,4 @@ def in_whole_groups(
         if len(keys) > 1:
             yield from in_whole_groups(parts, key, scratch, dealt * PILES)
         elif pile.parts:
-            yield pl.concat(parts)
+            yield pl.concat(parts, how="diagonal_relaxed")

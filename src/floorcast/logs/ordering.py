@@ -1,6 +1,7 @@
 """Puts more rows than fit in memory in time order."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -8,8 +9,7 @@ import polars as pl
 from floorcast.logs.chunks import at_least
 from floorcast.logs.spool import Spool
 
-RUN_ROWS = 250_000
-ROW_GROUP = 10_000
+RUN_ROWS, RUN_BYTES, ROW_GROUPS = 250_000, 64 * 2**20, 25
 
 
 def in_time_order(
@@ -20,11 +20,16 @@ def in_time_order(
     The chunks have the same columns, and a `time` in every row.
     """
     folder.mkdir()
-    spool, runs, marks = Spool(folder, ROW_GROUP), [], []
-    for run in at_least(RUN_ROWS, chunks):
+    filled = (chunk for chunk in chunks if chunk.height)
+    if (sample := next(filled, None)) is None:
+        return
+    # A row with an entry for each of many bidders is large.
+    run_rows = min(RUN_ROWS, max(1000, int(RUN_BYTES * sample.height / sample.estimated_size())))
+    spool, runs, marks = Spool(folder, run_rows // ROW_GROUPS), [], []
+    for run in at_least(run_rows, chain([sample], filled)):
         run = run.sort(time, maintain_order=True)
         runs.append((spool.add(run), run[time][0], run[time][-1]))
-        marks += run[time].gather_every(RUN_ROWS // 100 + 1).to_list()
+        marks += run[time].gather_every(run_rows // 100 + 1).to_list()
     # A mark stands for a hundredth of a run, so about a run lies between each cut and the next.
     cuts = sorted(set(sorted(marks)[::100]))
     for start, end in zip(cuts, [*cuts[1:], None], strict=False):

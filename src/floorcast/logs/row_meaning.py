@@ -16,7 +16,7 @@ LIKE_COUNTS = (
 )  # fmt: skip
 LIKE_BIDDERS = ("bidder", "bidder_code", "bidder_name", "bidder_id")
 LIKE_BUYERS = ("ssp", "dsp", "partner", "demand_partner", "buyer", "seat")
-TELLTALES = (*LIKE_COUNTS, *LIKE_BIDDERS, *LIKE_BUYERS, "auction_id")
+TELLTALES = (*LIKE_COUNTS, *LIKE_BIDDERS, *LIKE_BUYERS, "auction_id", "bid")
 
 
 def check_row_meaning(path: Path, table: pl.DataFrame, renamed: dict[str, str]) -> pl.DataFrame:
@@ -44,7 +44,7 @@ def _check_count(path: Path, cells: pl.Series) -> None:
 
 def _has_a_row_for_each_bid(table: pl.DataFrame, bidder: str, telltales: list[str]) -> bool:
     """A log may name each impression's winner, so the column alone proves nothing."""
-    if "sold" not in table:
+    if "sold" not in table or "price" not in table:
         return bidder in LIKE_BIDDERS and "true_top_bid" not in table
     named = table.filter(is_filled(table[bidder]))
     auction = "auction_id" if "auction_id" in telltales else "request_id"
@@ -56,5 +56,7 @@ def _has_a_row_for_each_bid(table: pl.DataFrame, bidder: str, telltales: list[st
     auctions = named.drop_nulls(auction).group_by(auction, *slot)
     shared = auctions.agg(pl.len(), pl.col(bidder).n_unique(), pl.sum("sold"))
     shared = shared.filter(pl.col(bidder) > 1)
-    # The slots of one request have several winners between them. One slot's bids never do.
-    return shared["len"].sum() > table.height / 5 and (shared["sold"] > 1).sum() <= len(shared) / 50
+    # The slots of one request have several winners between them. One slot's bids never do, unless
+    # each row repeats the auction's outcome beside its own bid.
+    one_slot = "bid" in telltales or (shared["sold"] > 1).sum() <= len(shared) / 50
+    return one_slot and shared["len"].sum() > table.height / 5

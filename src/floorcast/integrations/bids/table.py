@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from floorcast.errors import FloorcastError
-from floorcast.integrations.bids.auctions import COLUMNS, KEY, auctions_of, with_top_bid
+from floorcast.integrations.bids.auctions import COLUMNS, KEY, LOWEST, auctions_of, with_top_bid
 from floorcast.integrations.bids.gaps import Gaps
 from floorcast.integrations.bids.outcome_fields import OutcomeFields
 from floorcast.integrations.imported import ORDER, Imported, time_or_position
@@ -43,7 +43,11 @@ class _BidsImport:
     def auctions(self, files: list[Path]) -> Iterator[pl.DataFrame]:
         left_out = self.imported.skipped.left_out
         with scratch_folder(self._settings.train.scratch_dir) as scratch:
-            for group in in_whole_groups(self._bids(files), KEY, scratch):
+            for rows in in_whole_groups(self._bids(files), KEY, scratch):
+                elsewhere = (name for name in COLUMNS if name in self._present)
+                group = with_absent(
+                    rows, *dict.fromkeys([*elsewhere, *LOWEST, "floor_probability"])
+                )
                 # Without the broken row, the auction might seem to have had another result.
                 spoiled = pl.col("broken").any().over(KEY)
                 bids = self.imported.leave_out(
@@ -69,7 +73,7 @@ class _BidsImport:
         )
 
     def _bids(self, files: list[Path]) -> Iterator[pl.DataFrame]:
-        """Every row, broken or not, with the same columns."""
+        """Every row, broken or not."""
         settings, skipped = self._settings, self.imported.skipped
         names = [*NEEDED, *COLUMNS, "currency"]
         wanted = wanted_columns(settings, list(dict.fromkeys(names)))
@@ -83,7 +87,7 @@ class _BidsImport:
                     time_or_position(table, skipped.rows_read), broken=pl.col(FAULT).is_not_null()
                 )
                 drop_broken(path, table, skipped)
-                yield _keyed(with_absent(converted(table, settings), *COLUMNS))
+                yield _keyed(converted(table, settings))
                 self._show("Reading", skipped.rows_read, None)
         skipped.check()
 
@@ -110,5 +114,7 @@ def _keyed(table: pl.DataFrame) -> pl.DataFrame:
     # A row with no id is broken, and they must not all gather in one place.
     request = pl.coalesce("request_id", pl.col(ORDER).cast(pl.String))
     key = pl.struct(request, slot, "publisher_id", "auction").hash()
-    kept = dict.fromkeys([*NEEDED, *COLUMNS])
-    return table.select(*kept, ORDER, "broken", key.alias(KEY))
+    keys = with_absent(table, *COLUMNS).select(key.alias(KEY))
+    return table.select(
+        n for n in table.columns if n in (*NEEDED, *COLUMNS, ORDER, "broken")
+    ).hstack(keys)
