@@ -111,7 +111,10 @@ class CellReader:
 
     def without_damage(self, table: pl.DataFrame, names: list[str]) -> pl.DataFrame:
         """Text that has lost its value becomes unknown, and is counted."""
-        for damaged in table.select(pl.col(names).str.contains(ANY_DAMAGE)):
+        # One search of a whole column is far quicker than one of each cell.
+        signs = table.select(pl.col(names).str.join().str.contains("[+#\ufffd]"))
+        suspects = [column.name for column in signs if column.any()]
+        for damaged in table.select(pl.col(suspects).str.contains(ANY_DAMAGE)):
             if count := int(damaged.sum()):
                 name, row = damaged.name, damaged.arg_true()[0]
                 value = table[name][row]

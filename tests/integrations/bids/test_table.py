@@ -147,3 +147,13 @@ def test_bad_tables_are_refused_and_nothing_is_written(run, tmp_path, text, caus
     with pytest.raises(FloorcastError, match=cause):
         run(text)
     assert [path.name for path in tmp_path.iterdir()] == ["bids.csv"]
+
+
+def test_an_auction_may_be_split_over_files_of_several_formats(run, tmp_path):
+    table, folder = market(auctions=30), tmp_path / "parts"
+    folder.mkdir()
+    table[::3].write_csv(folder / "a.csv")
+    table[1::3].write_ndjson(folder / "b.jsonl")
+    table[2::3].write_parquet(folder / "c.parquet")
+    import_bids([folder], Settings(), tmp_path / "whole.jsonl", no_progress)
+    assert_frame_equal(load_log([tmp_path / "whole.jsonl"], Settings()), run(table)[0])

@@ -12,7 +12,7 @@ from floorcast.integrations.bids.auctions import KEY, SHARED
 from floorcast.logs.skipped import BROKEN_LIMIT
 
 # It takes this many auctions of each outcome to say that a column is filled for only one of them.
-FEWEST_AUCTIONS, FAR_LESS = 20, 0.1
+FEWEST_AUCTIONS, FAR_LESS = 20, 0.02
 
 
 class OutcomeFields:

@@ -61,7 +61,7 @@ def frame_of(rows: Iterable[Mapping[str, object]], wanted: WantedColumns) -> pl.
     def cell(value: object) -> object:
         # As in a CSV file, since polars would take a list's type from its first price.
         is_prices = isinstance(value, list | tuple) and all(isinstance(v, Real) for v in value)
-        return "|".join(map(str, value)) if is_prices else value  # type: ignore[call-overload]
+        return "|".join(map(str, value)) or None if is_prices else value  # type: ignore[call-overload]
 
     try:
         cells = [{"": None} | {name: cell(value) for name, value in row.items()} for row in rows]
