@@ -49,7 +49,7 @@ def test_the_loop_from_a_publishers_floors_to_uplift(tmp_path):
     assert "The rules keep the floors in use" in floorcast(*export).stdout
 
     log, events = run(json.loads(out.read_text()), 190)
-    asked = [bid for event in events for bid in event["bidderRequests"][0]["bids"]]
+    asked = [bid for event in events for bid in event["bidRequests"]]
     assert {each[2] for bid in asked for each in bid["formatFloors"] if each[0] == "video"} == {9}
     same = log.filter(pl.col("arm") != "explore")
     assert (

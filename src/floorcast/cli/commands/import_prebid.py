@@ -1,5 +1,7 @@
 """`floorcast import prebid`."""
 
+import gc
+
 import typer
 
 from floorcast.cli.commands.import_ import Files, Out, group
@@ -9,10 +11,12 @@ from floorcast.cli.progress import progress_bar
 
 @group.command(epilog="Example: floorcast import prebid events.jsonl --out log.parquet")
 def prebid(files: Files, out: Out, config: ConfigOption = None) -> None:
-    """Turn Prebid.js auctionEnd events, as JSON Lines, into a log of the header auctions."""
+    """Turn Prebid.js events, as JSON Lines, into a log of the header auctions."""
     from floorcast.integrations.prebid.events import import_prebid
     from floorcast.settings import load_settings
 
+    # Events make many small objects and no cycles, so frequent collections only cost time.
+    gc.set_threshold(200_000)
     with progress_bar() as show:
         imported = import_prebid(files, load_settings(config), out, show)
     typer.echo("\n".join(imported.lines()))

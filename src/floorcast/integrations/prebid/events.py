@@ -13,7 +13,7 @@ from floorcast.errors import FloorcastError
 from floorcast.integrations.imported import Imported
 from floorcast.integrations.prebid.importing.auctions import AuctionReader
 from floorcast.integrations.prebid.importing.columns import case_columns, with_outcomes
-from floorcast.integrations.prebid.importing.event import BrokenEventError, Event
+from floorcast.integrations.prebid.importing.event import ABSENT, BrokenEventError, Event
 from floorcast.integrations.prebid.importing.prices import NoRateError
 from floorcast.logs.formats.files import find_inputs, read_blocks
 from floorcast.logs.formats.json_lines import NOT_AN_OBJECT, parse_object
@@ -77,7 +77,7 @@ class _EventImport:
                 f"of {', '.join(sorted(unenforced)[:5]) or 'these pages'} have a floor of 0, and "
                 "cannot show what a floor earns."
             )
-        return case_columns(list(auctions.cases), auctions.shown, unenforced, self._settings)
+        return case_columns(auctions.cases, auctions.shown, unenforced, self._settings)
 
     def _read_line(self, path: Path, number: int, line: bytes) -> None:
         skipped = self.imported.skipped
@@ -105,7 +105,7 @@ class _EventImport:
         if event.event_type != "auctionEnd":
             left_out[OTHER_EVENTS] += 1
             return
-        event = self._decode(event.args) if event.args else event
+        event = self._decode(event.args) if event.args is not ABSENT else event
         if event.bidder_requests is None or event.bids_received is None:
             key = "bidderRequests" if event.bidder_requests is None else "bidsReceived"
             raise BrokenEventError(f"not an auctionEnd event: it has no list {key}")

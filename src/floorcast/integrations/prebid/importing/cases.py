@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 from floorcast.integrations.prebid.importing.floors_source import FloorsSource
 from floorcast.integrations.prebid.importing.offers import Offer
+from floorcast.integrations.prebid.importing.units import FormatFloors, Unit
 from floorcast.integrations.prebid.importing.visit import Seen
-
-# One for each of an offer's formats. None is unknown.
-FormatFloors = tuple[float | None, ...]
 
 
 class Case(NamedTuple):
@@ -15,17 +13,20 @@ class Case(NamedTuple):
 
     source: FloorsSource
     seen: Seen
-    offer: Offer
+    unit: Unit
     # The page's own floor fields, as JSON.
     page_fields: bytes
-    # Each format's lowest floor for any bidder. None if the event does not state them.
-    floors: FormatFloors | None
-    # Whether some bidder had a higher one.
-    by_bidder: bool
-    # What the script of version 0.1 sent in their place.
+    # What the script of version 0.1 sent in place of the floors.
     asked: float | None
-    # `ortb2Imp.bidfloor`, which stands wherever no rule sets a floor.
-    bidfloor: float
+
+    @property
+    def offer(self) -> Offer:
+        return self.unit.offer
+
+    @property
+    def floors(self) -> FormatFloors | None:
+        """None if the event does not state them."""
+        return self.unit.floors if self.source.applied else (0.0,) * len(self.offer.formats)
 
     def ad_unit(self) -> tuple[str, Offer]:
         return self.seen.host, self.offer

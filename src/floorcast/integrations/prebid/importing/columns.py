@@ -9,9 +9,10 @@ import polars as pl
 from floorcast.features.synonyms import canonical
 from floorcast.integrations.openrtb.bid_request import text
 from floorcast.integrations.prebid.ad_unit_column import ANY, COLUMN, AdUnit
-from floorcast.integrations.prebid.importing.cases import Case, FormatFloors
+from floorcast.integrations.prebid.importing.cases import Case
 from floorcast.integrations.prebid.importing.experiment import Experiment, lowest
 from floorcast.integrations.prebid.importing.inferred_floors import ShownFloors
+from floorcast.integrations.prebid.importing.units import FormatFloors, Unit
 from floorcast.logs.formats.json_lines import parse_object
 from floorcast.logs.schema import MOST_BIDDERS, SCHEMA
 from floorcast.settings import Settings
@@ -28,7 +29,7 @@ def case_columns(
     """A row for each case. `told` is its floor, and `floor` the same unless its host ignores it."""
     inferred = shown.infer(cases)
     all_floors = [
-        _or_bidfloor(case.floors or inferred.get(number), case.bidfloor)
+        _or_bidfloor(case.floors or inferred.get(number), case.unit.bidfloor)
         for number, case in enumerate(cases)
     ]
     experiment, rows = Experiment(cases, all_floors), []
@@ -57,8 +58,22 @@ def case_columns(
     schema = {name: SCHEMA[name] for name in CASE_COLUMNS}
     schema |= {"told": pl.Float64(), COLUMN: pl.String()}
     return pl.DataFrame(rows, schema, orient="row").with_columns(
-        pl.col(pl.String).replace("", None)
+        pl.col(pl.String).replace("", None), requests=_requests(cases)
     )
+
+
+def _requests(cases: list[Case]) -> pl.Series:
+    """For each case, a list of its bidders, each with the floor that it was told or else null."""
+    kinds: dict[tuple[Unit, bool], int] = {}
+    places = [kinds.setdefault((case.unit, case.source.applied), len(kinds)) for case in cases]
+    told = [
+        (number, request.bidder, request.told(applied))
+        for (unit, applied), number in kinds.items()
+        for request in unit.requests
+    ]
+    schema = {"kind": pl.Int64, "bidder": pl.String, "floor": pl.Float64}
+    table = pl.DataFrame(told, schema, orient="row").group_by("kind", maintain_order=True)
+    return table.agg(requests=pl.struct("bidder", "floor"))["requests"].gather(places)
 
 
 def _or_bidfloor(floors: FormatFloors | None, bidfloor: float) -> FormatFloors | None:
@@ -90,7 +105,7 @@ def _ad_unit(
         {name: value for name, value in server.items() if value},
         [(*each, floor) for each, floor in zip(offer.formats, floors, strict=True)],
         currency,
-        case.by_bidder and case.source.is_publishers_own(),
+        case.unit.by_bidder and case.source.applied and case.source.is_publishers_own(),
     )
 
 

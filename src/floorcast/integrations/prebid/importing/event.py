@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 FLOOR_NOT_MET = "Bid does not meet price floor"
-ABSENT = Raw()
+ABSENT = Raw(b"null")
 Scalar = str | int | float | bool | None
 
 
@@ -116,6 +116,8 @@ class Event(Part):
     bids_rejected: list[Bid] | None = None
     # From the page's script.
     floor_data: Raw = ABSENT
-    page_fields: dict[str, Raw] = {}
+    page_fields: Raw = ABSENT
+    # A list of BidRequest, in place of those in `bidder_requests`.
+    bid_requests: Raw = ABSENT
     # From the script of version 0.1: what one bidder's getFloor() gave for each ad unit.
     floors: dict[str, AskedFloor | None] | None = None

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from statistics import median
 
-from floorcast.integrations.prebid.importing.cases import Case, FormatFloors
+from floorcast.integrations.prebid.importing.cases import Case
+from floorcast.integrations.prebid.importing.units import FormatFloors
 
 # Fewer exploring groups than this do not show where their middle is.
 STEPS_FOR_A_CENTRE = 4

@@ -9,8 +9,12 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
-from floorcast.integrations.prebid.importing.cases import Case, FormatFloors
+from floorcast.integrations.openrtb.bid_request import pixels, text
+from floorcast.integrations.prebid.importing.cases import Case
+from floorcast.integrations.prebid.importing.event import Bid, Scalar
 from floorcast.integrations.prebid.importing.offers import Format
+from floorcast.integrations.prebid.importing.units import FormatFloors
+from floorcast.logs.formats.json_lines import parse_object
 
 # What the script of version 0.1 reported, and the floor that a bid in that auction was held to.
 Pair = tuple[float | None, float]
@@ -21,16 +25,27 @@ SITE_WIDE = {"mediaType", "size", "domain"}
 
 class ShownFloors:
     def __init__(self) -> None:
-        # Each bid's case, media type, size and floor.
-        self.bids: set[tuple[int, str, str, float]] = set()
+        # Each bid's case, media type, width, height and floor.
+        self._bids: set[tuple[int, Scalar, Scalar, Scalar, float]] = set()
+        # For each case, one bid's `matchedFields`.
+        self._matched: dict[int, bytes] = {}
         # The fields that each set of rules matches on, where a bid named them.
-        self.fields: dict[Hashable, set[str]] = {}
+        self._fields: dict[Hashable, set[str]] = {}
+
+    def add(self, case: int, bid: Bid, floor: float) -> None:
+        self._bids.add((case, bid.media_type, bid.width, bid.height, floor))
+        if case not in self._matched and bid.floor_data:
+            self._matched[case] = bytes(bid.floor_data.matched_fields)
 
     def infer(self, cases: list[Case]) -> dict[int, FormatFloors]:
         """The floors of each case that lacks them, by its number, where they can be told."""
         pairs: dict[Hashable, set[Pair]] = defaultdict(set)
-        for number, media_type, size, floor in self.bids:
-            case = cases[number]
+        for number, matched in self._matched.items():
+            if (fields := parse_object(matched)) is not None:
+                self._fields[cases[number].source] = set(fields)
+        for number, medium, width, height, floor in self._bids:
+            case, media_type = cases[number], text(medium)
+            size = f"{pixels(width)}x{pixels(height)}" if width and height else ""
             # A bid that lacks its media type or its size stands for each that it could have.
             alike = [
                 f for f in case.offer.formats if media_type in (f[0], "") and size in (f[1], "")
@@ -60,7 +75,7 @@ class ShownFloors:
 
     def _scopes(self, case: Case, shown: Format) -> tuple[Hashable, ...]:
         """Where to look for a format's floor: its ad unit, others with its rule, the whole site."""
-        fields, site = self.fields.get(case.source), (case.source, case.seen.host)
+        fields, site = self._fields.get(case.source), (case.source, case.seen.host)
         media_type, size = shown
         if fields is not None:
             media_type = media_type if "mediaType" in fields else ""

@@ -1,7 +1,6 @@
 """What an ad unit offers, whichever bidders it was offered to and in whatever order."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from floorcast.integrations.openrtb.bid_request import MEDIA_TYPES, POSITIONS, part, pixels, text
@@ -27,8 +26,7 @@ class Offer(NamedTuple):
     video_placement: str
 
 
-@lru_cache(maxsize=20_000)
-def read_offer(code: str, media_types: frozenset[bytes], imps: frozenset[Imp | None]) -> Offer:
+def read_offer(code: str, media_types: set[bytes], imps: set[Imp | None]) -> Offer:
     """From the `mediaTypes` and `ortb2Imp` of each request. Twin ad units share a code."""
     declared = [parse_object(each) or {} for each in media_types]
     media = {name: [part(each, name) for each in declared if name in each] for name in MEDIA_TYPES}

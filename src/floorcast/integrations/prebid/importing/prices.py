@@ -1,9 +1,14 @@
 """Checks an event's numbers, and brings its prices to one currency."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from floorcast.auction import HIGHEST_PRICE
-from floorcast.integrations.prebid.importing.event import BrokenEventError
+from floorcast.integrations.prebid.importing.event import BrokenEventError, Scalar
+
+# From an amount, its currency, and its key for a message.
+Price = Callable[[Scalar, Scalar, str], float]
 
 
 class NoRateError(Exception):
@@ -19,13 +24,12 @@ def checked_number(value: Any, name: str, lowest: float, highest: float) -> floa
     raise BrokenEventError(f"{name} cannot be {repr(value)[:60]}")
 
 
-class Converter:
-    def __init__(self, rates: dict[str, float]) -> None:
-        self._rates = rates
-
-    def price(self, amount: Any, currency: Any, name: str) -> float:
-        """`name` is the amount's key, for a message."""
-        rate = self._rates.get(currency) or self._rates.get(str(currency or "USD").upper())
+def converter(rates: dict[str, float]) -> Price:
+    @lru_cache(maxsize=100_000)
+    def price(amount: Scalar, currency: Scalar, name: str) -> float:
+        rate = rates.get(str(currency or "USD").upper())
         if rate is None:
             raise NoRateError(currency or "USD")
         return round(checked_number(amount, name, 0, HIGHEST_PRICE) * rate, 6)
+
+    return price

@@ -59,7 +59,7 @@ class VisitReader:
 
     def read(self, request: BidderRequest) -> tuple[tuple[str, ...], Seen]:
         """The values of VISIT_COLUMNS, and what rules see."""
-        ortb = (request.ortb2 and self._decode(request.ortb2)) or Ortb()
+        ortb = self._decode(request.ortb2) or Ortb()
         user = ortb.user or User()
         columns, limited, country, device_type = _read_device(
             bytes(ortb.device), bytes(ortb.regs), bytes(user.geo)
@@ -68,10 +68,10 @@ class VisitReader:
             bytes(ortb.site),
             bytes(ortb.app),
             bytes(request.referer_info),
-            bytes(request.ortb2) if self._whole else b"",
+            bytes(request.ortb2) if self._whole else b"null",
         )
         user_id = "" if limited else text(user.id)
-        if user_id and request.gdpr_consent:
+        if user_id and request.gdpr_consent is not ABSENT:
             consent = self._decode_consent(request.gdpr_consent)
             user_id = "" if consent and consent.gdpr_applies else user_id
         return (user_id, *columns, *page), Seen(host, site_domain, country, device_type)
@@ -114,4 +114,4 @@ def _device_type(user_agent: str) -> str:
 
 
 def _object(source: bytes) -> Json:
-    return (source and parse_object(source)) or {}
+    return parse_object(source) or {}

@@ -69,13 +69,16 @@ window.floorcast = (() => {
   function describe(pbjs, auction) {
     const configured = auction.adUnits.flatMap((unit) => unit.bids || []);
     const getFloor = configured.find((bid) => bid.getFloor)?.getFloor;
-    const requests = auction.bidderRequests.flatMap((each) => each.bids);
+    // In a fixed order, a page's auctions read alike, and the import reads them only once.
+    const order = (request) => JSON.stringify([request.adUnitCode, request.bidder]);
+    const requests = auction.bidderRequests.flatMap((each) => each.bids)
+      .sort((a, b) => (order(a) > order(b)) - (order(a) < order(b)));
     const sent = new Set();
     const once = (code, value) => {
       const key = JSON.stringify([code, value]);
       return sent.has(key) ? undefined : sent.add(key) && value;
     };
-    const bids = requests.map((request) => {
+    const bidRequests = requests.map((request) => {
       const { adUnitCode: code, ortb2Imp: imp = {}, floorData } = request;
       const ext = {
         gpid: imp.ext?.gpid,
@@ -111,8 +114,8 @@ window.floorcast = (() => {
             geo: pick(device.geo, ['country', 'region']),
           },
         },
-        bids,
       }],
+      bidRequests,
     };
   }
 
