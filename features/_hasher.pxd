@@ -16,6 +16,8 @@ cdef class Impressions:
     cdef readonly cnp.ndarray numbers
     cdef Py_ssize_t count
     cdef Py_ssize_t fields
+    # How many bidders they name in all, if they were read from a message.
+    cdef Py_ssize_t named_bidders
 
     cdef inline uint64_t* hashes_of(self, Py_ssize_t row) noexcept:
         return <uint64_t*>cnp.PyArray_DATA(self.hashes) + row * self.fields
@@ -27,4 +29,5 @@ cdef class Impressions:
 
 
 cdef uint64_t hash_text(int field, const char* text, Py_ssize_t size) except? 0
+cdef uint64_t hash_of_bidder(const char* name, Py_ssize_t size) except? 0
 cdef uint64_t hash_of_absent(int field) noexcept

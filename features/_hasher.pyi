@@ -4,6 +4,7 @@ from numpy.typing import ArrayLike, NDArray
 NUMBER_COLUMNS: tuple[str, ...]
 
 def hash_value(column: str, value: str) -> int: ...
+def hash_bidder(name: str) -> int: ...
 
 class Impressions:
     hashes: NDArray[np.uint64]

@@ -37,7 +37,7 @@ cdef struct Letter:
 
 
 cdef Py_ssize_t FIELD_COUNT = len(FIELDS)
-cdef int HOUR = POSITION["hour"], HEADER_BID = POSITION["header_bid"]
+cdef int HOUR = POSITION["hour"], HEADER_BID = POSITION["header_bid"], SECTION = POSITION["section"]
 cdef uint32_t SEED[MAX_FIELDS]
 cdef bint IGNORES_CASE[MAX_FIELDS]
 cdef bint IS_URL[MAX_FIELDS]
@@ -130,6 +130,16 @@ def hash_value(str column, str value):
     """The hash of one value of a column. An absent value is the empty text."""
     cdef bytes encoded = value.encode()
     return hash_text(POSITION[column], encoded, len(encoded))
+
+
+cdef uint64_t hash_of_bidder(const char* name, Py_ssize_t size) except? 0:
+    """Names are spelled as a section is: letter case and surrounding spaces do not count."""
+    return hash_text(SECTION, name, size)
+
+
+def hash_bidder(str name):
+    cdef bytes encoded = name.encode()
+    return hash_of_bidder(encoded, len(encoded))
 
 
 cdef class Impressions:

@@ -10,3 +10,9 @@ cdef struct Decision:
     double failure_rate_at_probe
     double reason
     double arm
+
+
+# The numbers of a BidderFloor message.
+cdef struct BidderDecision:
+    double floor
+    double shadow_floor

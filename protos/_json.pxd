@@ -73,3 +73,7 @@ cdef inline char* put_time(char* out, time_t seconds, int64_t microseconds) noex
     out = put_digits(out, parts.tm_min, 2, c":")
     out = put_digits(out, parts.tm_sec, 2, c".")
     return put_raw(put_digits(out, microseconds, 6, c"+"), b"00:00", 5)
+
+
+cdef inline char* put_key(char* out, bytes key) noexcept:
+    return put_raw(out, key, len(key))

@@ -18,7 +18,8 @@ from libc.string cimport memcmp
 from floorcast.features._hasher cimport Impressions, hash_of_absent
 from floorcast.features._murmur cimport avalanche, murmur3
 from floorcast.features._urls cimport PublicUrl, public_url
-from floorcast.protos._json cimport ESCAPED_BYTES, NUMBER_BYTES, put_decimal, put_escaped, put_raw, put_time
+from floorcast.protos._bids cimport Bids
+from floorcast.protos._json cimport ESCAPED_BYTES, NUMBER_BYTES, put_decimal, put_escaped, put_key, put_time
 from floorcast.protos._request cimport check_auction, read_impression, too_long
 from floorcast.protos._wire cimport FIXED64, SIZED, VARINT, Entry, Span, advance, text_of
 
@@ -32,6 +33,7 @@ cdef enum:
     OUTCOME = 3 << 3 | SIZED
     IMPRESSION = 1 << 3 | SIZED
     SOLD = 3 << 3 | VARINT
+    BID = 12 << 3 | SIZED
     CONTEXT = 5 << 3 | SIZED
     HEADER_BID = 6 << 3 | SIZED
     TIMESTAMP = 2 << 3 | SIZED
@@ -41,6 +43,8 @@ cdef enum:
 
 cdef enum:
     MAX_TEXTS = 32
+    # More than a bid's keys and numbers.
+    BID_BYTES = 64 + 3 * NUMBER_BYTES
     # Other threads get the GIL after this many outcomes.
     ROWS_AT_ONCE = 256
 
@@ -56,6 +60,7 @@ cdef list NUMBER_KEYS = [f',"{name}":'.encode() for name in NUMBERS]
 cdef list TEXT_KEYS = [f',"{name}":"'.encode() for name in TEXTS]
 cdef Py_ssize_t NUMBER_COUNT = len(NUMBERS), TEXT_COUNT = len(TEXTS)
 cdef Py_ssize_t LINE_BYTES = len(b"".join(NUMBER_KEYS + TEXT_KEYS)) + NUMBER_BYTES * (NUMBER_COUNT + 5)
+cdef int FLOOR = NUMBERS.index("floor")
 cdef int CURRENT_FLOOR = NUMBERS.index("current_floor"), MIN_FLOOR = NUMBERS.index("min_floor")
 cdef int REQUEST_ID = TEXTS.index("request_id"), IMPRESSION_ID = TEXTS.index("impression_id")
 cdef int ARM = TEXTS.index("arm"), USER_ID = POSITION["user_id"]
@@ -70,6 +75,7 @@ cdef bint IS_URL[MAX_TEXTS]
 cdef struct Row:
     Span whole
     Span texts[MAX_TEXTS]
+    Py_ssize_t first_bid, end_of_bids
     bint dated
     int64_t seconds
     int32_t nanos
@@ -85,6 +91,8 @@ cdef class OutcomeBatch:
     cdef readonly dict numbers
     cdef readonly cnp.ndarray sold
     cdef readonly cnp.ndarray explored
+    # Whether a bidder was told another floor than the outcome's. Its `floor` is then the lowest.
+    cdef readonly cnp.ndarray by_bidder
     # What a retry has in common with the first report, or 0 if it lacks an id.
     cdef readonly cnp.ndarray keys
     cdef double[:, ::1] cells
@@ -92,6 +100,7 @@ cdef class OutcomeBatch:
     cdef bytes message
     cdef list joined
     cdef Row* rows
+    cdef Bids bids
 
     def __init__(self, bytes message, Py_ssize_t max_outcomes, Py_ssize_t max_field_bytes):
         cdef Span rest = Span(message, len(message))
@@ -115,7 +124,8 @@ cdef class OutcomeBatch:
         self.impressions = Impressions(count)
         self.cells = cells = np.full((NUMBER_COUNT, count), np.nan)
         self.numbers = dict(zip(NUMBERS, cells))
-        self.sold, self.explored = np.zeros((2, count), bool)
+        self.sold, self.explored, self.by_bidder = np.zeros((3, count), bool)
+        self.bids = Bids()
         self.keys = np.zeros(count, np.uint64)
         rest, count = Span(message, len(message)), 0
         try:
@@ -127,6 +137,8 @@ cdef class OutcomeBatch:
         except UnicodeDecodeError:
             raise RequestError(NOT_UTF8) from None
         self.check_numbers()
+        for count in range(count if self.bids.count else 0):
+            self.take_lowest_floor(count)
 
     def __dealloc__(self):
         PyMem_Free(self.rows)
@@ -136,12 +148,25 @@ cdef class OutcomeBatch:
         cdef Span* texts = self.rows[row].texts
         return [text_of(texts[at]) if texts[at].size else "" for at in (REQUEST_ID, IMPRESSION_ID)]
 
+    def bidder_floors(self, Py_ssize_t row):
+        """The hash of each bidder's name, and its floor."""
+        return [
+            (self.bids.entries[at].hashed, self.bids.entries[at].floor)
+            for at in range(self.rows[row].first_bid, self.rows[row].end_of_bids)
+        ]
+
+    def set_centres(self, Py_ssize_t row, centres):
+        """What each of those floors was drawn around."""
+        for at, centre in zip(range(self.rows[row].first_bid, self.rows[row].end_of_bids), centres):
+            self.bids.entries[<Py_ssize_t>at].centre = centre
+
     def lines(self, const int64_t[::1] rows, bytes opening, double now):
         """These rows as JSON Lines, without what is private. Each line starts with `opening`."""
         cdef Py_ssize_t index, room = 1 + len(rows) * (len(opening) + LINE_BYTES)
         for index in range(len(rows)):
             # An empty header bid takes two bytes, and is written in four.
             room += ESCAPED_BYTES * self.rows[rows[index]].whole.size
+            room += BID_BYTES * (self.rows[rows[index]].end_of_bids - self.rows[rows[index]].first_bid)
         cdef char* start = <char*>PyMem_Malloc(room)
         cdef char* out = start
         if start == NULL:
@@ -160,7 +185,7 @@ cdef class OutcomeBatch:
         cdef int column
         cdef Span impression = Span(NULL, 0)
         cdef bytearray parts = None
-        row.whole = rest
+        row.whole, row.first_bid = rest, self.bids.count
         while advance(&rest, &entry):
             column = OWN_COLUMN[entry.tag] - 1 if entry.tag < TAGS else -1
             if entry.tag == IMPRESSION and not impression.size:
@@ -172,6 +197,8 @@ cdef class OutcomeBatch:
                     self.joined.append(parts)
                 parts.extend(entry.content.data[:entry.content.size])
                 impression = Span(parts, len(parts))
+            elif entry.tag == BID:
+                self.bids.add(entry.content, row.first_bid, index, limit)
             elif entry.tag == SOLD:
                 (<char*>cnp.PyArray_DATA(self.sold))[index] = entry.integer != 0
             elif column >= 0 and entry.tag & 7 == FIXED64:
@@ -180,6 +207,7 @@ cdef class OutcomeBatch:
                 if entry.content.size > limit:
                     raise too_long(f"outcomes[{index}].{TEXTS[column]}", limit)
                 row.texts[column] = entry.content
+        row.end_of_bids = self.bids.count
         row.texts[IMPRESSION_ID] = read_impression(
             impression, self.impressions, index, limit, "outcomes[{}].impression"
         )
@@ -212,6 +240,16 @@ cdef class OutcomeBatch:
                 raise RequestError(f"outcomes[{rows.argmax()}].{name}: {shown} {cause}")
         return 0
 
+    cdef void take_lowest_floor(self, Py_ssize_t index) noexcept:
+        cdef double stated = self.cells[FLOOR, index], lowest = INFINITY
+        cdef Py_ssize_t at
+        for at in range(self.rows[index].first_bid, self.rows[index].end_of_bids):
+            if isnan(self.bids.entries[at].floor):
+                self.bids.entries[at].floor = stated
+            elif self.bids.entries[at].floor != stated:
+                (<char*>cnp.PyArray_DATA(self.by_bidder))[index] = True
+            self.cells[FLOOR, index] = lowest = min(lowest, self.bids.entries[at].floor)
+
     cdef char* put_row(self, char* out, Py_ssize_t index, double now) except NULL:
         cdef const Row* row = &self.rows[index]
         cdef Span text
@@ -232,11 +270,8 @@ cdef class OutcomeBatch:
                 url = public_url(text.data, text.size) if IS_URL[column] else PublicUrl(0, 0, text.size)
                 out = put_escaped(put_key(out, TEXT_KEYS[column]), text.data, url.scheme_end)
                 out = put_key(put_escaped(out, text.data + url.host_start, url.end - url.host_start), b'"')
+        out = self.bids.put_json(out, row.first_bid, row.end_of_bids)
         return put_key(put_header_bids(out, row.whole), b"}\n")
-
-
-cdef inline char* put_key(char* out, bytes key) noexcept:
-    return put_raw(out, key, len(key))
 
 
 cdef inline void share_the_gil(Py_ssize_t done) noexcept:

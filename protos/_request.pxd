@@ -1,5 +1,8 @@
 from floorcast.features._hasher cimport Impressions
-from floorcast.protos._wire cimport Span
+from floorcast.protos._wire cimport SIZED, Entry, Span, advance
+
+cdef enum:
+    BIDDER = 10 << 3 | SIZED
 
 
 cdef class FloorsRequest:
@@ -11,7 +14,18 @@ cdef class FloorsRequest:
     cdef readonly str currency
     cdef Span id
     cdef Span* impression_ids
+    cdef Span* impression_messages
     cdef bytes message
+
+
+cdef inline int next_bidder(Span* impression, Span* name) except -1:
+    """Take the next bidder's name off the front of an Impression. Returns 0 at its end."""
+    cdef Entry entry
+    while advance(impression, &entry):
+        if entry.tag == BIDDER:
+            name[0] = entry.content
+            return 1
+    return 0
 
 
 cpdef FloorsRequest read_request(bytes message, Py_ssize_t max_impressions, Py_ssize_t max_field_bytes)
@@ -20,4 +34,8 @@ cdef Span read_impression(
 ) except *
 cdef int check_auction(int auction) except -1
 cdef int check_risk(double risk) except -1
+cdef int check_price(double price, str place, Py_ssize_t row, str name) except -1
+cdef int check_bidder(
+    Span name, int number, Py_ssize_t limit, str place, Py_ssize_t row, str field
+) except -1
 cdef too_long(str name, Py_ssize_t limit)

@@ -4,7 +4,7 @@ It reads the wire format in place, because visiting the fields through protobuf'
 would take longer than all the rest of pricing an impression.
 """
 
-from floorcast.auction import HIGHEST_PRICE
+from floorcast.auction import HIGHEST_PRICE, MOST_BIDDERS
 from floorcast.errors import RequestError
 from floorcast.protos._wire import wire_numbers
 from floorcast.features.fields import FIELDS, POSITION, TEXT_FIELDS
@@ -14,7 +14,7 @@ from libc.math cimport NAN, fmax, isnan
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from floorcast.features._hasher cimport Numbers, hash_of_absent, hash_text
-from floorcast.protos._wire cimport FIXED64, SIZED, VARINT, Entry, advance, text_of
+from floorcast.protos._wire cimport FIXED64, VARINT, text_of
 
 # Tags, as in floors.proto.
 cdef enum:
@@ -40,6 +40,7 @@ cdef enum:
 
 NOT_UTF8 = "request: holds text that is not UTF-8"
 cdef double PRICE_LIMIT = HIGHEST_PRICE
+cdef int BIDDER_LIMIT = MOST_BIDDERS
 cdef int USER_ID = POSITION["user_id"]
 cdef int TEXT_FIELD_COUNT = len(TEXT_FIELDS)
 assert TEXT_FIELD_COUNT <= MAX_FIELDS
@@ -88,12 +89,14 @@ cpdef FloorsRequest read_request(bytes message, Py_ssize_t max_impressions, Py_s
             raise RequestError(f"impressions: {count} is more than the limit of {max_impressions}")
 
         request.impressions = Impressions.__new__(Impressions, count)
-        request.impression_ids = <Span*>PyMem_Malloc(count * sizeof(Span))
+        request.impression_ids = <Span*>PyMem_Malloc(2 * count * sizeof(Span))
         if request.impression_ids == NULL:
             raise MemoryError
+        request.impression_messages = request.impression_ids + count
         rest, count = whole, 0
         while advance(&rest, &entry):
             if entry.tag == IMPRESSION:
+                request.impression_messages[count] = entry.content
                 request.impression_ids[count] = read_impression(
                     entry.content, request.impressions, count, max_field_bytes, "impressions[{}]"
                 )
@@ -118,7 +121,7 @@ cdef Span read_impression(
     cdef bint limit_tracking = False
     cdef bint has_current = False, has_minimum = False, has_probe = False
     cdef double bid
-    cdef int field
+    cdef int field, bidders = 0
     for field in range(TEXT_FIELD_COUNT):
         texts[field].data = NULL
     while advance(&rest, &entry):
@@ -137,6 +140,9 @@ cdef Span read_impression(
                     bid = inner.number
             check_price(bid, place, row, "header_bids.price")
             numbers.header_bid = fmax(numbers.header_bid, bid)
+        elif entry.tag == BIDDER:
+            bidders += 1
+            check_bidder(entry.content, bidders, limit, place, row, "bidders")
         elif entry.tag < TAGS and HAS_TEXT[entry.tag]:
             while advance(&entry.content, &inner):
                 field = TEXT_FIELD[entry.tag][inner.tag] - 1 if inner.tag < TAGS else -1
@@ -147,6 +153,7 @@ cdef Span read_impression(
                 elif entry.tag == CONTEXT and inner.tag == TIMESTAMP:
                     merge_timestamp(inner.content, numbers)
 
+    impressions.named_bidders += bidders
     if impression_id.data != NULL:
         check_id(impression_id, limit, place, row)
     if has_current:
@@ -189,9 +196,7 @@ cdef int check_auction(int auction) except -1:
     return 0
 
 
-cdef inline int check_price(
-    double price, str place, Py_ssize_t row, str name
-) except -1:
+cdef int check_price(double price, str place, Py_ssize_t row, str name) except -1:
     if not 0 <= price <= PRICE_LIMIT:
         raise RequestError(
             f"{place.format(row)}.{name}: must be a price from 0 to {HIGHEST_PRICE:g}, not {price}"
@@ -203,6 +208,22 @@ cdef int check_id(Span text, Py_ssize_t limit, str place, Py_ssize_t row) except
     if text.size > limit:
         raise too_long(f"{place.format(row)}.id" if place else "id", limit)
     text_of(text)  # It goes back in the response, which must stay valid.
+    return 0
+
+
+cdef int check_bidder(
+    Span name, int number, Py_ssize_t limit, str place, Py_ssize_t row, str field
+) except -1:
+    cdef Py_ssize_t index
+    cdef char seen = 0
+    if number > BIDDER_LIMIT:
+        raise RequestError(f"{place.format(row)}.{field}: has more than the limit of {MOST_BIDDERS}")
+    if name.size > limit:
+        raise too_long(f"{place.format(row)}.{field}[{number - 1}]", limit)
+    for index in range(name.size):
+        seen |= name.data[index]
+    if seen & 0x80:
+        text_of(name)
     return 0
 
 

@@ -1,5 +1,7 @@
+from floorcast.protos._decision cimport BidderDecision, Decision
 from floorcast.protos._request cimport FloorsRequest
-from floorcast.protos._decision cimport Decision
 
 
-cdef bytes write_response(FloorsRequest request, const Decision* decisions, tuple arm_names, bytes ending)
+cdef bytes write_response(
+    FloorsRequest request, const Decision* decisions, const BidderDecision* bidders, tuple arm_names, bytes ending
+)

@@ -3,11 +3,13 @@
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.string cimport memcpy
 
+from floorcast.protos._request cimport next_bidder
 from floorcast.protos._wire cimport Span, put_bytes, put_number, put_size
 
 # More than the bytes of a Floor's numbers, arm, tags and sizes.
 cdef enum:
     FLOOR_BYTES = 128
+    BIDDER_BYTES = 32
     SIZE_BYTES = 5
 
 
@@ -25,12 +27,22 @@ cdef inline char* put_floor(char* out, Span impression_id, const Decision* decis
     return put_number(out, 10, decision.failure_rate_at_probe)
 
 
-cdef bytes write_response(FloorsRequest request, const Decision* decisions, tuple arm_names, bytes ending):
-    """`ending` is the serialised model version and currency."""
+cdef inline char* put_bidder_floor(char* out, Span name, const BidderDecision* decision) noexcept:
+    cdef char* start = out + 1 + SIZE_BYTES
+    cdef char* end = put_number(put_bytes(start, 1, name), 2, decision.floor)
+    return put_bytes(out, 11, Span(start, put_number(end, 3, decision.shadow_floor) - start))
+
+
+cdef bytes write_response(
+    FloorsRequest request, const Decision* decisions, const BidderDecision* bidders, tuple arm_names, bytes ending
+):
+    """`bidders` has one for each that is named, and `ending` the model version and currency."""
+    cdef Py_ssize_t named = request.impressions.named_bidders
+    cdef Span rest, name
     cdef Py_ssize_t row, count = request.impressions.count
-    # Every id that is echoed came from the request, so the request's size covers them all.
+    # Every id and name that is echoed came from the request, so the request's size covers them all.
     cdef char* start = <char*>PyMem_Malloc(
-        len(request.message) + (count + 1) * FLOOR_BYTES + len(ending)
+        len(request.message) + (count + 1) * FLOOR_BYTES + named * BIDDER_BYTES + len(ending)
     )
     if start == NULL:
         raise MemoryError
@@ -43,6 +55,10 @@ cdef bytes write_response(FloorsRequest request, const Decision* decisions, tupl
         end = put_floor(
             floor, request.impression_ids[row], decisions + row, arm_names[<int>decisions[row].arm]
         )
+        rest = request.impression_messages[row]
+        while named and next_bidder(&rest, &name):
+            end = put_bidder_floor(end, name, bidders)
+            bidders += 1
         out = put_bytes(out, 2, Span(floor, end - floor))
     memcpy(out, <const char*>ending, len(ending))
     try:

@@ -134,7 +134,7 @@ class HeaderBid(_message.Message):
     def __init__(self, bidder: _Optional[str] = ..., price: _Optional[float] = ...) -> None: ...
 
 class Impression(_message.Message):
-    __slots__ = ("id", "user", "page", "placement", "context", "header_bids", "current_floor", "min_floor", "probe_floor")
+    __slots__ = ("id", "user", "page", "placement", "context", "header_bids", "current_floor", "min_floor", "probe_floor", "bidders")
     ID_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     PAGE_FIELD_NUMBER: _ClassVar[int]
@@ -144,6 +144,7 @@ class Impression(_message.Message):
     CURRENT_FLOOR_FIELD_NUMBER: _ClassVar[int]
     MIN_FLOOR_FIELD_NUMBER: _ClassVar[int]
     PROBE_FLOOR_FIELD_NUMBER: _ClassVar[int]
+    BIDDERS_FIELD_NUMBER: _ClassVar[int]
     id: str
     user: User
     page: Page
@@ -153,10 +154,21 @@ class Impression(_message.Message):
     current_floor: float
     min_floor: float
     probe_floor: float
-    def __init__(self, id: _Optional[str] = ..., user: _Optional[_Union[User, _Mapping]] = ..., page: _Optional[_Union[Page, _Mapping]] = ..., placement: _Optional[_Union[Placement, _Mapping]] = ..., context: _Optional[_Union[Context, _Mapping]] = ..., header_bids: _Optional[_Iterable[_Union[HeaderBid, _Mapping]]] = ..., current_floor: _Optional[float] = ..., min_floor: _Optional[float] = ..., probe_floor: _Optional[float] = ...) -> None: ...
+    bidders: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id: _Optional[str] = ..., user: _Optional[_Union[User, _Mapping]] = ..., page: _Optional[_Union[Page, _Mapping]] = ..., placement: _Optional[_Union[Placement, _Mapping]] = ..., context: _Optional[_Union[Context, _Mapping]] = ..., header_bids: _Optional[_Iterable[_Union[HeaderBid, _Mapping]]] = ..., current_floor: _Optional[float] = ..., min_floor: _Optional[float] = ..., probe_floor: _Optional[float] = ..., bidders: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class BidderFloor(_message.Message):
+    __slots__ = ("bidder", "floor", "shadow_floor")
+    BIDDER_FIELD_NUMBER: _ClassVar[int]
+    FLOOR_FIELD_NUMBER: _ClassVar[int]
+    SHADOW_FLOOR_FIELD_NUMBER: _ClassVar[int]
+    bidder: str
+    floor: float
+    shadow_floor: float
+    def __init__(self, bidder: _Optional[str] = ..., floor: _Optional[float] = ..., shadow_floor: _Optional[float] = ...) -> None: ...
 
 class Floor(_message.Message):
-    __slots__ = ("impression_id", "floor", "failure_rate", "expected_revenue", "reason", "arm", "floor_probability", "soft_floor", "shadow_floor", "failure_rate_at_probe")
+    __slots__ = ("impression_id", "floor", "failure_rate", "expected_revenue", "reason", "arm", "floor_probability", "soft_floor", "shadow_floor", "failure_rate_at_probe", "bidder_floors")
     IMPRESSION_ID_FIELD_NUMBER: _ClassVar[int]
     FLOOR_FIELD_NUMBER: _ClassVar[int]
     FAILURE_RATE_FIELD_NUMBER: _ClassVar[int]
@@ -167,6 +179,7 @@ class Floor(_message.Message):
     SOFT_FLOOR_FIELD_NUMBER: _ClassVar[int]
     SHADOW_FLOOR_FIELD_NUMBER: _ClassVar[int]
     FAILURE_RATE_AT_PROBE_FIELD_NUMBER: _ClassVar[int]
+    BIDDER_FLOORS_FIELD_NUMBER: _ClassVar[int]
     impression_id: str
     floor: float
     failure_rate: float
@@ -177,7 +190,8 @@ class Floor(_message.Message):
     soft_floor: float
     shadow_floor: float
     failure_rate_at_probe: float
-    def __init__(self, impression_id: _Optional[str] = ..., floor: _Optional[float] = ..., failure_rate: _Optional[float] = ..., expected_revenue: _Optional[float] = ..., reason: _Optional[_Union[Reason, str]] = ..., arm: _Optional[str] = ..., floor_probability: _Optional[float] = ..., soft_floor: _Optional[float] = ..., shadow_floor: _Optional[float] = ..., failure_rate_at_probe: _Optional[float] = ...) -> None: ...
+    bidder_floors: _containers.RepeatedCompositeFieldContainer[BidderFloor]
+    def __init__(self, impression_id: _Optional[str] = ..., floor: _Optional[float] = ..., failure_rate: _Optional[float] = ..., expected_revenue: _Optional[float] = ..., reason: _Optional[_Union[Reason, str]] = ..., arm: _Optional[str] = ..., floor_probability: _Optional[float] = ..., soft_floor: _Optional[float] = ..., shadow_floor: _Optional[float] = ..., failure_rate_at_probe: _Optional[float] = ..., bidder_floors: _Optional[_Iterable[_Union[BidderFloor, _Mapping]]] = ...) -> None: ...
 
 class GetFloorsRequest(_message.Message):
     __slots__ = ("id", "auction", "risk", "currency", "impressions", "objective", "dry_run")
@@ -277,8 +291,18 @@ class GetOpenRtbFloorsResponse(_message.Message):
     impressions: _containers.RepeatedCompositeFieldContainer[Impression]
     def __init__(self, id: _Optional[str] = ..., floors: _Optional[_Iterable[_Union[Floor, _Mapping]]] = ..., model_version: _Optional[str] = ..., currencies: _Optional[_Iterable[str]] = ..., impressions: _Optional[_Iterable[_Union[Impression, _Mapping]]] = ...) -> None: ...
 
+class Bid(_message.Message):
+    __slots__ = ("bidder", "floor", "price")
+    BIDDER_FIELD_NUMBER: _ClassVar[int]
+    FLOOR_FIELD_NUMBER: _ClassVar[int]
+    PRICE_FIELD_NUMBER: _ClassVar[int]
+    bidder: str
+    floor: float
+    price: float
+    def __init__(self, bidder: _Optional[str] = ..., floor: _Optional[float] = ..., price: _Optional[float] = ...) -> None: ...
+
 class Outcome(_message.Message):
-    __slots__ = ("impression", "floor", "sold", "price", "request_id", "arm", "model_version", "floor_probability", "soft_floor", "top_bid", "second_bid")
+    __slots__ = ("impression", "floor", "sold", "price", "request_id", "arm", "model_version", "floor_probability", "soft_floor", "top_bid", "second_bid", "bids")
     IMPRESSION_FIELD_NUMBER: _ClassVar[int]
     FLOOR_FIELD_NUMBER: _ClassVar[int]
     SOLD_FIELD_NUMBER: _ClassVar[int]
@@ -290,6 +314,7 @@ class Outcome(_message.Message):
     SOFT_FLOOR_FIELD_NUMBER: _ClassVar[int]
     TOP_BID_FIELD_NUMBER: _ClassVar[int]
     SECOND_BID_FIELD_NUMBER: _ClassVar[int]
+    BIDS_FIELD_NUMBER: _ClassVar[int]
     impression: Impression
     floor: float
     sold: bool
@@ -301,7 +326,8 @@ class Outcome(_message.Message):
     soft_floor: float
     top_bid: float
     second_bid: float
-    def __init__(self, impression: _Optional[_Union[Impression, _Mapping]] = ..., floor: _Optional[float] = ..., sold: _Optional[bool] = ..., price: _Optional[float] = ..., request_id: _Optional[str] = ..., arm: _Optional[str] = ..., model_version: _Optional[str] = ..., floor_probability: _Optional[float] = ..., soft_floor: _Optional[float] = ..., top_bid: _Optional[float] = ..., second_bid: _Optional[float] = ...) -> None: ...
+    bids: _containers.RepeatedCompositeFieldContainer[Bid]
+    def __init__(self, impression: _Optional[_Union[Impression, _Mapping]] = ..., floor: _Optional[float] = ..., sold: _Optional[bool] = ..., price: _Optional[float] = ..., request_id: _Optional[str] = ..., arm: _Optional[str] = ..., model_version: _Optional[str] = ..., floor_probability: _Optional[float] = ..., soft_floor: _Optional[float] = ..., top_bid: _Optional[float] = ..., second_bid: _Optional[float] = ..., bids: _Optional[_Iterable[_Union[Bid, _Mapping]]] = ...) -> None: ...
 
 class ReportOutcomesRequest(_message.Message):
     __slots__ = ("auction", "currency", "outcomes")

@@ -1,13 +1,18 @@
 """Runs models in TF Serving, with the embedded engine behind it. This imports TensorFlow."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import grpc
 import numpy as np
 
-from floorcast.model_store.engine import Curves, Ids, TimeRemaining
-from floorcast.model_store.manifest import INPUT_NAME, OUTPUT_NAME
+from floorcast.model_store.engine import Curves, Engine, Ids, TimeRemaining
+from floorcast.model_store.manifest import (
+    BIDDER_SIGNATURE,
+    INPUT_NAME,
+    OUTPUT_NAME,
+    SINGLE_SIGNATURE,
+)
 from floorcast.model_store.model import Model
 from floorcast.quiet import silenced
 from floorcast.server.counters import WorkerCounters
@@ -36,15 +41,24 @@ class TfServing:
         self.timeout = serve.tf_serving_timeout_ms / 1000
         self.counters = counters
 
-    def engine(self, model: Model) -> "TfServingEngine":
-        return TfServingEngine(self, model)
+    def serving(self, model: Model) -> Model:
+        """The model, with TF Serving in front of each of its engines."""
+        shape, bidders = (len(model.manifest.curves), len(model.manifest.ticks)), model.bidders
+        if bidders:
+            engine = TfServingEngine(self, model, BIDDER_SIGNATURE, bidders.engine, bidders.shape)
+            bidders = replace(bidders, engine=engine)
+        engine = TfServingEngine(self, model, SINGLE_SIGNATURE, model.engine, shape)
+        return replace(model, engine=engine, bidders=bidders)
 
 
 @dataclass
 class TfServingEngine:
     server: TfServing
-    # With its embedded engine.
     model: Model
+    signature: str
+    embedded: Engine
+    # Of the output for one row.
+    shape: tuple[int, ...]
     failures: int = 0
     resting_until: float = 0
 
@@ -53,7 +67,7 @@ class TfServingEngine:
         found = self._ask(ids, time_remaining() if time_remaining else None)
         if isinstance(found, str):
             self.server.counters.add("tf_serving_fallbacks", auction, found)
-            return self.model.engine.curves(ids)
+            return self.embedded.curves(ids)
         self.server.counters.add("tf_serving_calls", auction)
         return found
 
@@ -85,6 +99,7 @@ class TfServingEngine:
         manifest = self.model.manifest
         request = PredictRequest()
         request.model_spec.name = manifest.auction.model_name
+        request.model_spec.signature_name = self.signature
         # The ids of one version mean nothing to another.
         request.model_spec.version.value = int(self.model.version)
         tensor = request.inputs[INPUT_NAME]
@@ -96,4 +111,4 @@ class TfServingEngine:
         flat = np.frombuffer(content, np.float32) if content else np.array(reply.float_val, "f4")
         if not np.isfinite(flat).all():
             raise ValueError("the curves are not finite")
-        return flat.reshape(len(ids), len(manifest.curves), len(manifest.ticks))
+        return flat.reshape(len(ids), *self.shape)

@@ -1,5 +1,7 @@
 """Writes a trained network as a SavedModel, with all that either engine needs to serve it."""
 
+from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +10,14 @@ from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
 from floorcast.auction import Auction
 from floorcast.model_store.manifest import (
+    BIDDER_LITERT_FILE,
+    BIDDER_SIGNATURE,
+    BIDDER_TRAITS_FILE,
     INPUT_NAME,
     LITERT_FILE,
     OUTPUT_NAME,
     REVENUE_CURVE_FILE,
+    SINGLE_SIGNATURE,
     VOCABULARY_FILE,
     WARMUP_FILE,
 )
@@ -19,39 +25,53 @@ from floorcast.model_store.model import Model, seal
 from floorcast.quiet import silenced
 from floorcast.training.data.dataset import Dataset
 from floorcast.training.loop import Fit
+from floorcast.training.models.bidders import BidderNetwork
 
 WARMUP_BATCHES = (1, 8, 32, 128)
 
 
-def export(fit: Fit, model: Model, data: Dataset, draft: Path) -> None:
+def export(
+    fit: Fit, bidders: BidderNetwork | None, model: Model, data: Dataset, draft: Path
+) -> None:
     """Fill the folder `draft` with a whole, sealed version."""
-    network = fit.network
-    saved = tf.Module()
+    network, saved = fit.network, tf.Module()
     saved.weights = list(network.variables)
+    parts = {SINGLE_SIGNATURE: (fit.curves, LITERT_FILE)}
+    if bidders:
+        saved.bidder_weights = list(bidders.variables)
+        parts[BIDDER_SIGNATURE] = (bidders.output, BIDDER_LITERT_FILE)
 
-    signature = [tf.TensorSpec([None, network.columns], tf.int32, INPUT_NAME)]
-
-    @tf.function(input_signature=signature, autograph=False)
-    def serve(ids: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {OUTPUT_NAME: fit.curves(ids)}
-
+    signatures = {name: _served(run, network.columns) for name, (run, _) in parts.items()}
     with silenced():
-        tf.saved_model.save(saved, str(draft), signatures=serve)
-        flatbuffer = tf.lite.TFLiteConverter.from_saved_model(str(draft)).convert()
-    (draft / LITERT_FILE).parent.mkdir()
-    (draft / LITERT_FILE).write_bytes(flatbuffer)
+        tf.saved_model.save(saved, str(draft), signatures=signatures)
+        (draft / LITERT_FILE).parent.mkdir()
+        for name, (_, file) in parts.items():
+            converter = tf.lite.TFLiteConverter.from_saved_model(str(draft), [name])
+            (draft / file).write_bytes(converter.convert())
     np.save(draft / VOCABULARY_FILE, data.vocabulary.keys)
-    _write_warmup(draft / WARMUP_FILE, network.auction, data)
+    _write_warmup(draft / WARMUP_FILE, network.auction, data, list(parts))
+    if model.bidders:
+        model.bidders.traits.save(draft / BIDDER_TRAITS_FILE)
     if model.revenue_curve:
         model.revenue_curve.save(draft / REVENUE_CURVE_FILE)
     seal(draft, model.manifest)
 
 
-def _write_warmup(path: Path, auction: Auction, data: Dataset) -> None:
+def _served(run: Callable[[tf.Tensor], tf.Tensor], columns: int) -> object:
+    def serve(ids: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {OUTPUT_NAME: run(ids)}
+
+    return tf.function(
+        serve, [tf.TensorSpec([None, columns], tf.int32, INPUT_NAME)], autograph=False
+    )
+
+
+def _write_warmup(path: Path, auction: Auction, data: Dataset, signatures: list[str]) -> None:
     with tf.io.TFRecordWriter(str(path)) as records:
-        for size in WARMUP_BATCHES:
+        for signature, size in product(signatures, WARMUP_BATCHES):
             request = predict_pb2.PredictRequest()
             request.model_spec.name = auction.model_name
+            request.model_spec.signature_name = signature
             request.inputs[INPUT_NAME].CopyFrom(tf.make_tensor_proto(data.ids(data.sample[:size])))
             record = prediction_log_pb2.PredictionLog(predict_log={"request": request})
             records.write(record.SerializeToString())

@@ -1,5 +1,6 @@
 """Serves a trained network from this process, to measure its revenue curve, or to compare it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -7,20 +8,23 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from floorcast.model_store.bidders import BidderModel
 from floorcast.model_store.engine import Curves, Ids, TimeRemaining
 from floorcast.model_store.manifest import Manifest
 from floorcast.model_store.model import Model
+from floorcast.training.bidders import traits_of
 from floorcast.training.catalogue import ModelSpec
 from floorcast.training.data.dataset import Dataset
 from floorcast.training.loop import Fit
-from floorcast.training.revenue_curve import measure_revenue
+from floorcast.training.models.bidders import BidderNetwork
+from floorcast.training.revenue_curve import measure_revenue, revenue_factor
 
 BATCH_ROWS = 2048
 
 
 class NetworkEngine:
-    def __init__(self, fit: Fit) -> None:
-        self._run = tf.function(fit.curves, jit_compile=True, autograph=False)
+    def __init__(self, run: Callable[[tf.Tensor], tf.Tensor]) -> None:
+        self._run = tf.function(run, jit_compile=True, autograph=False)
 
     def curves(self, ids: Ids, time_remaining: TimeRemaining | None = None) -> Curves:
         # One size of batch is compiled once.
@@ -29,9 +33,16 @@ class NetworkEngine:
         return np.concatenate([self._run(batch) for batch in batches])[: len(ids)]
 
 
-def model_in_memory(fit: Fit, spec: ModelSpec, data: Dataset, currency: str) -> Model:
+def model_in_memory(
+    fit: Fit, spec: ModelSpec, data: Dataset, currency: str, bidders: BidderNetwork | None = None
+) -> Model:
     manifest = _manifest_of(fit, spec, data, currency)
-    model = Model(Path("unpublished"), manifest, data.vocabulary, NetworkEngine(fit))
+    model = Model(Path("unpublished"), manifest, data.vocabulary, NetworkEngine(fit.curves))
+    if bidders:
+        learned = BidderModel(traits_of(bidders, data), NetworkEngine(bidders.output))
+        factor = revenue_factor(replace(model, bidders=learned), learned, data)
+        traits = learned.traits._replace(revenue_factor=np.array(factor))
+        model = replace(model, bidders=replace(learned, traits=traits))
     return replace(model, revenue_curve=measure_revenue(model, data))
 
 

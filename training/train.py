@@ -12,10 +12,12 @@ from floorcast.atomic import draft_in
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.logs.spool import scratch_folder
+from floorcast.model_store.bidders import BidderModel, Evidence
 from floorcast.model_store.model import Model, load_model
 from floorcast.model_store.versions import publish
 from floorcast.progress import Progress, counted, no_progress
 from floorcast.settings import Settings
+from floorcast.training.bidders import fit_bidders
 from floorcast.training.catalogue import ModelSpec, model_spec
 from floorcast.training.checkpoint import Checkpoint
 from floorcast.training.data.build import build_dataset
@@ -24,6 +26,7 @@ from floorcast.training.distributed.worker_group import SINGLE_WORKER, WorkerGro
 from floorcast.training.export import export
 from floorcast.training.in_memory import model_in_memory
 from floorcast.training.loop import Fit, fit
+from floorcast.training.models.bidders import BidderNetwork
 from floorcast.training.scratch import remove_abandoned
 from floorcast.training.warm_start import inherit, last_model
 
@@ -65,6 +68,8 @@ class Trained:
             )
         if manifest.auction is Auction.FIRST and manifest.supports_revenue:
             lines += self._on_revenue()
+        if self.model.bidders:
+            lines += _on_bidders(self.model.bidders)
         return lines
 
     def _on_revenue(self) -> list[str]:
@@ -82,6 +87,21 @@ class Trained:
                 "around. Report floor_probability with each outcome, or log explore_centre."
             )
         return lines
+
+
+def _on_bidders(bidders: BidderModel) -> list[str]:
+    findings = {
+        Evidence.RESPONDS: "Raise their bids to follow a floor, so each gets its own",
+        Evidence.IGNORES: "Do not, so they get the lowest floor allowed",
+        Evidence.TOO_LITTLE: "This log cannot tell, so they get the single floor",
+    }
+    groups = {
+        text: bidders.traits.names[bidders.traits.evidence == e] for e, text in findings.items()
+    }
+    return [
+        f"It learned {len(bidders.names)} bidders.",
+        *(f"{text}: {', '.join(sorted(names))}." for text, names in groups.items() if len(names)),
+    ]
 
 
 def train(
@@ -126,9 +146,13 @@ class TrainingRun:
     @contextmanager
     def draft(self, log: Iterable[pl.DataFrame]) -> Iterator[Trained]:
         """A whole version in a hidden folder, which is removed unless the block publishes it."""
-        with self._fitted(log) as (fitted, spec, data, checkpoint), draft_in(self.models) as draft:
+        with (
+            self._fitted(log) as (fitted, bidders, spec, data, checkpoint),
+            draft_in(self.models) as draft,
+        ):
             self.progress("Exporting", 0, None)
-            export(fitted, model_in_memory(fitted, spec, data, self.settings.currency), data, draft)
+            model = model_in_memory(fitted, spec, data, self.settings.currency, bidders)
+            export(fitted, bidders, model, data, draft)
             model = load_model(draft, self.auction)  # Nothing is published that would not load.
             resumed = checkpoint.was_loaded
             on_gpu = "GPU" in fitted.network.table.device
@@ -138,7 +162,7 @@ class TrainingRun:
                 data.wins_only,
                 resumed,
                 on_gpu,
-                data.explored.height,
+                max(data.explored.height, data.drawn_bids.height),
                 data.uncentred_rows,
             )
 
@@ -149,7 +173,7 @@ class TrainingRun:
     @contextmanager
     def _fitted(
         self, log: Iterable[pl.DataFrame]
-    ) -> Iterator[tuple[Fit, ModelSpec, Dataset, Checkpoint]]:
+    ) -> Iterator[tuple[Fit, BidderNetwork | None, ModelSpec, Dataset, Checkpoint]]:
         settings, workers = self.settings.train, self.workers
         spec = model_spec(self.model, self.auction, settings)
         start = (
@@ -174,7 +198,8 @@ class TrainingRun:
             fitted = fit_model(
                 spec, data, self.auction, self.seed, self.progress, checkpoint, start
             )
-            yield fitted, spec, data, checkpoint
+            bidders = fit_bidders(fitted.network, data, self.seed, self.progress)
+            yield fitted, bidders, spec, data, checkpoint
         checkpoint.remove()
 
 

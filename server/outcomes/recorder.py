@@ -6,10 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NoReturn
 
+import numpy as np
+
 from floorcast.arrays import Indices
 from floorcast.auction import HIGHEST_PRICE, Auction, Outcomes
 from floorcast.errors import no_rate
 from floorcast.model_store.engine import TimeRemaining
+from floorcast.pricing._auction_pricer import AuctionPricer
 from floorcast.pricing.pricer import Pricer
 from floorcast.protos._outcomes import OutcomeBatch
 from floorcast.protos.floors_pb2 import ReportOutcomesResponse
@@ -103,7 +106,9 @@ class OutcomeRecorder:
             self._seen.add(batch, rows)
         if len(rows) and settings.adaptation.enabled and pricer.by_auction[auction].model:
             self._note_priced()
-            columns = batch.numbers | {"sold": batch.sold}
+            # What sold at several floors says nothing of the curves of a single one.
+            single = np.where(batch.by_bidder, np.nan, batch.numbers["floor"])
+            columns = batch.numbers | {"sold": batch.sold, "floor": single}
             outcomes = Outcomes._make(columns[name][rows] for name in Outcomes._fields)
             pricer.learn(
                 auction,
@@ -120,15 +125,10 @@ class OutcomeRecorder:
     def _store(
         self, pricer: Pricer, auction: Auction, currency: str, batch: OutcomeBatch, rows: Indices
     ) -> None:
-        log_dir, now, numbers = pricer.settings.serve.log_dir, datetime.now(UTC), batch.numbers
+        log_dir, now = pricer.settings.serve.log_dir, datetime.now(UTC)
         if not (log_dir and len(rows)):
             return
-        explored = rows[batch.explored[rows] & (numbers["floor_probability"][rows] > 0)]
-        floors, chances = (numbers[name][explored] for name in ("floor", "floor_probability"))
-        centres = pricer.by_auction[auction].explore_centres(
-            batch.impressions[explored], floors.tolist(), chances.tolist(), currency
-        )
-        numbers["explore_centre"][explored] = centres.round(6).clip(0, HIGHEST_PRICE)
+        _note_centres(pricer.by_auction[auction], batch, rows[batch.explored[rows]], currency)
         lines = batch.lines(rows, line_opening(auction, currency, pricer.settings), now.timestamp())
         try:
             self._log.append(log_dir, lines, now)
@@ -138,3 +138,19 @@ class OutcomeRecorder:
             self._failing = True
             raise StorageError(f"the outcomes cannot be stored: {error.strerror}") from None
         self._failing = False
+
+
+def _note_centres(
+    pricer: AuctionPricer, batch: OutcomeBatch, explored: Indices, currency: str
+) -> None:
+    """Work out what each explored floor was drawn around."""
+    numbers, by_bidder = batch.numbers, batch.by_bidder[explored]
+    single = explored[~by_bidder & (numbers["floor_probability"][explored] > 0)]
+    floors, chances = (numbers[name][single].tolist() for name in ("floor", "floor_probability"))
+    centres = pricer.explore_centres(batch.impressions[single], floors, chances, currency)
+    numbers["explore_centre"][single] = centres.round(6).clip(0, HIGHEST_PRICE)
+    for row in explored[by_bidder].tolist():
+        found = pricer.bidder_centres(
+            batch.impressions, row, batch.ids(row), batch.bidder_floors(row), currency
+        )
+        batch.set_centres(row, np.round(found, 6).clip(0, HIGHEST_PRICE).tolist())

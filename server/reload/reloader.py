@@ -4,7 +4,6 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import NoReturn
 
@@ -119,7 +118,7 @@ class Reloader:
     def _install(self, model: Model) -> None:
         auction = model.manifest.auction
         if self._tf_serving:
-            model = replace(model, engine=self._tf_serving.engine(model))
+            model = self._tf_serving.serving(model)
         with self._swapping:
             self._swap(self._settings, self._models | {auction: model}, self._paused)
         log("model_loaded", auction=auction, version=model.version)

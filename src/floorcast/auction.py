@@ -12,6 +12,7 @@ from floorcast.arrays import Flags, Floats
 PRICE_TOLERANCE = 5e-5
 WINS_ONLY_SHARE = 0.999
 HIGHEST_PRICE = 1e12
+MOST_BIDDERS = 200
 # Rounding and odd deals put a few sales below their floor. More than this share is another cause.
 WELL_BELOW, WELL_BELOW_SHARE, WELL_BELOW_COUNT = 0.95, 0.05, 20
 

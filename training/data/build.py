@@ -18,13 +18,14 @@ from floorcast.logs.schema import with_absent
 from floorcast.logs.spool import Spool
 from floorcast.measurement.explored import MOST_ROWS, explore_centres
 from floorcast.settings.train import TrainSettings
+from floorcast.training.data.bids import with_bids
 from floorcast.training.data.dataset import HASHES, OPTIONAL_PRICES, Dataset, hash_matrix
 from floorcast.training.data.frequent_values import FrequentValues, Hashes, count_exactly
 from floorcast.training.distributed.worker_group import SINGLE_WORKER, WorkerGroup
 
 MIN_ROWS, MIN_SALES = 500, 100
 HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 200_000
-SAMPLE_ROWS = 200_000
+SAMPLE_ROWS = DRAWN_BIDS_ROWS = 200_000
 BLOCK_ROWS = 16_384
 
 
@@ -49,6 +50,7 @@ def build_dataset(
     blocks, latest = Spool(scratch), pl.DataFrame()
     own_sample = EvenSample(SAMPLE_ROWS, seed + workers.index)
     own_explored = EvenSample(MOST_ROWS, seed + workers.index)
+    own_drawn_bids = EvenSample(DRAWN_BIDS_ROWS, seed + workers.index)
     own_rows = sales = uncentred = 0
     demands: set[str] = set()
     digest = hashlib.sha256()
@@ -60,7 +62,9 @@ def build_dataset(
     for chunk in at_least(BLOCK_ROWS, chunks):
         hashed = _hashed(chunk)
         digest.update(hashed.hash_rows().to_numpy().tobytes() + b"end of chunk")
-        hashed = hashed.hstack(_exploration(chunk))
+        hashed = with_bids(hashed.hstack(_exploration(chunk)), chunk)
+        if not (drawn := hashed.filter("drawn")).is_empty():
+            own_drawn_bids.add(drawn)
         if not (drawn := hashed.drop_nulls("centre")).is_empty():
             digest.update(drawn["centre"].to_numpy().tobytes())
             own_explored.add(drawn)
@@ -92,6 +96,7 @@ def build_dataset(
     held_out = _in_time_order(workers.gather_frames(latest.tail(held)))
     sample = own_sample.rows(workers.gather_frames(own_sample.with_tickets()))
     explored = own_explored.rows(workers.gather_frames(own_explored.with_tickets()))
+    drawn_bids = own_drawn_bids.rows(workers.gather_frames(own_drawn_bids.with_tickets()))
     parts = (blocks.scan(blocks.parts[at : at + 8]).collect() for at in blocks.parts[::8])
     hashes = map(hash_matrix, chain(parts, [held_out] if workers.is_chief else []))
     vocabulary, counts, media_types = count_exactly(
@@ -101,6 +106,7 @@ def build_dataset(
         blocks, held_out, sample, rows, sales, vocabulary, counts, media_types,
         demand=next(iter(demands), None), digest=" ".join(share[3] for share in shares),
         workers=workers, explored=explored, uncentred_rows=sum(share[4] for share in shares),
+        drawn_bids=sample.clear() if drawn_bids.is_empty() else drawn_bids,
     )  # fmt: skip
 
 

@@ -26,7 +26,8 @@ OPTIONAL_PRICES = ("soft_floor", "top_bid", "second_bid")
 @dataclass
 class Dataset:
     """Each frame has HASHES, `timestamp`, `floor`, `sold`, `price`, OPTIONAL_PRICES,
-    `best_header_bid`, `lowest_header_bid`, `explored`, `centre` and `draw`."""
+    `best_header_bid`, `lowest_header_bid`, `explored`, `centre`, `draw`, `bids`, `drawn` and
+    `mixed`."""
 
     # This worker's rows. All else describes the whole log, and is the same on every worker.
     blocks: Spool
@@ -47,6 +48,8 @@ class Dataset:
     # The explored rows that have a centre, or a large sample of them, and how many have none.
     explored: pl.DataFrame
     uncentred_rows: int
+    # The rows whose `bids` have random floors, or a large sample of them.
+    drawn_bids: pl.DataFrame
 
     @property
     def training_rows(self) -> int:

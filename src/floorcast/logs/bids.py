@@ -3,8 +3,8 @@
 import orjson
 import polars as pl
 
-from floorcast.auction import HIGHEST_PRICE
-from floorcast.logs.schema import BID, BID_PRICES, MOST_BIDDERS, SCHEMA
+from floorcast.auction import HIGHEST_PRICE, MOST_BIDDERS
+from floorcast.logs.schema import BID, BID_PRICES, SCHEMA
 
 AS_TEXT = pl.List(pl.Struct(dict.fromkeys(BID, pl.String)))
 # Other systems give this name to a count of bids, or to their prices alone.
@@ -19,6 +19,12 @@ def bidder_name(text: pl.Expr) -> pl.Expr:
     """Trimmed and in lower case, or null if nothing is left."""
     name = text.cast(pl.String).str.strip_chars().str.to_lowercase()
     return pl.when(name != "").then(name)
+
+
+def entries_of(bids: pl.Series) -> pl.DataFrame:
+    """A row for each entry, with the position of its `row` in the log."""
+    rows = bids.to_frame("bids").with_row_index("row")
+    return rows.explode("bids", empty_as_null=False, keep_nulls=False).unnest("bids")
 
 
 def read_bids(cells: pl.Series) -> pl.Series:

@@ -17,7 +17,6 @@ PRICE_COLUMNS = (
 # null for no bid. `centre` is the floor that an explored one was drawn around.
 BID_PRICES = ("floor", "price", "centre")
 BID: dict[str, pl.DataType] = {"bidder": pl.String(), **dict.fromkeys(BID_PRICES, pl.Float64())}
-MOST_BIDDERS = 200
 
 SCHEMA: dict[str, pl.DataType] = {
     "timestamp": pl.Datetime("us", "UTC"),

@@ -16,11 +16,14 @@ MANIFEST_FILE = "assets.extra/manifest.json"
 VOCABULARY_FILE = "assets.extra/vocabulary.npy"
 REVENUE_CURVE_FILE = "assets.extra/revenue_curve.npz"
 LITERT_FILE = "assets.extra/model.tflite"
+BIDDER_TRAITS_FILE = "assets.extra/bidders.npz"
+BIDDER_LITERT_FILE = "assets.extra/bidders.tflite"
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 # The serving signature maps int32 [rows, columns] to float32 [rows, curves, prices].
 INPUT_NAME = "ids"
 OUTPUT_NAME = "curves"
+SINGLE_SIGNATURE, BIDDER_SIGNATURE = "serving_default", "bidders"
 
 # Keeps a price such as 0.07, which is a hair above 7 ticks in binary, on its own tick.
 TICK_TOLERANCE = 1e-6

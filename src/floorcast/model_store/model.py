@@ -12,8 +12,11 @@ from floorcast.atomic import flush_to_disk
 from floorcast.auction import Auction
 from floorcast.errors import ModelError
 from floorcast.features._vocabulary import Vocabulary
+from floorcast.model_store.bidders import BidderModel, BidderTraits
 from floorcast.model_store.engine import EmbeddedEngine, Engine
 from floorcast.model_store.manifest import (
+    BIDDER_LITERT_FILE,
+    BIDDER_TRAITS_FILE,
     FORMAT_VERSION,
     LITERT_FILE,
     MANIFEST_FILE,
@@ -33,6 +36,7 @@ class Model:
     vocabulary: Vocabulary
     engine: Engine
     revenue_curve: RevenueCurve | None = None
+    bidders: BidderModel | None = None
 
     @property
     def version(self) -> str:
@@ -98,6 +102,7 @@ def load_model(folder: Path, auction: Auction) -> Model:
         revenue_curve = RevenueCurve.load(folder / REVENUE_CURVE_FILE) if measured else None
         engine = EmbeddedEngine((folder / LITERT_FILE).read_bytes())
         curves = engine.curves(np.zeros((1, len(manifest.columns)), np.int32))
+        bidders = _load_bidders(folder, manifest)
     except OSError as error:
         raise ModelError(f"{folder}: cannot read {error.filename}: {error.strerror}") from None
     except (ValueError, LookupError, RuntimeError) as error:
@@ -105,7 +110,18 @@ def load_model(folder: Path, auction: Auction) -> Model:
     shape = (1, len(manifest.curves), len(manifest.ticks))
     if curves.shape != shape or not np.isfinite(curves).all():
         raise ModelError(f"{folder}: its curves are not what its manifest describes")
-    return Model(folder, manifest, vocabulary, engine, revenue_curve)
+    return Model(folder, manifest, vocabulary, engine, revenue_curve, bidders)
+
+
+def _load_bidders(folder: Path, manifest: Manifest) -> BidderModel | None:
+    if BIDDER_TRAITS_FILE not in manifest.checksums:
+        return None
+    engine = EmbeddedEngine((folder / BIDDER_LITERT_FILE).read_bytes())
+    bidders = BidderModel(BidderTraits.load(folder / BIDDER_TRAITS_FILE), engine)
+    output = engine.curves(np.zeros((1, len(manifest.columns)), np.int32))
+    if output.shape[1:] != bidders.shape or not np.isfinite(output).all():
+        raise ValueError(f"its bidders are not those of {BIDDER_TRAITS_FILE}")
+    return bidders
 
 
 def seal(draft: Path, manifest: Manifest) -> None:

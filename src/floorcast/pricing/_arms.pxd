@@ -26,7 +26,7 @@ cdef class Arms:
     cdef double explore_from
 
     cdef int assign(self, const uint64_t* hashes, Span request_id) noexcept
-    cdef int draw_step(self, const uint64_t* hashes, Span request_id, Span impression_id) noexcept
+    cdef int draw_step(self, const uint64_t* hashes, Span request_id, Span impression_id, uint64_t bidder) noexcept
     cpdef double explored_floor(
         self, int step, double floor, double lowest, double highest, double least_margin
     ) noexcept

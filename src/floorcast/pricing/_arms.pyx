@@ -76,8 +76,11 @@ cdef class Arms:
                 return arm
         return MODEL_ARM
 
-    cdef int draw_step(self, const uint64_t* hashes, Span request_id, Span impression_id) noexcept:
-        """A retry of a request that has an id draws the same step, on any replica."""
+    cdef int draw_step(self, const uint64_t* hashes, Span request_id, Span impression_id, uint64_t bidder) noexcept:
+        """A retry of a request that has an id draws the same step, on any replica.
+
+        `bidder` is 0 for the impression's single floor.
+        """
         cdef uint64_t seed
         cdef int step = 0, ticket
         if request_id.size:
@@ -86,7 +89,7 @@ cdef class Arms:
         else:
             self.draws += 1
             seed = self.draws
-        ticket = avalanche(seed) % 1000
+        ticket = avalanche(seed + bidder) % 1000
         while ticket >= CHANCES[step]:
             ticket -= CHANCES[step]
             step += 1

@@ -3,6 +3,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from floorcast.auction import Auction
 from floorcast.features._hasher import Impressions
 from floorcast.model_store.engine import TimeRemaining
 from floorcast.model_store.model import Model
@@ -18,6 +19,7 @@ class AuctionPricer:
         self,
         settings: Settings,
         model: Model | None,
+        auction: Auction,
         *,
         paused: bool = False,
         drift: Drift | None = None,
@@ -26,7 +28,16 @@ class AuctionPricer:
     def answer_all(
         self, requests: list[FloorsRequest], time_remaining: TimeRemaining | None = None
     ) -> list[bytes | Exception]: ...
-    def predict(self, impressions: Impressions, currency: str) -> Predictions: ...
+    def predict(
+        self, impressions: Impressions, currency: str, bidders: bool = False
+    ) -> Predictions: ...
+    def for_bidders(
+        self,
+        predictions: Predictions,
+        names: NDArray[np.uint64],
+        floors: NDArray[np.float64],
+        goal: tuple[float | None, int] | None,
+    ) -> NDArray[np.float64]: ...
     def price(
         self, predictions: Predictions, risk: float | None, objective: int
     ) -> NDArray[np.float64]: ...
@@ -40,3 +51,11 @@ class AuctionPricer:
         chances: Iterable[float],
         currency: str,
     ) -> NDArray[np.float64]: ...
+    def bidder_centres(
+        self,
+        impressions: Impressions,
+        row: int,
+        ids: list[str],
+        floors: list[tuple[int, float]],
+        currency: str,
+    ) -> list[float]: ...

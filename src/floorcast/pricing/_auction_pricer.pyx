@@ -2,25 +2,29 @@
 
 import numpy as np
 
+from floorcast.auction import Auction
 from floorcast.errors import ModelError, RequestError, no_rate
 from floorcast.protos.floors_pb2 import GetFloorsResponse
 
 cimport numpy as cnp
 from cpython.time cimport time
-from libc.math cimport NAN, isnan
+from libc.math cimport NAN, isnan, log
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
-from floorcast.features._hasher cimport Impressions
-from floorcast.protos._request cimport FloorsRequest
+from floorcast.features._hasher cimport Impressions, hash_of_bidder
+from floorcast.protos._request cimport FloorsRequest, next_bidder
+from floorcast.protos._wire cimport Span
 from floorcast.features._vocabulary cimport HashIndex, Vocabulary
 from floorcast.pricing._drift cimport Drift
 from floorcast.pricing._predictions cimport Predictions
 from floorcast.pricing._arms cimport EXPLORE_ARM, NO_ARM
+from floorcast.pricing._bidder_curves cimport MOST_ENTRANTS
+from floorcast.pricing._bidder_policy cimport BidderInput, BidderPolicy
 from floorcast.pricing._curves cimport Grid, BidCurves
 from floorcast.pricing._guardrails cimport GuardrailRules
 from floorcast.pricing._policy cimport Limits, Policy, PolicyInput, Range, guarded_range
-from floorcast.protos._decision cimport Decision
+from floorcast.protos._decision cimport BidderDecision, Decision
 from floorcast.protos._response cimport write_response
 from floorcast.pricing._counters cimport PricingCounters
 
@@ -49,6 +53,17 @@ cdef cnp.ndarray joined_hashes(list batch, Py_ssize_t rows):
     return hashes
 
 
+cdef cnp.ndarray checked(cnp.ndarray curves, Py_ssize_t rows, Py_ssize_t width):
+    if not (
+        cnp.PyArray_TYPE(curves) == cnp.NPY_FLOAT32
+        and cnp.PyArray_IS_C_CONTIGUOUS(curves)
+        and cnp.PyArray_SIZE(curves) == rows * width
+        and curves.shape[0] == rows
+    ):
+        raise ModelError("the engine's curves are not what the model's manifest describes")
+    return curves
+
+
 cdef class AuctionPricer:
     """Prices one auction's impressions with one model, or none, under fixed settings.
 
@@ -59,19 +74,23 @@ cdef class AuctionPricer:
     cdef Vocabulary vocabulary
     cdef HashIndex media_types
     cdef object run_model
+    cdef object run_bidders
+    cdef Py_ssize_t bidder_width
     cdef Policy policy
+    cdef BidderPolicy bidder_policy
     cdef Grid grid
     cdef GuardrailRules rules
     cdef Drift drift
     cdef PricingCounters counters
     cdef dict currencies
 
-    def __init__(self, settings, model, *, paused=False, drift=None, counters=None):
+    def __init__(self, settings, model, auction, *, paused=False, drift=None, counters=None):
         cdef Currency currency
         self.model, self.drift, self.counters = model, drift, counters
         self.policy = Policy(settings.experiment, model, paused)
         self.grid = self.policy.grid
         self.rules = GuardrailRules(settings.policy)
+        self.bidder_policy = BidderPolicy(self.policy, self.rules, model, auction is Auction.FIRST)
         rates = settings.all_rates()
         model_currency = model.manifest.currency if model else settings.currency
         if model_currency not in rates:
@@ -83,6 +102,8 @@ cdef class AuctionPricer:
             self.vocabulary, self.run_model = model.vocabulary, model.engine.curves
             if model.manifest.media_types:
                 self.media_types = HashIndex(model.manifest.media_types)
+            if model.bidders:
+                self.run_bidders, self.bidder_width = model.bidders.engine.curves, np.prod(model.bidders.shape)
 
         self.currencies = {}
         for name, rate in rates.items():
@@ -95,16 +116,19 @@ cdef class AuctionPricer:
     def answer_all(self, list requests not None, time_remaining=None):
         """For each FloorsRequest, its serialised response or its error. The model runs once."""
         cdef FloorsRequest request
-        cdef list results = [], batch = []
+        cdef list results = [], batch = [], with_bidders = []
         cdef double now = time()
         cdef Py_ssize_t at
         for request in requests:
             try:
                 batch.append(self.prepare(request.impressions, request.currency, now))
                 results.append(batch[len(batch) - 1])
+                if request.impressions.named_bidders:
+                    with_bidders.append(batch[len(batch) - 1])
             except RequestError as error:
                 results.append(error)
         self.run(batch, time_remaining, self.counters)
+        self.run_for_bidders(with_bidders, time_remaining)
         for at, request in enumerate(requests):
             if type(results[at]) is Predictions:
                 try:
@@ -114,22 +138,64 @@ cdef class AuctionPricer:
         return results
 
     cdef bytes respond(self, FloorsRequest request, Predictions predictions):
-        cdef cnp.ndarray answers = self.decide(predictions, request.risk, request.objective, request)
+        cdef cnp.npy_intp[2] shape = [request.impressions.named_bidders, sizeof(BidderDecision) // sizeof(double)]
+        cdef cnp.ndarray by_bidder = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, 0) if shape[0] else None
+        cdef BidderDecision* bidders = <BidderDecision*>cnp.PyArray_DATA(by_bidder) if shape[0] else NULL
+        cdef cnp.ndarray answers = self.decide(predictions, request.risk, request.objective, request, bidders)
         return write_response(
             request,
             <Decision*>cnp.PyArray_DATA(answers),
+            bidders,
             self.policy.arms.names,
             self.currency_named(request.currency).response_ending,
         )
 
-    def predict(self, Impressions impressions not None, str currency):
+    def predict(self, Impressions impressions not None, str currency, bint bidders=False):
         predictions = self.prepare(impressions, currency, time())
         self.run([predictions], None, None)
+        self.run_for_bidders([predictions] if bidders else [], None)
         return predictions
 
     def price(self, Predictions predictions not None, risk, int objective):
         """A row of ANSWER_COLUMNS for each impression, outside the experiment."""
-        return self.decide(predictions, NAN if risk is None else risk, objective, None)
+        return self.decide(predictions, NAN if risk is None else risk, objective, None, NULL)
+
+    def for_bidders(self, Predictions predictions not None, const uint64_t[::1] names, double[:, ::1] floors, goal):
+        """As `price`, where each row asks the bidders whose `floors` are not NaN.
+
+        Given a risk and an objective, it sets those floors. Given None, it tells their figures.
+        """
+        cdef Impressions impressions = predictions.impressions
+        if not (floors.shape[0] == impressions.count and floors.shape[1] == names.shape[0] <= MOST_ENTRANTS):
+            raise ValueError("expected a floor for each impression and bidder")
+        cdef cnp.ndarray answers = np.full((impressions.count, sizeof(Decision) // sizeof(double)), np.nan)
+        cdef Decision* answer = <Decision*>cnp.PyArray_DATA(answers)
+        cdef BidderDecision found[MOST_ENTRANTS]
+        cdef int columns[MOST_ENTRANTS]
+        cdef BidCurves bid_curves
+        cdef BidderInput bidders
+        cdef PolicyInput given
+        cdef Py_ssize_t row, at
+        if goal:
+            given.risk, given.objective = NAN if goal[0] is None else goal[0], goal[1]
+        for row in range(impressions.count):
+            self.read_row(predictions, row, &bid_curves, &given)
+            self.begin_bidders(predictions, row, &bidders)
+            for at in range(names.shape[0]):
+                if not isnan(floors[row, at]):
+                    bidders.names[bidders.count], columns[bidders.count] = names[at], at
+                    bidders.count += 1
+            if goal:
+                self.policy.decide(&given, answer + row)
+                self.bidder_policy.decide(&given, impressions.hashes_of(row), &bidders, answer + row, found)
+                for at in range(bidders.count):
+                    floors[row, columns[at]] = found[at].floor
+            else:
+                self.bidder_policy.gather(&given, impressions.hashes_of(row), &bidders)
+                for at in range(bidders.count):
+                    self.bidder_policy.asked[at].floor = floors[row, columns[at]]
+                self.bidder_policy.describe(answer + row)
+        return answers
 
     def limits(self, Predictions predictions not None, risk, int objective):
         """A row of LIMIT_COLUMNS for each impression."""
@@ -160,14 +226,40 @@ cdef class AuctionPricer:
             )
         return centres
 
+    def bidder_centres(self, Impressions impressions not None, Py_ssize_t row, ids, floors, str currency):
+        """What each bidder's explored floor was drawn around. The request's ids tell its step.
+
+        `ids` are the request's and the impression's, and `floors` has each name's hash and its floor.
+        """
+        cdef bytes request = ids[0].encode(), impression = ids[1].encode()
+        if not (request and 0 <= row < impressions.count):
+            return []
+        cdef const uint64_t* hashes = impressions.hashes_of(row)
+        cdef PolicyInput given
+        cdef Range allowed
+        given.unit, given.numbers, centres = self.currency_named(currency).unit, impressions.numbers_of(row), []
+        for name, floor in floors:
+            given.guardrails = self.rules.guardrails_for(hashes, name)
+            given.ladder, allowed = self.rules.ladder_of(&given.guardrails, given.unit), guarded_range(&given)
+            step = self.policy.arms.draw_step(hashes, Span(request, len(request)), Span(impression, len(impression)), name)
+            centre = self.policy.arms.centre_behind(floor, step, NAN, allowed.low.price, allowed.high.price, &given.ladder)
+            centres.append(NAN if given.guardrails.off > 0 else centre)
+        return centres
+
     cdef void read_row(
         self, Predictions predictions, Py_ssize_t row, BidCurves* bid_curves, PolicyInput* given
     ) noexcept:
         given.unit, given.arm = predictions.unit, NO_ARM
         given.numbers = predictions.impressions.numbers_of(row)
-        given.guardrails = self.rules.guardrails_for(predictions.impressions.hashes_of(row))
+        given.guardrails = self.rules.guardrails_for(predictions.impressions.hashes_of(row), 0)
         given.ladder = self.rules.ladder_of(&given.guardrails, given.unit)
         given.bid_curves = bid_curves if predictions.read_curves(row, bid_curves) else NULL
+
+    cdef void begin_bidders(self, Predictions predictions, Py_ssize_t row, BidderInput* bidders) noexcept:
+        bidders.count, bidders.output = 0, NULL
+        if predictions.bidder_output is not None:
+            bidders.output = <float*>cnp.PyArray_DATA(predictions.bidder_output) + row * self.bidder_width
+            bidders.shift = predictions.shift_of(row) - log(predictions.rate)
 
     cdef Currency currency_named(self, str name):
         currency = self.currencies.get(name) or self.currencies.get(name.strip().upper())
@@ -196,21 +288,49 @@ cdef class AuctionPricer:
         cdef cnp.ndarray ids = self.vocabulary.encode(joined_hashes(batch, rows))
         if counters is not None:
             counters.count_ids(self.vocabulary, ids)
-        cdef cnp.ndarray curves = self.run_model(ids, time_remaining)
-        if not (
-            cnp.PyArray_TYPE(curves) == cnp.NPY_FLOAT32
-            and cnp.PyArray_IS_C_CONTIGUOUS(curves)
-            and cnp.PyArray_SIZE(curves) == rows * self.grid.width
-            and curves.shape[0] == rows
-        ):
-            raise ModelError("the engine's curves are not what the model's manifest describes")
+        cdef cnp.ndarray curves = checked(self.run_model(ids, time_remaining), rows, self.grid.width)
         for predictions in batch:
             rows = predictions.impressions.count
             predictions.curves, predictions.grid = curves[start:start + rows], self.grid
             predictions.media_types, predictions.drift = self.media_types, self.drift
             start += rows
 
-    cdef cnp.ndarray decide(self, Predictions predictions, double risk, int objective, FloorsRequest request):
+    cdef run_for_bidders(self, list batch, time_remaining):
+        cdef Predictions predictions
+        cdef Py_ssize_t rows = 0, start = 0
+        for predictions in batch:
+            rows += predictions.impressions.count
+        if self.run_bidders is None or rows == 0:
+            return
+        ids = self.vocabulary.encode(joined_hashes(batch, rows))
+        cdef cnp.ndarray output = checked(self.run_bidders(ids, time_remaining), rows, self.bidder_width)
+        for predictions in batch:
+            predictions.bidder_output = output[start:start + predictions.impressions.count]
+            start += predictions.impressions.count
+
+    cdef int decide_bidders(
+        self, Predictions predictions, FloorsRequest request, Py_ssize_t row, const PolicyInput* given,
+        Decision* decision, BidderDecision* out,
+    ) except -1:
+        """Returns how many the impression names."""
+        cdef const uint64_t* hashes = predictions.impressions.hashes_of(row)
+        cdef Span rest = request.impression_messages[row], name
+        cdef BidderInput bidders
+        self.begin_bidders(predictions, row, &bidders)
+        while next_bidder(&rest, &name):
+            bidders.names[bidders.count] = hash_of_bidder(name.data, name.size)
+            if given.arm == EXPLORE_ARM:
+                bidders.explore_steps[bidders.count] = self.policy.arms.draw_step(
+                    hashes, request.id, request.impression_ids[row], bidders.names[bidders.count]
+                )
+            bidders.count += 1
+        if bidders.count:
+            self.bidder_policy.decide(given, hashes, &bidders, decision, out)
+        return bidders.count
+
+    cdef cnp.ndarray decide(
+        self, Predictions predictions, double risk, int objective, FloorsRequest request, BidderDecision* bidders
+    ):
         cdef Impressions impressions = predictions.impressions
         cdef cnp.npy_intp[2] shape = [impressions.count, sizeof(Decision) // sizeof(double)]
         cdef cnp.ndarray answers = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, 0)
@@ -229,9 +349,11 @@ cdef class AuctionPricer:
                 given.arm = self.policy.arms.assign(hashes, request.id)
             if given.arm == EXPLORE_ARM:
                 given.explore_step = self.policy.arms.draw_step(
-                    hashes, request.id, request.impression_ids[row]
+                    hashes, request.id, request.impression_ids[row], 0
                 )
             self.policy.decide(&given, answer + row)
+            if bidders != NULL:
+                bidders += self.decide_bidders(predictions, request, row, &given, answer + row, bidders)
             if self.counters is not None:
                 self.counters.count_decision(answer + row, predictions.unit)
                 when = predictions.now if isnan(given.numbers.timestamp) else given.numbers.timestamp

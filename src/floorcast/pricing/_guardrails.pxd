@@ -33,6 +33,7 @@ cdef class GuardrailRules:
     cdef HashIndex index
     cdef int fields[MOST_RULE_FIELDS]
     cdef int field_count
+    cdef bint names_bidders
 
-    cdef Guardrails guardrails_for(self, const uint64_t* hashes) noexcept
+    cdef Guardrails guardrails_for(self, const uint64_t* hashes, uint64_t bidder) noexcept
     cdef Ladder ladder_of(self, const Guardrails* guardrails, double unit) noexcept

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from floorcast.features._hasher import hash_value
+from floorcast.features._hasher import hash_bidder, hash_value
 from floorcast.features.fields import POSITION
 from floorcast.protos.floors_pb2 import Objective
-from floorcast.settings.policy import RULE_FIELDS, GuardrailSettings
+from floorcast.settings.policy import RULE_FIELDS, RULE_KEYS, GuardrailSettings
 
 from libc.math cimport isnan
 from libc.stdint cimport int64_t
@@ -23,7 +23,7 @@ cdef enum:
     MOST_KEYS = 16
 
 cdef int KEYS = len(GUARDRAIL_KEYS)
-assert KEYS <= MOST_KEYS and len(RULE_FIELDS) <= MOST_RULE_FIELDS
+assert KEYS <= MOST_KEYS and len(RULE_KEYS) <= MOST_RULE_FIELDS
 
 
 def objective_number(name):
@@ -51,8 +51,9 @@ cdef class GuardrailRules:
         sections, ladders = (policy, *policy.rules), []
         self.values = np.array([numbers_of(each, ladders) for each in sections], dtype=np.float64)
         self.ladders = np.array(ladders, dtype=np.float64)
-        self.wanted = np.zeros((len(sections), len(RULE_FIELDS)), dtype=np.uint64)
-        self.field_count = len(RULE_FIELDS) if policy.rules else 0
+        self.wanted = np.zeros((len(sections), len(RULE_KEYS)), dtype=np.uint64)
+        self.field_count = len(RULE_KEYS) if policy.rules else 0
+        self.names_bidders = any([rule.bidder is not None for rule in policy.rules])
         for field, column in enumerate(RULE_FIELDS):
             self.fields[field] = POSITION[column]
 
@@ -61,6 +62,8 @@ cdef class GuardrailRules:
             for field, column in enumerate(RULE_FIELDS):
                 if getattr(rule, column) is not None:
                     self.wanted[number, field] = hash_value(column, getattr(rule, column))
+            if rule.bidder is not None:
+                self.wanted[number, len(RULE_FIELDS)] = hash_bidder(rule.bidder)
             key = next(int(hashed) for hashed in self.wanted[number] if hashed)
             earlier.append(last_under.get(key, 0))
             last_under[key] = number
@@ -68,7 +71,8 @@ cdef class GuardrailRules:
         # For each rule the one before it under the same key; then, for each key, its last rule.
         self.links = np.array([*earlier, *last_under.values()], dtype=np.int64)
 
-    cdef Guardrails guardrails_for(self, const uint64_t* hashes) noexcept:
+    cdef Guardrails guardrails_for(self, const uint64_t* hashes, uint64_t bidder) noexcept:
+        """`bidder` is 0 for the impression's single floor."""
         cdef const double* values = <double*>cnp.PyArray_DATA(self.values)
         cdef const uint64_t* wanted = <uint64_t*>cnp.PyArray_DATA(self.wanted)
         cdef const int64_t* links = <int64_t*>cnp.PyArray_DATA(self.links)
@@ -77,14 +81,17 @@ cdef class GuardrailRules:
         cdef int64_t rule
         cdef uint64_t value
         cdef int field, other, key
+        cdef uint64_t own[MOST_RULE_FIELDS]
         memset(decided_by, 0, sizeof(decided_by))
         for field in range(self.field_count):
-            rule = self.index.find(hashes[self.fields[field]])
+            own[field] = hashes[self.fields[field]] if field < self.field_count - 1 else bidder
+        for field in range(self.field_count):
+            rule = self.index.find(own[field])
             rule = links[self.values.shape[0] + rule] if rule >= 0 else 0
             while rule:
                 for other in range(self.field_count):
                     value = wanted[rule * self.field_count + other]
-                    if value and value != hashes[self.fields[other]]:
+                    if value and value != own[other]:
                         break
                 else:
                     for key in range(KEYS):

@@ -60,6 +60,7 @@ cdef struct Limits:
 
 
 cdef Range guarded_range(const PolicyInput* given) noexcept
+cdef double on_ladder(const PolicyInput* given, const Range* allowed, double floor) noexcept
 
 
 cdef class Policy:

@@ -32,6 +32,8 @@ cdef class Predictions:
     cdef readonly Impressions impressions
     # The model's output, or None if there is no model.
     cdef cnp.ndarray curves
+    # The bidder model's output, or None if it was not run.
+    cdef cnp.ndarray bidder_output
     cdef Grid grid
     # Those that the model knows, or None if its log named none.
     cdef HashIndex media_types

@@ -90,7 +90,7 @@ cdef class Predictions:
         """Correct for drift from each auction's floor, and the BidFact that it showed about a price.
 
         `below_floor` marks the sales that fetched well under their floor. In a sample of a batch,
-        each outcome `stands_for` several.
+        each outcome `stands_for` several. One whose floor is NaN is counted, and teaches nothing.
         """
         if self.drift is None or self.curves is None:
             return
@@ -126,7 +126,7 @@ cdef class Predictions:
         found.publisher = publisher_key(hashes[PUBLISHER])
         found.placement = placement_key(hashes[PUBLISHER], hashes[PLACEMENT])
         found.auction_time, found.sold = when if when < self.now else self.now, fact != TOP_BELOW
-        if not self.read_curves(row, &bid_curves):
+        if isnan(floor) or not self.read_curves(row, &bid_curves):
             return
         cdef double shift = self.shift_of(row), failure = grid.failure_rate(&bid_curves, floor)
         found.known, found.failure_rate = 1, failure

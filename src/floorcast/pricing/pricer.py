@@ -34,6 +34,7 @@ class Pricer:
             auction: AuctionPricer(
                 settings,
                 models.get(auction),
+                auction,
                 paused=auction in paused,
                 drift=(drifts or {}).get(auction),
                 counters=(pricing_counters or {}).get(auction),

@@ -9,6 +9,8 @@ from pydantic import Field, field_validator, model_validator
 from floorcast.settings.section import ObjectiveName, Positive, Price, Probability, Section, Share
 
 RULE_FIELDS = ("placement_id", "domain", "publisher_id", "country", "media_type", "device")
+RULE_KEYS = (*RULE_FIELDS, "bidder")
+OF_THE_AUCTION = ("risk", "max_risk", "objective", "soft_floor_quantile")
 MOST_LADDER_STEPS = 1000
 
 
@@ -50,15 +52,20 @@ class Rule(GuardrailSettings):
     country: str | None = None
     media_type: str | None = None
     device: str | None = None
+    # Such a rule applies only to that bidder's own floor.
+    bidder: str | None = None
 
     @model_validator(mode="after")
     def _names_a_field(self) -> Self:
-        if all(getattr(self, field) is None for field in RULE_FIELDS):
-            raise ValueError(f"a rule needs one or more of {', '.join(RULE_FIELDS)}")
+        if all(getattr(self, field) is None for field in RULE_KEYS):
+            raise ValueError(f"a rule needs one or more of {', '.join(RULE_KEYS)}")
+        of_auction = [name for name in OF_THE_AUCTION if getattr(self, name) is not None]
+        if self.bidder is not None and of_auction:
+            raise ValueError(f"{of_auction[0]} is for a whole auction, and not for one bidder")
         return self
 
     def scope(self) -> str:
-        named = self.model_dump(include=set(RULE_FIELDS), exclude_none=True)
+        named = self.model_dump(include=set(RULE_KEYS), exclude_none=True)
         return " and ".join(f"{field} {value!r}" for field, value in named.items())
 
 

@@ -1,0 +1,78 @@
+"""Whether each bidder raises its bids to follow its floor, by a test that needs no model.
+
+Two auctions whose floors were drawn alike make a pair. A bidder that ignores floors bids just above
+the higher of the two floors as often when it was told the lower. So among pairs in which it did so
+only once, that is either auction by the toss of a coin (McNemar's test).
+"""
+
+import numpy as np
+import polars as pl
+
+from floorcast.auction import PRICE_TOLERANCE
+from floorcast.logs.bids import entries_of
+from floorcast.logs.schema import with_absent
+from floorcast.measurement.explored import explore_centres
+from floorcast.model_store.bidders import Evidence
+
+# Each window reaches from the floor to this multiple of it. A bidder ignores floors if its bids in
+# one of them can have grown by no more than this share.
+WINDOWS = {1.02: 0.0, 1.25: 0.5, np.inf: 0.12}
+# Standard errors: to show a response, which is sought in many bidders, and to rule one out.
+TO_SHOW, TO_RULE_OUT = 3.3, 2
+# The centres of a pair differ by less than this, in logs, and its floors by more than this factor.
+CENTRE_WIDTH, LEAST_RATIO = 0.03, 1.1
+
+
+def complete_entries(log: pl.DataFrame) -> pl.DataFrame:
+    """Every entry has a floor, only one that was drawn has a centre, and no price is too low."""
+    entries, log = entries_of(log["bids"]), with_absent(log, "arm")
+    row = entries["row"]
+    floor = pl.coalesce("floor", log["floor"].gather(row))
+    centre = pl.coalesce("centre", explore_centres(log).gather(row))
+    return entries.with_columns(
+        floor=floor,
+        price=pl.when(pl.col("price") > 0, pl.col("price") >= floor - PRICE_TOLERANCE).then(
+            "price"
+        ),
+        centre=pl.when(log["arm"].eq_missing("explore").gather(row)).then(centre),
+    )
+
+
+def response_evidence(entries: pl.DataFrame) -> pl.DataFrame:
+    """For each `bidder`, its `evidence`, and whether it may be one that `withdraws` bids.
+
+    It takes complete entries that have a centre and a `header_bid`, in an order that is random.
+    """
+    centre = pl.col("centre") + 0.01
+    # The header bid cuts off the lower draws, so a pair must be alike in that too.
+    cut = (10 * pl.col("header_bid") / centre).clip(0, 30).round()
+    cell = pl.struct("bidder", place=(centre.log() / CENTRE_WIDTH).round(), cut=cut).hash()
+    entries = entries.select("bidder", "floor", pl.col("price").fill_null(-1.0), cell=cell)
+    entries = entries.sort("cell", maintain_order=True).head(entries.height // 2 * 2)
+    pairs = entries[::2].hstack(entries[1::2].select(pl.all().name.prefix("other_")))
+    floors, prices = ("floor", "other_floor"), ("price", "other_price")
+    higher = pl.max_horizontal(floors)
+    pairs = pairs.filter(
+        pl.col("cell") == pl.col("other_cell"), higher > LEAST_RATIO * pl.min_horizontal(floors)
+    )
+
+    responds, ignores = [], []
+    for top, most in WINDOWS.items():
+        first, second = (
+            pl.col(price).is_between(higher - PRICE_TOLERANCE, top * higher).cast(pl.Int64)
+            for price in prices
+        )
+        difference = (first - second) * (pl.col("floor") - pl.col("other_floor")).sign()
+        excess, error = difference.sum(), (difference.abs().sum() + 1).sqrt()
+        responds.append(excess > TO_SHOW * error)
+        ignores.append(excess + TO_RULE_OUT * error < most * ((first + second).sum() - excess) / 2)
+    verdict = (
+        pl.when(pl.any_horizontal(responds))
+        .then(Evidence.RESPONDS.value)
+        .when(pl.any_horizontal(ignores))
+        .then(Evidence.IGNORES.value)
+        .otherwise(Evidence.TOO_LITTLE.value)
+    )
+    # The last window holds all bids. Those that a floor lifts can hide those that it drives away.
+    withdraws = (excess < -TO_SHOW * error) | pl.any_horizontal(responds)
+    return pairs.group_by("bidder").agg(evidence=verdict, withdraws=withdraws)
