@@ -85,14 +85,21 @@ def measure(market, seed, rows):
     )
     answers = price_bidders(pricer, impressions, day.names)
     single = price_table(pricer, impressions, Auction.FIRST)["recommended_floor"].to_numpy()
-    lowest = np.repeat(day.header_bid[:, None], len(day.names), axis=1)
-    promised = probe_bidders(pricer, impressions, day.names, lowest).expected_revenue.mean()
+    promised, promised_static = (
+        probe_bidders(pricer, impressions, day.names, floors.T).expected_revenue.mean()
+        for floors in (
+            np.tile(each, (len(day.names), 1))
+            for each in (day.header_bid, impressions["current_floor"].to_numpy())
+        )
+    )
     figures = [earned(day, each).mean() for each in (answers.floors, single, day.static_floors)]
     gains = np.array([*figures, *best_floors(market.day(JUDGED_ROWS, 1, draw=1), day)])
     unsold = 1 - day.valid_bids(answers.floors).any(axis=1).mean()
     names = "each bidder", "single", "static", "best single", "best each"
     return dict(zip(names, gains / earned(day, none).mean() - 1, strict=True)) | {
         "promised": answers.expected_revenue.mean() / promised - 1,
+        "over static": figures[0] / figures[2] - 1,
+        "promised over static": answers.expected_revenue.mean() / promised_static - 1,
         "failure gap": unsold - answers.failure_rate.mean(),
     }, seconds
 

@@ -13,7 +13,7 @@ from floorcast.training.logistic import fit_logistic
 from floorcast.training.models.interpolation import interpolate
 from floorcast.training.models.network import Network
 
-MAX_ROWS = 100_000
+MAX_ROWS, FEWEST_SINGLE_ROWS = 100_000, 200
 # The standard deviation of a prior that centres on changing nothing.
 PRIOR_SPREAD = 0.05
 EDGE = 1e-6
@@ -38,6 +38,9 @@ def calibrate(
     """Fit to whether each row sold, which wins alone cannot show. A given slope is kept."""
     if not network.calibrated or data.wins_only:
         return CalibrationMap()
+    # Only rows with one floor for all bidders show how often such a floor fails.
+    if (single := rows.filter(~pl.col("mixed"))).height >= FEWEST_SINGLE_ROWS:
+        rows = single
     rows = rows.gather_every(-(-rows.height // MAX_ROWS))
     curves = np.concatenate(
         [network.predict(network.embed(data.ids(part)))[:, 0] for part in rows.iter_slices(2048)]

@@ -84,7 +84,7 @@ def _expected_revenue(
     names, parts = np.array([hash_bidder(name) for name in bidders.names], np.uint64), []
     for start in range(0, rows.height, BATCH_ROWS):
         predictions = pricer.predict(_impressions(rows.slice(start, BATCH_ROWS)), "", bidders=True)
-        parts.append(pricer.for_bidders(predictions, names, floors[start:][:BATCH_ROWS], None))
+        parts.append(pricer.for_bidders(predictions, names, floors[start:][:BATCH_ROWS], None)[0])
     return np.concatenate(parts)[:, FIGURES[1]]
 
 

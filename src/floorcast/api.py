@@ -9,6 +9,7 @@ import polars as pl
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.logs.reader import Needs, Rows, Skipped, load_log, read_log, read_rows
+from floorcast.pricing.bidder_table import price_table_by_bidder
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table
 from floorcast.settings import load_settings
@@ -31,10 +32,13 @@ class Floors:
         impressions: Rows | File,
         risk: float | None = None,
         objective: ObjectiveName | None = None,
+        *,
+        bidders: bool = False,
     ) -> pl.DataFrame:
         """The answer for each impression, in order, with the columns that `floorcast score` adds.
 
         `impressions` is a log file, a polars frame, or a list of dicts with the log's columns.
+        `bidders` adds a floor for each bidder that the model knows.
         """
         if risk is not None and not 0 < risk < 1:
             raise FloorcastError(f"risk: must be above 0 and below 1, not {risk}")
@@ -47,7 +51,8 @@ class Floors:
             log = load_log([Path(impressions)], settings, needs=Needs.IMPRESSIONS)
         else:
             log = read_rows(impressions, settings)
-        return price_table(self._pricer, log, self._auction, risk, objective)
+        price = price_table_by_bidder if bidders else price_table
+        return price(self._pricer, log, self._auction, risk, objective)
 
 
 def load(models: File, auction: AuctionName, *, config: File | None = None) -> Floors:

@@ -1,5 +1,6 @@
 """From a log to floors through the commands and the Python API, as a user would go."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -148,10 +149,11 @@ def test_the_api_takes_dicts_as_people_write_them(folder):
             price(rows)
 
 
-def test_the_demo_beats_the_best_single_floor(tmp_path):
+def test_the_demo_beats_static_floors_and_gains_more_by_bidder(tmp_path):
     done = floorcast("demo", "--rows", 30_000, "--out", tmp_path)
-    gains = [float(word.rstrip("%")) for word in done.stdout.splitlines()[0].split() if "%" in word]
-    assert len(gains) == 2 and min(gains) > 0
+    gains = [float(found) for found in re.findall(r"([+-][\d.]+)%", done.stdout)]
+    single, by_bidder, *second_price = gains[:4]
+    assert 0 < single < by_bidder and min(second_price) > 0
     assert "Risk 0.3" in done.stdout and done.stderr == ""
     assert "<svg" in (tmp_path / "report.html").read_text()
 

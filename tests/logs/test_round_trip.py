@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from floorcast.auction import Auction
 from floorcast.errors import RequestError
-from floorcast.features._hasher import hash_value
+from floorcast.features._hasher import hash_bidder, hash_value
 from floorcast.features.fields import TEXT_FIELDS
 from floorcast.features.table import impressions_of
 from floorcast.logs.reader import Needs, Skipped, load_log, read_rows
@@ -123,3 +123,25 @@ def test_a_rate_that_has_been_removed_is_taken_from_the_log(tmp_path):
     assert load_log([tmp_path], Settings())["floor"][0] == 2.5
     assert load_log([tmp_path], Settings(rates={"EUR": 1.5}))["floor"][0] == 3
     assert load_log([tmp_path], Settings(currency="GBP", rates={"USD": 0.5}))["floor"][0] == 1.25
+
+
+bids = st.fixed_dictionaries({"bidder": texts}, optional={"floor": prices, "price": prices})
+
+
+@settings(max_examples=40)
+@given(prices, st.lists(bids, min_size=1, max_size=3))
+def test_accepted_bids_are_read_back_and_the_lowest_floor_is_the_rows(floor, sent):
+    try:
+        _, lines = logged([pb.Outcome(floor=floor, bids=sent)])
+    except RequestError:
+        names = [hash_bidder(each["bidder"]) for each in sent]
+        assert len({*names, hash_bidder("")}) <= len(names)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "log.jsonl")).write_bytes(lines)
+        (row,) = load_log([path], Settings()).to_dicts()
+    read, expected = (
+        [(hash_bidder(bid["bidder"]), bid.get("floor", floor), bid.get("price")) for bid in each]
+        for each in (row["bids"], sent)
+    )
+    assert read == expected and row["floor"] == min(each[1] for each in expected)

@@ -105,3 +105,18 @@ def test_text_that_is_not_utf_8_is_refused(row):
     message = serialised([outcome_of(row | {"floor": 1})]).replace("é".encode(), b"\xc3(")
     with pytest.raises(RequestError, match="not UTF-8"):
         OutcomeBatch(message, 3, 100)
+
+
+@pytest.mark.parametrize(
+    ("bids", "cause"),
+    [
+        ([{"bidder": " "}], r"bids\[0\].bidder: is required"),
+        ([{"bidder": "a"}, {"bidder": "A "}], r"bids\[1\].bidder: is named twice"),
+        ([{"bidder": "a", "price": -1}], "bids.price: must be a price"),
+        ([{"bidder": "a", "floor": np.nan}], "bids.floor: must be a price"),
+        ([{"bidder": str(number)} for number in range(201)], "bids: .* limit of 200"),
+    ],
+)
+def test_bad_bids_are_refused(bids, cause):
+    with pytest.raises(RequestError, match=rf"outcomes\[0\].{cause}"):
+        OutcomeBatch(serialised([pb.Outcome(floor=1, bids=bids)]), 3, 100)

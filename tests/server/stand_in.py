@@ -36,7 +36,7 @@ class StandIn(prediction_service_pb2_grpc.PredictionServiceServicer):
             context.abort(grpc.StatusCode.NOT_FOUND, "Servable not found")
         inputs = {name: tf.constant(tf.make_ndarray(each)) for name, each in request.inputs.items()}
         response = predict_pb2.PredictResponse()
-        for name, output in model.signatures["serving_default"](**inputs).items():
+        for name, output in model.signatures[request.model_spec.signature_name](**inputs).items():
             tensor = response.outputs[name]
             tensor.CopyFrom(tf.make_tensor_proto(output))
             if not self.packs_replies:

@@ -63,7 +63,7 @@ def engine_for(address, model, timeout_ms=60_000):
         totals = counters.totals().items()
         return {key[-1] if key[2:] else "ok": n for key, n in totals if "tf_serving" in key[0]}
 
-    return tf_serving.TfServing(serve, counters).engine(model), results
+    return tf_serving.TfServing(serve, counters).serving(model).engine, results
 
 
 def some_ids(model, rows):

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from floorcast.logs.schema import BID, with_absent
-from floorcast.measurement.bidder_response import complete_entries
+from floorcast.logs.schema import with_absent
+from floorcast.measurement.bidder_response import complete_bids
 
 
 def with_bids(rows: pl.DataFrame, chunk: pl.DataFrame) -> pl.DataFrame:
@@ -13,20 +13,9 @@ def with_bids(rows: pl.DataFrame, chunk: pl.DataFrame) -> pl.DataFrame:
     """
     if "bids" not in chunk:
         return with_absent(rows, "bids").with_columns(drawn=False, mixed=False)
-    by_row = (
-        complete_entries(chunk)
-        .group_by("row")
-        .agg(
-            bids=pl.struct(*BID),
-            drawn=pl.col("centre").is_not_null().any(),
-            mixed=pl.col("floor").max() > pl.col("floor").min(),
-            middle=pl.col("floor").median(),
-        )
-    )
-    rows = rows.with_row_index("row").join(by_row, "row", "left", maintain_order="left")
-    rows = rows.with_columns(pl.col("drawn", "mixed").fill_null(False))
+    rows = rows.hstack(complete_bids(chunk))
     return rows.with_columns(
         floor=pl.when(pl.col("mixed") & ~pl.col("sold")).then("middle").otherwise("floor"),
         explored=pl.col("explored") & ~pl.col("mixed"),
         centre=pl.when(~pl.col("mixed")).then("centre"),
-    ).drop("row", "middle")
+    ).drop("middle", "highest")

@@ -4,7 +4,9 @@ The model's own estimate is the starting point. A curve fitted to what it got wr
 rows then corrects it, so the figure holds whether or not the model is right.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -49,9 +51,28 @@ class PlacementGain(Gain):
 
 @dataclass
 class FloorChange(Gain):
-    # "random floors", or "replay" for second-price bids that the log shows in full.
+    # "random floors", those "for each bidder", or "replay" of second-price bids.
     method: str
     placements: list[PlacementGain] = field(default_factory=list)
+
+
+def by_placement(
+    log: pl.DataFrame, method: str, gains_of: Callable[[list[Flags]], list[Gain | None]]
+) -> FloorChange | None:
+    """`gains_of` tells the gain of each set of rows, or gives none."""
+    placements = with_absent(log, "placement_id")["placement_id"]
+    counts = placements.drop_nulls().value_counts().filter(pl.col("count") >= FEWEST_SHOWN_ROWS)
+    names = counts.sort("count", "placement_id", descending=True).head(SHOWN_PLACEMENTS)[:, 0]
+    parts = [placements.eq_missing(name).to_numpy() for name in names]
+    gains = gains_of([np.full(log.height, True), *parts])
+    if not gains or not gains[0]:
+        return None
+    shown = [
+        PlacementGain(**vars(gain), placement=name, share=float(rows.mean()))
+        for name, gain, rows in zip(names, gains[1:], parts, strict=True)
+        if gain
+    ]
+    return FloorChange(**vars(gains[0]), method=method, placements=shown)
 
 
 class FloorChangeTally:
@@ -75,23 +96,12 @@ class FloorChangeTally:
 
     def result(self, sample: pl.DataFrame, floors: Floats, others: Floats) -> FloorChange | None:
         """For floors on an even sample of the log. None if the log cannot tell."""
-        sample = with_absent(sample, "placement_id")
-        counts = sample["placement_id"].drop_nulls().value_counts()
-        counts = counts.filter(pl.col("count") >= FEWEST_SHOWN_ROWS)
-        names = counts.sort("count", "placement_id", descending=True).head(SHOWN_PLACEMENTS)[:, 0]
-        parts = [np.full(sample.height, True)]
-        parts += [sample["placement_id"].eq_missing(name).to_numpy() for name in names]
-        method, gains = "replay", self._replayed(sample, floors, others, parts)
-        if not gains:
-            method, gains = "random floors", self._measured(sample, floors, others, parts)
-        if not gains or not gains[0]:
-            return None
-        placements = [
-            PlacementGain(**vars(gain), placement=name, share=float(rows.mean()))
-            for name, gain, rows in zip(names, gains[1:], parts[1:], strict=True)
-            if gain
-        ]
-        return FloorChange(**vars(gains[0]), method=method, placements=placements)
+        replayed, measured = (
+            partial(way, sample, floors, others) for way in (self._replayed, self._measured)
+        )
+        return by_placement(sample, "replay", replayed) or by_placement(
+            sample, "random floors", measured
+        )
 
     def _replayed(
         self, sample: pl.DataFrame, floors: Floats, others: Floats, parts: list[Flags]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from floorcast.auction import Auction, looks_like_wins_only
+from floorcast.evaluation.bidders import Bidder
 from floorcast.evaluation.calibration import Calibration
 from floorcast.evaluation.forecasts import ForecastScores
 from floorcast.evaluation.placements import PlacementCurves
@@ -24,6 +25,8 @@ class RowCounts:
     with_true_bids: int = 0
     # Of a media type that the model has not seen. They are in no other count and no figure.
     unfamiliar: int = 0
+    # With a floor for each bidder. They count only towards revenue and the bidders' own figures.
+    by_bidder: int = 0
     # Earlier than the last row that the model was trained on.
     before_training_ended: int = 0
 
@@ -53,6 +56,7 @@ class Evaluation:
     revenue: Revenue | None
     placements: list[PlacementCurves]
     missing: dict[str, str]
+    bidders: list[Bidder]
     format_version: int = 1
 
 

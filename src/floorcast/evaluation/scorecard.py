@@ -8,6 +8,8 @@ import polars as pl
 from floorcast.arrays import Flags, Floats
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError, ModelError, RequestError
+from floorcast.evaluation.bidder_change import bidder_change
+from floorcast.evaluation.bidders import BidderSamples
 from floorcast.evaluation.bids import Bids, bids_of
 from floorcast.evaluation.calibration import CalibrationTally
 from floorcast.evaluation.floor_change import FloorChange, FloorChangeTally
@@ -21,11 +23,15 @@ from floorcast.features.fields import POSITION
 from floorcast.features.table import impressions_of
 from floorcast.logs.sample import EvenSample
 from floorcast.logs.schema import prices_in, with_absent
+from floorcast.measurement.bidder_response import complete_bids
 from floorcast.model_store.model import Model
+from floorcast.pricing.bidder_table import asked_in, known_bidders, price_bidders
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import BATCH_ROWS, PredictedRows
 from floorcast.protos._decision import DECISION_COLUMNS
 from floorcast.settings import Settings
+
+FEWEST_SINGLE_SHARE = 0.01
 
 
 class Scorecard:
@@ -49,10 +55,26 @@ class Scorecard:
         }
         self._floor_change = FloorChangeTally(self._pricer, self._auction)
         self._revenue = {kind: RevenueTally() for kind in (False, True)}
+        self._bidders = BidderSamples(model.bidders) if model.bidders else None
 
     def add(self, chunk: pl.DataFrame) -> None:
         for log in chunk.iter_slices(BATCH_ROWS):
-            self._add(log)
+            self._add(self._with_one_floor(log) if {"bids", "floor"} <= set(log.columns) else log)
+
+    def _with_one_floor(self, log: pl.DataFrame) -> pl.DataFrame:
+        """The rows that can judge a single floor. The bidders' own samples get them all."""
+        log = log.with_columns(complete_bids(log))
+        if self._bidders:
+            self._bidders.add(log)
+        if (single := log.filter(~pl.col("mixed"))).height > FEWEST_SINGLE_SHARE * log.height:
+            self._counts.by_bidder += log.height - single.height
+            return single.drop("bids")
+        # With no such rows, all that can be told is whether a bid met the highest of the floors.
+        highest = pl.coalesce("highest", "floor")
+        sold = (pl.col("price") >= highest).fill_null(False)
+        return log.drop("bids", "arm", strict=False).with_columns(
+            floor=highest, sold=sold, price=pl.when(sold).then("price")
+        )
 
     def _add(self, log: pl.DataFrame) -> None:
         groups, segments = self._describe(log)
@@ -121,6 +143,8 @@ class Scorecard:
 
     def against(self, other: "Scorecard | None") -> FloorChange | None:
         """What its floors would earn against another model's, or else against the current ones."""
+        if self._bidders and self._bidders.explored_by_bidder:
+            return self._against_by_bidder(self._bidders.drawn.rows(), other)
         sample = self._sample.rows()
         floors, others = self._floors(sample)
         if other:
@@ -128,6 +152,19 @@ class Scorecard:
         if not (known := ~np.isnan(floors + others)).any():
             return None
         return self._floor_change.result(sample.filter(known), floors[known], others[known])
+
+    def _against_by_bidder(
+        self, log: pl.DataFrame, other: "Scorecard | None"
+    ) -> FloorChange | None:
+        names = known_bidders(self._pricer)
+        asked, current = asked_in(log, names), self._floors(log)[1]
+        floors = price_bidders(self._pricer, log, names, asked=asked).floors
+        if other:
+            others = price_bidders(other._pricer, log, names, asked=asked).floors
+        else:
+            others = np.where(asked, current[:, None], np.nan)
+        rows = np.asarray(~np.isnan(others).all(axis=1))
+        return bidder_change(self._pricer, log.filter(rows), names, floors[rows], others[rows])
 
     def _floors(self, log: pl.DataFrame) -> Floats:
         """[2, rows]: the floors that the settings give, and the current ones. NaN for none."""
@@ -177,6 +214,7 @@ class Scorecard:
             if whole and forecasting
             else [],
             missing={},
+            bidders=self._bidders.bidders() if self._bidders else [],
         )
         evaluation.missing = why_missing(evaluation, manifest.supports_revenue)
         return evaluation

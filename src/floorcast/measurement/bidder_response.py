@@ -10,7 +10,7 @@ import polars as pl
 
 from floorcast.auction import PRICE_TOLERANCE
 from floorcast.logs.bids import entries_of
-from floorcast.logs.schema import with_absent
+from floorcast.logs.schema import BID, with_absent
 from floorcast.measurement.explored import explore_centres
 from floorcast.model_store.bidders import Evidence
 
@@ -36,6 +36,27 @@ def complete_entries(log: pl.DataFrame) -> pl.DataFrame:
         ),
         centre=pl.when(log["arm"].eq_missing("explore").gather(row)).then(centre),
     )
+
+
+def complete_bids(log: pl.DataFrame) -> pl.DataFrame:
+    """For each row: complete `bids`, whether any floor was `drawn`, and whether they are `mixed`.
+
+    It also has the `middle` and the `highest` of its floors.
+    """
+    floor = pl.col("floor")
+    by_row = (
+        complete_entries(log)
+        .group_by("row")
+        .agg(
+            bids=pl.struct(*BID),
+            drawn=pl.col("centre").is_not_null().any(),
+            mixed=floor.max() > floor.min(),
+            middle=floor.median(),
+            highest=floor.max(),
+        )
+    )
+    rows = log.select(row=pl.row_index()).join(by_row, "row", "left", maintain_order="left")
+    return rows.drop("row").with_columns(pl.col("drawn", "mixed").fill_null(False))
 
 
 def response_evidence(entries: pl.DataFrame) -> pl.DataFrame:

@@ -164,12 +164,15 @@ cdef class AuctionPricer:
         """As `price`, where each row asks the bidders whose `floors` are not NaN.
 
         Given a risk and an objective, it sets those floors. Given None, it tells their figures.
+        It also returns [2, rows, bidders]: each one's chance of a bid, and what it adds to revenue.
         """
         cdef Impressions impressions = predictions.impressions
         if not (floors.shape[0] == impressions.count and floors.shape[1] == names.shape[0] <= MOST_ENTRANTS):
             raise ValueError("expected a floor for each impression and bidder")
         cdef cnp.ndarray answers = np.full((impressions.count, sizeof(Decision) // sizeof(double)), np.nan)
         cdef Decision* answer = <Decision*>cnp.PyArray_DATA(answers)
+        each = np.full((2, impressions.count, names.shape[0] + 1), np.nan)
+        cdef double[:, :, ::1] figures = each
         cdef BidderDecision found[MOST_ENTRANTS]
         cdef int columns[MOST_ENTRANTS]
         cdef BidCurves bid_curves
@@ -195,7 +198,8 @@ cdef class AuctionPricer:
                 for at in range(bidders.count):
                     self.bidder_policy.asked[at].floor = floors[row, columns[at]]
                 self.bidder_policy.describe(answer + row)
-        return answers
+            self.bidder_policy.describe_each(columns, &figures[0, row, 0], &figures[1, row, 0])
+        return answers, each[:, :, :names.shape[0]]
 
     def limits(self, Predictions predictions not None, risk, int objective):
         """A row of LIMIT_COLUMNS for each impression."""

@@ -57,4 +57,6 @@ cdef class BidderCurves:
     cdef void begin_sweep(self) noexcept
     cdef double best_response(self, const Entrant* entrant, double low, double high) noexcept
     cdef float added_revenue(self, const Entrant* entrant, const float* worth, int cell) noexcept
+    cdef double contribution(self, const Entrant* entrant) noexcept
+    cdef double bid_chance(self, const Entrant* entrant) noexcept
     cdef void pass_by(self, const Entrant* entrant) noexcept

@@ -20,7 +20,7 @@ cdef enum:
     # The table of a bidder has a row for each floor, from this many cells below its median bid.
     ROWS_IN_A_CELL = 4
     CELLS_BELOW = 22
-    ROWS = 150
+    ROWS = 170
     # A row has the chance of any bid CELLS times, and then that of a bid above each cell.
     ROW_CELLS = 3 * CELLS + 2
     LANES = 8
@@ -62,6 +62,7 @@ cdef class BidderCurves:
         self.bidders = len(traits.names)
         self.slots = HashIndex([hash_bidder(str(name)) for name in traits.names])
         tables = np.array([_table(traits, bidder) for bidder in range(self.bidders)])
+        tables[:, ROWS - 1] = 0  # It stands for every higher floor.
         self.reach = np.where(tables > 1e-9, tables, 0).astype(np.float32)
         self.evidence, self.tried = traits.evidence, traits.tried / CELL
         self.revenue_factor = traits.revenue_factor
@@ -111,7 +112,9 @@ cdef class BidderCurves:
         cdef float own, earlier
         cdef int level, k
         for level in range(LEVEL_COUNT):
-            part = place
+            # The floor moves to the table's nearest row, since to move the bids would cost more.
+            part = round_down((place - entrant.median[level]) * ROWS_IN_A_CELL + 0.5) / ROWS_IN_A_CELL
+            part += entrant.median[level]
             row = self.row_of(entrant.slot, &part, entrant.median[level])
             earlier = entrant.join[level] * part
             own = entrant.join[level] - earlier
@@ -209,6 +212,22 @@ cdef class BidderCurves:
         total = 0
         for lane in range(LANES):
             total += sums[lane]
+        return total
+
+    cdef double contribution(self, const Entrant* entrant) noexcept:
+        """In a sweep: how much less the auction would earn without the entrant."""
+        cdef double total = 0
+        cdef int level, k
+        for level in range(LEVEL_COUNT):
+            for k in range(CELLS):
+                total += self.before[level][k] * entrant.after[level][k] * (1 - entrant.below[level][k])
+        return self.revenue_factor * total
+
+    cdef double bid_chance(self, const Entrant* entrant) noexcept:
+        cdef double total = 0
+        cdef int level
+        for level in range(LEVEL_COUNT):
+            total += WEIGHTS[level] * (1 - entrant.absent[level])
         return total
 
     cdef void pass_by(self, const Entrant* entrant) noexcept:

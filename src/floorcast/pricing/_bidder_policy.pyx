@@ -169,3 +169,18 @@ cdef class BidderPolicy:
             known += self.asked[at].entrant != NULL or self.asked[at].repeats >= 0
         if known and 2 * known >= self.count:
             decision.failure_rate, decision.expected_revenue = self.curves.failure_rate(), self.curves.revenue()
+
+    cdef void describe_each(self, const int* columns, double* bid_chances, double* contributions) noexcept:
+        """After `describe`. Each bidder that the model knows has its figures put in its column."""
+        cdef Entrant* entrant
+        cdef bint begun = False
+        cdef int at
+        for at in range(self.count):
+            entrant = self.asked[at].entrant
+            if entrant:
+                if not begun:
+                    self.curves.begin_sweep()
+                    begun = True
+                bid_chances[columns[at]] = self.curves.bid_chance(entrant)
+                contributions[columns[at]] = self.curves.contribution(entrant)
+                self.curves.pass_by(entrant)

@@ -21,7 +21,7 @@ REAL, PROMISED, GREY = COLOURS[0], COLOURS[1], "#8a929c"
 
 def calibration_chart(calibration: Calibration) -> Chart:
     def draw(axes: "Axes") -> None:
-        left, right = _panels(axes, 1, 2)[0]
+        left, right = panels(axes, 1, 2)[0]
         left.plot([0, 1], [0, 1], "--", color=PROMISED, label="A promise kept")
         bands = calibration.bands
         _points(left, [each.promised for each in bands], [each.real for each in bands], "The log")
@@ -56,22 +56,22 @@ def risk_chart(found: Evaluation) -> Chart:
     def draw(axes: "Axes") -> None:
         scores = found.risks
         earned = [each.revenue for each in scores if each.revenue]
-        panels = _panels(axes, 1, 2 + (len(earned) == len(scores)))[0]
+        parts = panels(axes, 1, 2 + (len(earned) == len(scores)))[0]
         risks = [each.risk for each in scores]
-        panels[0].plot(risks, [each.median_floor for each in scores], "o-")
-        panels[0].set_title(f"Median floor, {found.currency} CPM")
+        parts[0].plot(risks, [each.median_floor for each in scores], "o-")
+        parts[0].set_title(f"Median floor, {found.currency} CPM")
         least, most = np.transpose([each.failure_bounds for each in scores])
-        _failure(panels[1], risks, [each.promised for each in scores], least, most, "o")
-        panels[1].set_title("Failure rate")
-        panels[1].legend(loc="upper left")
-        for panel in panels[2:]:
+        _failure(parts[1], risks, [each.promised for each in scores], least, most, "o")
+        parts[1].set_title("Failure rate")
+        parts[1].legend(loc="upper left")
+        for panel in parts[2:]:
             _points(panel, risks, earned)
             stay = " if bids stay" if found.auction is Auction.FIRST else ""
             panel.set_title(f"Revenue{stay}, {found.currency} CPM")
             if found.revenue and (logged := found.revenue.logged_floors):
                 panel.axhline(logged.value, color=GREY, label="Logged floors")
                 panel.legend(loc="lower left")
-        for panel in panels:
+        for panel in parts:
             panel.set(xlabel="Risk", xticks=risks, ylim=(0, 1.12 * panel.get_ylim()[1]))
             panel.xaxis.set_major_formatter(PERCENT)
 
@@ -84,8 +84,8 @@ def risk_chart(found: Evaluation) -> Chart:
 def placement_chart(found: Evaluation) -> Chart:
     def draw(axes: "Axes") -> None:
         earns = any(np.isfinite([*p.promised_revenue, *p.revenue]).any() for p in found.placements)
-        panels = _panels(axes, 1 + earns, len(found.placements), sharex="col")
-        for column, curves in zip(panels.T, found.placements, strict=True):
+        parts = panels(axes, 1 + earns, len(found.placements), sharex="col")
+        for column, curves in zip(parts.T, found.placements, strict=True):
             least, most = curves.least_failure_rate, curves.most_failure_rate
             _failure(column[-1], curves.floors, curves.promised_failure_rate, least, most)
             column[-1].set(xlabel=f"Floor, {found.currency} CPM", ylim=(0, 1), xlim=(0, None))
@@ -94,9 +94,9 @@ def placement_chart(found: Evaluation) -> Chart:
                 column[0].plot(curves.floors, curves.revenue, color=REAL)
                 column[0].plot(curves.floors, curves.promised_revenue, "--", color=PROMISED)
                 column[0].set_ylim(0, 1.1 * column[0].get_ylim()[1])
-        panels[0, 0].set_ylabel("Revenue, CPM")
-        panels[-1, 0].set_ylabel("Failure rate")
-        panels[-1, 0].legend(loc="lower right", handlelength=1.4, borderaxespad=0)
+        parts[0, 0].set_ylabel("Revenue, CPM")
+        parts[-1, 0].set_ylabel("Failure rate")
+        parts[-1, 0].legend(loc="lower right", handlelength=1.4, borderaxespad=0)
 
     note = "What one floor for the whole placement does, as the model has it and as the log does."
     return Chart("Revenue and failure rate in the largest placements", draw, note, 4.6)
@@ -107,20 +107,20 @@ def ranking_chart(title: str, note: str, measures: dict[str, dict[str, Estimate]
     names = list(dict.fromkeys(name for figures in measures.values() for name in figures))
 
     def draw(axes: "Axes") -> None:
-        panels = _panels(axes, 1, len(measures), sharey="row")[0]
-        for panel, (measure, figures) in zip(panels, measures.items(), strict=True):
+        parts = panels(axes, 1, len(measures), sharey="row")[0]
+        for panel, (measure, figures) in zip(parts, measures.items(), strict=True):
             rows = [names.index(name) for name in figures]
             margins = [each.high - each.value for each in figures.values()]
             panel.errorbar([each.value for each in figures.values()], rows, xerr=margins, fmt="o")
             panel.set_title(measure)
             panel.locator_params(axis="x", nbins=5)
-        panels[0].set_yticks(range(len(names)), map(short, names))
-        panels[0].set_ylim(len(names) - 0.5, -0.5)
+        parts[0].set_yticks(range(len(names)), map(short, names))
+        parts[0].set_ylim(len(names) - 0.5, -0.5)
 
     return Chart(title, draw, note, 1 + 0.28 * len(names))
 
 
-def _panels(axes: "Axes", rows: int, columns: int, **sharing: str) -> np.ndarray:
+def panels(axes: "Axes", rows: int, columns: int, **sharing: str) -> np.ndarray:
     figure = axes.get_figure()
     assert figure
     axes.remove()

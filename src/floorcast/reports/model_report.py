@@ -1,11 +1,13 @@
 """What `evaluate` says of a model: a plain verdict, then the evidence."""
 
+from floorcast.evaluation.bidder_change import BY_BIDDER
 from floorcast.evaluation.calibration import Calibration
 from floorcast.evaluation.floor_change import Gain
 from floorcast.evaluation.results import AGAINST_CURRENT, Evaluation
 from floorcast.evaluation.sums import Estimate
 from floorcast.reports import model_charts as charts
 from floorcast.reports import model_tables as tables
+from floorcast.reports.bidder_report import bidder_parts
 from floorcast.reports.report import Chart, Report, Tone
 from floorcast.reports.table import Table
 
@@ -36,6 +38,7 @@ def evidence(found: Evaluation) -> list[Table | Chart]:
         *([charts.risk_chart(found)] if found.risks else []),
         *([charts.placement_chart(found)] if found.placements else []),
         *tables.against_current_tables(found),
+        *bidder_parts(found.bidders, found.currency),
         *tables.revenue_tables(found),
         *tables.risk_tables(found),
     ]
@@ -75,7 +78,9 @@ def _gain(found: Evaluation) -> tuple[str, str, Estimate | Gain] | None:
     """The most telling comparison of revenue that the log supports."""
     if revenue := found.revenue:
         if revenue.against_current:
-            return "The model's floors", "the current ones", revenue.against_current
+            by_bidder = revenue.against_current.method == BY_BIDDER
+            floors = "A floor for each bidder" if by_bidder else "The model's floors"
+            return floors, "the current ones", revenue.against_current
         for floors, earned, base, before in (
             ("The model's floors", revenue.model, "the logged ones", revenue.logged_floors),
             ("The model's floors", revenue.model, "no floor", revenue.no_floor),
@@ -144,6 +149,11 @@ def caveats(found: Evaluation) -> list[str]:
         findings.append(
             f"Figures for the model's own floors are from the {counts.with_true_bids:,} rows with "
             "true bids."
+        )
+    if counts.by_bidder:
+        findings.append(
+            f"{counts.by_bidder:,} more rows had a floor for each bidder, and cannot judge the "
+            "failure rate of a single one."
         )
     if counts.unfamiliar:
         findings.append(f"{counts.unfamiliar:,} rows of other media types were left out.")

@@ -10,9 +10,12 @@ from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.features.table import impressions_of
 from floorcast.logs.reader import Needs, read_log
+from floorcast.model_store.bidders import BidderModel
 from floorcast.model_store.model import Model
+from floorcast.pricing.bidder_table import asked_in, price_bidders
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table, probe_table
+from floorcast.reports.bidder_report import FINDINGS
 from floorcast.reports.report import Report
 from floorcast.reports.table import Table, cell
 from floorcast.settings import Settings
@@ -65,7 +68,31 @@ def explain(
     if rare := _rare_fields(model, row, rate):
         findings.append(f"Absent, or too rare in training to have been learned: {', '.join(rare)}.")
     prices = np.divide(model.manifest.ticks, model.manifest.ticks_per_unit * rate)
-    return Report(TITLE, verdict, [_curves(pricer, row, auction, prices, floor)], findings)
+    tables = [_curves(pricer, row, auction, prices, floor)]
+    if model.bidders:
+        tables.append(_bidders(pricer, model.bidders, row, risk, objective))
+    return Report(TITLE, verdict, tables, findings)
+
+
+def _bidders(
+    pricer: Pricer, model: BidderModel, row: pl.DataFrame, risk: float | None, objective: str | None
+) -> Table:
+    asked = asked_in(row, model.names) if "bids" in row and row["bids"].count() else None
+    found = price_bidders(pricer, row, model.names, risk, objective, asked)
+    figures = found.floors[0], found.bid_chances[0], found.contributions[0]
+    rows = [
+        [name, FINDINGS[evidence], f"{floor:g}", cell(chance, ".1%"), cell(adds)]
+        for name, evidence, floor, chance, adds in zip(
+            model.names, model.traits.evidence, *figures, strict=True
+        )
+        if not np.isnan(floor)
+    ]
+    note = (
+        f"With these floors it fails {cell(found.failure_rate[0], '.1%')} of the time, and its "
+        f"expected revenue is {cell(found.expected_revenue[0])}."
+    )
+    columns = ["Bidder", "Follows a floor", "Floor", "Chance of a bid", "Adds to revenue"]
+    return Table("A floor for each bidder", columns, sorted(rows), note, text_columns=2)
 
 
 def _rare_fields(model: Model, row: pl.DataFrame, rate: float) -> list[str]:

@@ -40,6 +40,9 @@ def score(
         bool,
         typer.Option("--write-back", help="Write OpenRTB requests back with their floors set."),
     ] = False,
+    bidders: Annotated[
+        bool, typer.Option("--bidders", help="Add a floor for each bidder that the model knows.")
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
     """Write each row of a file with its floor, failure rate, expected revenue and reason."""
@@ -49,6 +52,7 @@ def score(
     from floorcast.integrations.openrtb.request_files import holds_bid_requests
     from floorcast.logs.formats.files import find_files
     from floorcast.logs.skipped import Skipped
+    from floorcast.pricing.bidder_table import price_table_by_bidder
     from floorcast.pricing.table import price_table
     from floorcast.settings import load_settings
     from floorcast.workflows import score as scoring
@@ -58,11 +62,16 @@ def score(
     openrtb = holds_bid_requests(find_files([file])[0])
     if write_back and not openrtb:
         raise FloorcastError(f"{file}: --write-back needs OpenRTB bid requests")
+    if bidders and (openrtb or server):
+        raise FloorcastError("--bidders needs a log and --models")
     with ExitStack() as stack:
         answer: Callable[[bytes], bytes]
         if models is not None:
             pricer = scoring.local_pricer(models, settings, auction, warn_of_skipped_model)
-            answer, price = pricer.answer, partial(price_table, pricer)
+            answer, price = (
+                pricer.answer,
+                partial(price_table_by_bidder if bidders else price_table, pricer),
+            )
         else:
             from floorcast.workflows.remote import gateway_at, price_remotely
 

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from floorcast.auction import PRICE_TOLERANCE
+from floorcast.auction import MOST_BIDDERS, PRICE_TOLERANCE
 from floorcast.errors import FloorcastError
 from floorcast.integrations.imported import ORDER
-from floorcast.logs.schema import FEATURE_COLUMNS, MOST_BIDDERS, SCHEMA
+from floorcast.logs.schema import FEATURE_COLUMNS, SCHEMA
 
 KEY = "_auction"
 # What the rows of one auction must agree on.
