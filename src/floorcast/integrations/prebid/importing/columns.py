@@ -6,6 +6,7 @@ from functools import lru_cache
 import msgspec
 import polars as pl
 
+from floorcast.auction import MOST_BIDDERS
 from floorcast.features.synonyms import canonical
 from floorcast.integrations.openrtb.bid_request import text
 from floorcast.integrations.prebid.ad_unit_column import ANY, COLUMN, AdUnit
@@ -14,7 +15,7 @@ from floorcast.integrations.prebid.importing.experiment import Experiment, lowes
 from floorcast.integrations.prebid.importing.inferred_floors import ShownFloors
 from floorcast.integrations.prebid.importing.units import FormatFloors, Unit
 from floorcast.logs.formats.json_lines import parse_object
-from floorcast.logs.schema import MOST_BIDDERS, SCHEMA
+from floorcast.logs.schema import SCHEMA
 from floorcast.settings import Settings
 
 CASE_COLUMNS = (
