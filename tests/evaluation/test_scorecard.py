@@ -232,7 +232,7 @@ def test_the_verdict_tells_a_good_model_from_a_bad_one(found):
 def test_the_report_is_one_file_with_no_user_ids_or_markup_from_the_log(found, tmp_path):
     write_page(tmp_path / "report.html", report_on(found))
     page = (tmp_path / "report.html").read_text()
-    order = ["would have earned", "fail as often as the model says?", "More risk", "largest place"]
+    order = ["would have earned", "Is fill what the model says?", "More risk", "largest place"]
     assert sorted(order, key=page.index) == order and page.count('class="wide"') == 3
     assert "&lt;b&gt;dear" in page and "<b>" not in page and "user-" not in page
     assert " src=" not in page and "<link" not in page

@@ -47,6 +47,8 @@ def test_revenue_from_other_days_is_left_out(tmp_path):
         (HEADER, REPORT.filter(arm="model"), "no row for the control arm"),
         (HEADER, SERVER[:20_000], r"lacks the times of \d+% of the log"),
         (HEADER[:30_000], REPORT, "the log covers only 1.5 of them"),
+        (HEADER, REPORT.sort("arm", "date")[1:], "no row for the control arm on 2026-01-05"),
+        (HEADER, REPORT.rename({"revenue": "Revenue (€)"}), "is not in USD"),
         (HEADER, HEADER, "not the header's"),
         (SERVER, REPORT, "already has the exchange's"),
         (HEADER, REPORT.drop("revenue"), "the columns arm and revenue"),

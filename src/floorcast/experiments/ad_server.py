@@ -18,6 +18,7 @@ from floorcast.experiments.unit_totals import add_up
 from floorcast.logs.cells import CellReader, blame
 from floorcast.logs.columns import FAULT, LINE, WantedColumns
 from floorcast.logs.formats.tables import read_table
+from floorcast.logs.prices import SIGNS
 from floorcast.logs.reader import read_outcomes
 from floorcast.logs.schema import SCHEMA, best_header_bid, counts_in, with_absent
 from floorcast.logs.skipped import Skipped, place
@@ -53,7 +54,7 @@ def with_ad_server(
     slot = _slot(added, totals, settings.logs.time_zone)
     added = added.group_by(name="arm", slot=slot).agg(pl.sum("added", "squares", "pooled"))
     totals = totals.with_columns(slot=slot)
-    _check_times(files, added, totals, experiment, skipped)
+    _check_match(files, added, totals, experiment, skipped)
 
     # A total hides its impressions, which are taken to vary as the header's sales do.
     sales = totals.filter(pl.col("sold") > 0)
@@ -78,7 +79,7 @@ def _slot(added: pl.DataFrame, totals: pl.DataFrame, zone: str) -> pl.Expr:
     return pl.col("period")
 
 
-def _check_times(
+def _check_match(
     files: list[Path],
     added: pl.DataFrame,
     totals: pl.DataFrame,
@@ -93,10 +94,17 @@ def _check_times(
             f"{files[0]}: the ad server's revenue lacks the times of {share:.0%} of the log's "
             f"requests, from {uncovered['slot'].min()!s} on. Give both for the same period"
         )
-    if outside := added.join(totals, "slot", "anti")["added"].sum():
+    # A quiet hour may have no row for a small arm, but a report's day should.
+    gaps = totals.join(added, "slot", "semi").join(added, ["name", "slot"], "anti")
+    if totals["slot"].dtype == pl.Date and gaps.height:
+        raise FloorcastError(
+            f"{files[0]}: the ad server's revenue has no row for the {gaps['name'][0]} arm on "
+            f"{gaps['slot'][0]}. If it earned nothing, add a row with 0"
+        )
+    if outside := added.join(totals, ["name", "slot"], "anti")["added"].sum():
         skipped.notes.append(
             f"Left out {float(outside) / IMPRESSIONS_A_PRICE:,.2f} of the ad server's revenue: it "
-            "is from times that the log does not cover"
+            "is from times or arms that the log does not have"
         )
     days = totals["slot"].drop_nulls().n_unique()
     if totals["slot"].dtype == pl.Date and experiment.span and experiment.span.days < 0.9 * days:
@@ -107,9 +115,23 @@ def _check_times(
         )
 
 
+class _ReportColumns(WantedColumns):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(["arm", "revenue", "date", "sold"], THEIR_NAMES | settings.logs.columns)
+        self._currency = settings.currency
+
+    def locate(self, path: Path, header: list[str]) -> dict[str, int]:
+        """Ad Manager names the currency in the heading, as in `Ad Exchange revenue (€)`."""
+        positions = super().locate(path, header)
+        heading = header[positions["revenue"]] if "revenue" in positions else ""
+        currencies = [codes for sign, codes in SIGNS.items() if sign in heading]
+        if currencies and self._currency not in " ".join(currencies):
+            raise FloorcastError(f"{path}: {heading} is not in {self._currency}, as the log is")
+        return positions
+
+
 def _read(files: list[Path], settings: Settings, skipped: Skipped) -> pl.DataFrame:
-    names = THEIR_NAMES | settings.logs.columns
-    wanted = WantedColumns(["arm", "revenue", "date", "sold"], names)
+    wanted = _ReportColumns(settings)
     logs = [path for path in files if "sold" in next(read_table(path, wanted), pl.DataFrame())]
     own = Skipped()
     parts = [
@@ -118,7 +140,8 @@ def _read(files: list[Path], settings: Settings, skipped: Skipped) -> pl.DataFra
     ]
     skipped.notes += [f"Ad server: {line}" for line in own.lines()]
     # A key-value is spelled `key=value`.
-    arm = pl.col("arm").str.replace("^.*=", "").str.strip_chars().str.to_lowercase()
+    key = pl.escape_regex(settings.gam.arm_key) if settings.gam.arm_key else ".*"
+    arm = pl.col("arm").str.replace(f"(?i)^{key}=", "").str.strip_chars().str.to_lowercase()
     return pl.concat(parts).with_columns(arm).drop_nulls("arm")
 
 

@@ -12,8 +12,9 @@ LONGEST_SILENCE = timedelta(hours=12)
 
 @dataclass(frozen=True)
 class Span:
-    first: datetime
-    last: datetime
+    # None where only the length is known.
+    first: datetime | None
+    last: datetime | None
     # Without the holes.
     days: float
 

@@ -74,8 +74,7 @@ def unit_rows(
             revenue=revenue(log["sold"], log["price"], header_bid),
             header_bid=header_bid,
         )
-        done += log.height
-        log = with_units(log)
+        log, done = with_units(log, done), done + log.height
         large_sales.add(log)
         # Such a sale's request has been counted already, as unsold.
         again = pl.col(REPLACES).fill_null(False) if REPLACES in log else pl.lit(False)
@@ -97,9 +96,9 @@ def unit_rows(
         )
 
 
-def with_units(log: pl.DataFrame) -> pl.DataFrame:
-    """With a hash of each row's `user` and `request`. The log has its `place` and `line`."""
-    request = pl.struct("place", "line").hash()
+def with_units(log: pl.DataFrame, rows_before: int) -> pl.DataFrame:
+    """With a hash of each row's `user` and `request`. A file's name changes neither."""
+    request = pl.struct("timestamp", row=pl.int_range(pl.len()) + rows_before).hash()
     if "count" in log:
         kind = pl.struct("timestamp", *(name for name in FEATURE_COLUMNS if name in log)).hash()
         request = pl.when(pl.col("count").is_not_null()).then(kind).otherwise(request)

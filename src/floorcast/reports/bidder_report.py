@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from floorcast.evaluation.bidders import Bidder
 from floorcast.model_store.bidders import Evidence
-from floorcast.reports.model_charts import panels
+from floorcast.reports.model_charts import is_narrow, panels
 from floorcast.reports.report import COLOURS, Chart, short
 from floorcast.reports.table import Table, cell
 
@@ -50,14 +50,15 @@ def bidder_parts(bidders: Sequence[Bidder], currency: str) -> list[Table | Chart
                 partial(_draw, shown),
                 "From the random floors. Across is the floor, as a multiple of the usual one. Up "
                 "is each figure, as a share of its own average in the table.",
-                height_inches=0.6 + 1.7 * -(-len(shown) // ACROSS),
             )
         )
     return parts
 
 
 def _draw(bidders: Sequence[Bidder], axes: "Axes") -> None:
-    grid = panels(axes, -(-len(bidders) // ACROSS), ACROSS).ravel()
+    across = 1 if is_narrow(axes) else ACROSS
+    grid = panels(axes, rows := -(-len(bidders) // across), across).ravel()
+    grid[0].figure.set_figheight(0.6 + 1.7 * rows)
     for panel in grid[len(bidders) :]:
         panel.remove()
     for panel, bidder in zip(grid, bidders, strict=False):
@@ -71,4 +72,4 @@ def _draw(bidders: Sequence[Bidder], axes: "Axes") -> None:
         panel.xaxis.set_major_formatter("{x:g}")
         panel.yaxis.set_major_formatter("{x:.0%}")
     legend = grid[0].get_legend_handles_labels()
-    grid[0].figure.legend(*legend, loc="outside upper center", ncols=len(LINES))
+    grid[0].figure.legend(*legend, loc="outside upper center", ncols=across)

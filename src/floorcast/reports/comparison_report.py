@@ -1,5 +1,6 @@
 """What `compare` says of several models."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from floorcast.evaluation.comparison import ModelComparison, model_revenue
@@ -7,10 +8,20 @@ from floorcast.evaluation.results import Evaluation
 from floorcast.reports import model_tables as tables
 from floorcast.reports.model_charts import ranking_chart
 from floorcast.reports.model_report import caveats, evidence, trust
-from floorcast.reports.report import Chart, Report, Tone
-from floorcast.reports.table import MISSING, Table, cell
+from floorcast.reports.report import Chart, Fold, Part, Report, Tone
+from floorcast.reports.table import MISSING, Table
+from floorcast.reports.wording import points
 
 TYPICAL_RISK = 0.2
+RESULTS = (
+    "Revenue against current",
+    "Revenue against logged",
+    f"Fill when asked for {1 - TYPICAL_RISK:.0%}",
+    "Promises off by, points",
+)
+RESULTS_NOTE = "Ranked by how well each forecast a sale at the floor that a row really had."
+SCORES = ("Fair log loss", "Behind the best", "Pinball loss")
+SCORES_NOTE = "Lower is better. The fair log loss decides the ranking."
 
 
 def report_on_comparison(comparison: ModelComparison) -> Report:
@@ -28,13 +39,16 @@ def report_on_comparison(comparison: ModelComparison) -> Report:
         "Log loss scores the forecast of a sale, and pinball loss the floors at each risk. Bars "
         "are 95% intervals. The table has those of the differences, which are narrower."
     )
-    parts: list[Table | Chart] = [
-        _models_table(comparison),
+    rows = [_figures(each, comparison) for each in comparison.models]
+    scores: list[Table | Chart] = [
+        _table("Scores", rows, SCORES, SCORES_NOTE),
         *([ranking_chart("How the models differ", note, measures)] if measures else []),
+    ]
+    parts: list[Part] = [
+        _table("The models", rows, RESULTS, RESULTS_NOTE),
         *(replace(part, title=f"{part.title} ({best.model})") for part in evidence(best)),
-        *tables.forecast_tables(named),
-        *tables.coverage_tables(named),
-        *tables.missing_tables(_missing(comparison)),
+        tables.modellers_fold(named, scores),
+        Fold("What this log cannot tell", tables.missing_tables(_missing(comparison))),
     ]
     verdict, findings = _verdict(comparison)
     findings += [f"Trained on {comparison.training_rows:,} impressions.", *caveats(best)]
@@ -73,34 +87,27 @@ def _verdict(comparison: ModelComparison) -> tuple[str, list[str]]:
     return verdict, findings
 
 
-def _models_table(comparison: ModelComparison) -> Table:
-    def figures(found: Evaluation) -> dict[str, str]:
-        at_risk = [tables.real_failure(each) for each in found.risks if each.risk == TYPICAL_RISK]
-        logged = found.revenue.logged_floors if found.revenue else None
-        gap = comparison.behind.get(found.model)
-        return {
-            "Model": found.model,
-            "Fair log loss": tables.within(found.fair_log_loss, ".4f"),
-            "Behind the best": tables.within(gap, ".4f") if gap else "",
-            "Pinball loss": tables.within(found.pinball_loss, ".4f"),
-            "Promises off by": cell(
-                found.calibration.error.value if found.calibration else None, ".1%"
-            ),
-            f"Failed at {TYPICAL_RISK:.0%} risk": at_risk[0] if at_risk else MISSING,
-            "Against current": tables.within(
-                found.revenue.against_current if found.revenue else None, "+.1%"
-            ),
-            "Revenue against logged": tables.within(
-                tables.gain(model_revenue(found), logged), "+.1%"
-            ),
-        }
+def _figures(found: Evaluation, comparison: ModelComparison) -> dict[str, str]:
+    at_risk = [tables.real_fill(each) for each in found.risks if each.risk == TYPICAL_RISK]
+    logged = found.revenue.logged_floors if found.revenue else None
+    gap = comparison.behind.get(found.model)
+    cells = [
+        tables.within(found.revenue.against_current if found.revenue else None, "+.1%"),
+        tables.within(tables.gain(model_revenue(found), logged), "+.1%"),
+        at_risk[0] if at_risk else MISSING,
+        points(found.calibration.error.value if found.calibration else None, ""),
+        tables.within(found.fair_log_loss, ".4f"),
+        tables.within(gap, ".4f") if gap else "",
+        tables.within(found.pinball_loss, ".4f"),
+    ]
+    return {"Model": found.model} | dict(zip(RESULTS + SCORES, cells, strict=True))
 
-    rows = [figures(each) for each in comparison.models]
-    columns = [name for name in rows[0] if any(row[name] not in ("", MISSING) for row in rows)]
-    note = (
-        "Ranked by fair log loss: how well each forecast a sale at the floor that a row really had."
-    )
-    return Table("The models", columns, [[row[name] for name in columns] for row in rows], note)
+
+def _table(title: str, rows: list[dict[str, str]], names: Sequence[str], note: str) -> Table:
+    """With those of the columns that some model has a figure for."""
+    known = [name for name in names if any(row[name] not in ("", MISSING) for row in rows)]
+    columns = ["Model", *known]
+    return Table(title, columns, [[row[name] for name in columns] for row in rows], note)
 
 
 def _missing(comparison: ModelComparison) -> dict[str, str]:

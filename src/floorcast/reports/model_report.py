@@ -8,8 +8,9 @@ from floorcast.evaluation.sums import Estimate
 from floorcast.reports import model_charts as charts
 from floorcast.reports import model_tables as tables
 from floorcast.reports.bidder_report import bidder_parts
-from floorcast.reports.report import Chart, Report, Tone
+from floorcast.reports.report import Chart, Fold, KeyFigure, Part, Report, Tone
 from floorcast.reports.table import Table
+from floorcast.reports.wording import points
 
 # A real failure rate this far from its promise is worth a mention, and this far it breaks it.
 NOTABLE, BROKEN = 0.03, 0.05
@@ -20,27 +21,46 @@ UNCLEAR = 0.01
 
 def report_on(found: Evaluation) -> Report:
     verdict, tone = _verdict(found)
-    models = {found.model: found}
-    parts = [
+    parts: list[Part] = [
         *evidence(found),
         *([tables.segment_table(found.calibration)] if found.calibration else []),
-        *tables.forecast_tables(models),
-        *tables.coverage_tables(models),
-        *tables.missing_tables(found.missing),
+        tables.modellers_fold({found.model: found}),
+        Fold("What this log cannot tell", tables.missing_tables(found.missing)),
     ]
     title = f"How the {found.auction}-price {found.model} model did (version {found.version})"
-    return Report(title, verdict, parts, _findings(found), tone)
+    return Report(title, verdict, parts, _findings(found), tone, _key_figures(found))
+
+
+def _key_figures(found: Evaluation) -> list[KeyFigure]:
+    if not found.calibration or found.counts.rows < LEAST_ROWS:
+        return []
+    overall, error = found.calibration.overall, found.calibration.error
+    figures = [
+        KeyFigure(
+            "Fill at the logged floors",
+            f"{1 - overall.real.value:.1%}",
+            f"{1 - overall.promised:.1%} promised",
+        ),
+        KeyFigure("A typical promise is off by", f"{points(error.value, '')} points"),
+    ]
+    if compared := _gain(found):
+        _, base, gain = compared
+        label = f"Revenue against {base.replace('ones', 'floors')}"
+        figures.insert(
+            0, KeyFigure(label, f"{gain.value:+.1%}", f"{gain.low:+.1%} to {gain.high:+.1%}")
+        )
+    return figures
 
 
 def evidence(found: Evaluation) -> list[Table | Chart]:
     return [
-        *([charts.calibration_chart(found.calibration)] if found.calibration else []),
-        *([charts.risk_chart(found)] if found.risks else []),
-        *([charts.placement_chart(found)] if found.placements else []),
         *tables.against_current_tables(found),
         *bidder_parts(found.bidders, found.currency),
         *tables.revenue_tables(found),
+        *([charts.calibration_chart(found.calibration)] if found.calibration else []),
+        *([charts.risk_chart(found)] if found.risks else []),
         *tables.risk_tables(found),
+        *([charts.placement_chart(found)] if found.placements else []),
     ]
 
 
@@ -66,12 +86,12 @@ def _verdict(found: Evaluation) -> tuple[str, Tone]:
 
 def trust(found: Evaluation, error: Estimate) -> tuple[str, Tone]:
     if error.low > BROKEN or _overrun(found, BROKEN):
-        return "The model's failure rates do not hold on this log.", "bad"
+        return "The model's promises of fill do not hold on this log.", "bad"
     if found.counts.before_training_ended > found.counts.rows / 2:
         return "The model may have been trained on these very rows.", "neutral"
     if error.value > BROKEN:
-        return "It takes more impressions to tell whether the failure rates hold.", "neutral"
-    return "Floors fail about as often as the model says.", "good"
+        return "It takes more impressions to tell whether its promises of fill hold.", "neutral"
+    return "Fill is about what the model says.", "good"
 
 
 def _gain(found: Evaluation) -> tuple[str, str, Estimate | Gain] | None:
@@ -101,8 +121,8 @@ def _overrun(found: Evaluation, tolerance: float) -> list[str]:
     if found.expects_response:
         return []
     return [
-        f"At a risk of {each.risk:.0%}, {tables.real_failure(each)} of floors failed, where "
-        f"{each.promised:.1%} was promised."
+        f"At a risk of {each.risk:.0%}, fill was {tables.real_fill(each)}, where "
+        f"{1 - each.promised:.1%} was promised."
         for each in found.risks
         if (each.failure_rate.low if each.failure_rate else each.failure_bounds[0])
         > each.promised + tolerance
@@ -153,7 +173,7 @@ def caveats(found: Evaluation) -> list[str]:
     if counts.by_bidder:
         findings.append(
             f"{counts.by_bidder:,} more rows had a floor for each bidder, and cannot judge the "
-            "failure rate of a single one."
+            "fill of a single one."
         )
     if counts.unfamiliar:
         findings.append(f"{counts.unfamiliar:,} rows of other media types were left out.")
@@ -163,8 +183,8 @@ def caveats(found: Evaluation) -> list[str]:
 def _promise_findings(calibration: Calibration) -> list[str]:
     overall = calibration.overall
     findings = [
-        f"It said that {overall.promised:.1%} of floors would fail, and {overall.real.value:.1%} "
-        f"did. A typical promise is off by {100 * calibration.error.value:.1f} points."
+        f"It promised {1 - overall.promised:.1%} fill, and {1 - overall.real.value:.1%} "
+        f"sold. A typical promise is off by {100 * calibration.error.value:.1f} points."
     ]
     off = [
         (max(each.gap.low, -each.gap.high), kind, each)
@@ -175,7 +195,7 @@ def _promise_findings(calibration: Calibration) -> list[str]:
     if off:
         _, kind, worst = max(off, key=lambda each: each[0])
         findings.append(
-            f"It is furthest off for {kind} “{worst.name}”, where it said {worst.promised:.1%} "
-            f"and {worst.real.value:.1%} failed."
+            f"It is furthest off for {kind} “{worst.name}”, where it promised "
+            f"{1 - worst.promised:.1%} and {1 - worst.real.value:.1%} sold."
         )
     return findings

@@ -1,12 +1,17 @@
 """A model's results as tables."""
 
+from collections.abc import Sequence
+
 from floorcast.auction import Auction
 from floorcast.evaluation.calibration import Calibration
 from floorcast.evaluation.floor_change import Gain
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.risks import Coverage, RiskScores
 from floorcast.evaluation.sums import Estimate
+from floorcast.experiments.money import IMPRESSIONS_A_PRICE
+from floorcast.reports.report import Chart, Fold
 from floorcast.reports.table import MISSING, Table, cell
+from floorcast.reports.wording import money, points
 
 FIXED_BIDS = (
     "First-price figures take the bids as they were. Bidders who respond to floors would bid "
@@ -25,11 +30,11 @@ def gain(figure: Estimate | None, base: Estimate | None) -> Estimate | None:
     return figure.gain_over(base) if figure and base else None
 
 
-def real_failure(scores: RiskScores) -> str:
+def real_fill(scores: RiskScores) -> str:
     least, most = scores.failure_bounds
-    if scores.failure_rate or (least, most) == (0, 1):
-        return within(scores.failure_rate, ".1%")
-    return f"{least:.0%} to {most:.0%}"
+    if rate := scores.failure_rate:
+        return f"{1 - rate.value:.1%} ± {points(rate.high - rate.value, '')}"
+    return MISSING if (least, most) == (0, 1) else f"{1 - most:.0%} to {1 - least:.0%}"
 
 
 def against_current_tables(found: Evaluation) -> list[Table]:
@@ -38,10 +43,10 @@ def against_current_tables(found: Evaluation) -> list[Table]:
     named: list[tuple[str, float, Gain]] = [("All", 1, change)]
     named += [(each.placement, each.share, each) for each in change.placements]
     rows = [
-        [name, f"{share:.1%}", within(gain, "+.1%"), f"{gain.beyond_tried:.1%}"]
+        [name, within(gain, "+.1%"), f"{share:.1%}", f"{gain.beyond_tried:.1%}"]
         for name, share, gain in named
     ]
-    columns = ["Placement", "Impressions", "Revenue", "Floors beyond those tried"]
+    columns = ["Placement", "Revenue", "Share of impressions", "Floors beyond those tried"]
     how = (
         "Each auction was replayed with its logged bids."
         if change.method == "replay"
@@ -63,14 +68,21 @@ def revenue_tables(found: Evaluation) -> list[Table]:
         f"The best single floor ({cell(revenue.single_floor, '.2f')})": revenue.best_single_floor,
         "None": revenue.no_floor,
     }
+    per_cpm = found.counts.rows / IMPRESSIONS_A_PRICE
     bases = (revenue.logged_floors, revenue.no_floor)
     rows = [
-        [name, within(earned)]
+        [name, money(earned.value * per_cpm), within(earned)]
         + ["" if earned is base else within(gain(earned, base), "+.1%") for base in bases]
         for name, earned in policies.items()
         if earned
     ]
-    columns = ["Floors", f"Revenue, {found.currency} CPM", "Against logged", "Against none"]
+    columns = [
+        "Floors",
+        f"Revenue, {found.currency}",
+        "Per 1,000",
+        "Against logged",
+        "Against none",
+    ]
     note = (
         "The same auctions, replayed under each set of floors. An unsold impression earns its best "
         "header bid. The best single floor was chosen with hindsight."
@@ -83,43 +95,56 @@ def risk_tables(found: Evaluation) -> list[Table]:
         [
             f"{each.risk:.0%}",
             cell(each.median_floor, ".3g"),
-            f"{each.promised:.1%}",
-            real_failure(each),
+            f"{1 - each.promised:.1%}",
+            real_fill(each),
             within(each.revenue),
-            within(each.pinball_loss, ".4f"),
         ]
         for each in found.risks
     ]
     first = found.auction is Auction.FIRST
-    earned = "Revenue if bids stay" if first else "Revenue"
-    columns = ["Risk", "Median floor", "Promised to fail", "Really failed", earned, "Pinball loss"]
+    earned = f"{found.currency} per 1,000{' if bids stay' * first}"
+    columns = ["Risk", "Median floor", "Promised fill", "Real fill", earned]
     note = (
-        "The promise is off the risk where a limit, such as a header bid, sets the floor, or where "
-        "often nobody bids. Pinball loss measures how far floors are from ideal: lower is better."
+        "A risk of 20% asks for 80% fill. The promise differs where a limit, such as a header bid, "
+        "sets the floor, or where often nobody bids."
     )
     return [Table("Floors at each risk", columns, rows, note)] if rows else []
 
 
 def segment_table(calibration: Calibration) -> Table:
     named = [("All", "", calibration.overall)] + [
-        (segment.capitalize(), each.name, each)
+        (f"{segment.capitalize()}:", each.name, each)
         for segment, promises in calibration.segments.items()
         for each in promises
     ]
     rows = [
         [
-            kind,
-            name,
+            f"{kind} {name}".strip(),
+            f"{1 - each.promised:.1%}",
+            f"{1 - each.real.value:.1%}",
+            f"{points(-each.gap.value)} ± {points(each.gap.high - each.gap.value, '')}",
             f"{each.rows:,}",
-            f"{each.promised:.1%}",
-            f"{each.real.value:.1%}",
-            within(each.gap, "+.1%"),
         ]
         for kind, name, each in named
     ]
-    columns = ["Segment", "", "Impressions", "Promised to fail", "Really failed", "Gap"]
+    columns = ["Segment", "Promised fill", "Real fill", "Gap, points", "Impressions"]
     note = "A known user is one that the model saw often enough in training to learn about."
-    return Table("Promises by placement, device and user", columns, rows, note, text_columns=2)
+    return Table("Fill by placement, device and user", columns, rows, note)
+
+
+def modellers_fold(models: dict[str, Evaluation], first: Sequence[Table | Chart] = ()) -> Fold:
+    parts = [*first, *forecast_tables(models), *pinball_tables(models), *coverage_tables(models)]
+    note = "For comparing models with each other and with published results."
+    return Fold("Forecast scores and the dissertation's metrics", parts, note)
+
+
+def pinball_tables(models: dict[str, Evaluation]) -> list[Table]:
+    """Several models have theirs in the table that ranks them."""
+    found, *others = models.values()
+    rows = [[f"{each.risk:.0%}", within(each.pinball_loss, ".4f")] for each in found.risks]
+    note = "It measures how far floors are from ideal: lower is better."
+    table = Table("Pinball loss at each risk", ["Risk", "Pinball loss"], rows, note)
+    return [table] if found.pinball_loss and not others else []
 
 
 def forecast_tables(models: dict[str, Evaluation]) -> list[Table]:

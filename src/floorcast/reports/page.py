@@ -14,6 +14,7 @@ from floorcast.reports.report import COLOURS, Chart, Report
 
 # A chart is drawn for each kind of screen, since its text would shrink with it.
 CHART_INCHES = {"wide": 9, "narrow": 4}
+LEGEND_ENTRY_INCHES = 1.9
 # A longer table shows the rest of its rows on request.
 SHOWN_ROWS = 12
 STYLE: dict[str, Any] = {
@@ -61,7 +62,11 @@ def _svg(chart: Chart, width_inches: float) -> str:
         axes = figure.add_subplot()
         chart.draw(axes)
         if axes.get_legend_handles_labels()[0]:
-            figure.legend(*axes.get_legend_handles_labels(), loc="outside upper left", ncols=3)
+            figure.legend(
+                *axes.get_legend_handles_labels(),
+                loc="outside upper left",
+                ncols=int(width_inches / LEGEND_ENTRY_INCHES),
+            )
         no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         figure.savefig(drawing, format="svg", metadata=no_metadata)
     document = drawing.getvalue()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from floorcast.replay.scoring import Replay
-from floorcast.reports.report import Chart, Report
+from floorcast.reports.report import Chart, Report, space_dates
 from floorcast.reports.table import Table, cell
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ def report_on_replay(replay: Replay) -> Report:
             line = "--" if name in BATCH else "-"
             axes.plot(hours["hour"], hours[name], line + marker, label=label, linewidth=1.3)
         axes.set(xlabel="Time (UTC)", ylabel=_metric(replay))
+        space_dates(axes)
 
     overall, hourly = _tables(replay)
     chart = Chart("Hour by hour", draw, "Dashed lines are the batch references.")

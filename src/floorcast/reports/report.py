@@ -79,3 +79,12 @@ def short(name: str, longest: int = 26) -> str:
     """A name that fits on a chart. Placements and settings differ most at their ends."""
     name = "".join(letter if letter.isprintable() else " " for letter in name)
     return name if len(name) <= longest else f"{name[:6]}…{name[7 - longest :]}"
+
+
+def space_dates(axes: "Axes") -> None:
+    """Puts few enough dates on the x axis for a phone."""
+    from matplotlib import dates
+
+    locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from floorcast.experiments.uplift import Uplift
-from floorcast.reports.report import COLOURS, Chart, short
+from floorcast.reports.report import COLOURS, Chart, short, space_dates
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,6 +25,7 @@ def intervals_chart(uplift: Uplift) -> Chart:
                 axes.plot(change.estimate, row, "o", color=colour, markersize=9)
         axes.set_yticks(range(len(uplift.arms)), map(short, uplift.arms))
         axes.set_ylim(len(uplift.arms) - 0.5, -0.5)
+        axes.locator_params(axis="x", nbins=4)
         axes.xaxis.set_major_formatter("{x:+z.1%}")
 
     return Chart("Revenue uplift", draw, "Bars are 95% intervals.", 0.6 + 0.4 * len(uplift.arms))
@@ -47,12 +48,3 @@ def history_charts(uplift: Uplift, unit_totals: pl.DataFrame) -> list[Chart]:
     if unit_totals["period"].drop_nulls().n_unique() < 2:
         return []
     return [Chart("Revenue over time", draw, "A small arm's line is the noisier one.", 3.2)]
-
-
-def space_dates(axes: "Axes") -> None:
-    """Few enough for a phone."""
-    from matplotlib import dates
-
-    locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

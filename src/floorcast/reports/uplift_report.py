@@ -6,18 +6,18 @@ import polars as pl
 
 from floorcast.auction import Auction
 from floorcast.experiments.basis import Basis
-from floorcast.experiments.span import MONTH_DAYS
 from floorcast.experiments.unusual_days import UnusualDay
 from floorcast.experiments.uplift import Uplift
 from floorcast.model_store.pause import Brake
 from floorcast.reports import uplift_charts as charts
 from floorcast.reports import uplift_tables as tables
 from floorcast.reports.report import Fold, KeyFigure, Part, Report, Tone
-from floorcast.reports.table import cell, duration, listed, money, points
+from floorcast.reports.table import cell
 from floorcast.reports.uplift_tables import between, interval
+from floorcast.reports.wording import duration, listed, money, month_caveats, points, segment_name
 
 TONES: dict[str, Tone] = {"wins": "good", "loses": "bad", "undecided": "neutral"}
-WEEK_DAYS = 7
+MOST_NAMED = 3
 
 
 def report_on_uplift(uplift: Uplift, unit_totals: pl.DataFrame, findings: list[str]) -> Report:
@@ -36,6 +36,7 @@ def report_on_uplift(uplift: Uplift, unit_totals: pl.DataFrame, findings: list[s
     findings = [
         *findings,
         *_what_was_measured(uplift),
+        *_losing_segments(uplift),
         *(_day(day, uplift.currency) for day in uplift.unusual_days),
         *_warnings(uplift),
     ]
@@ -90,10 +91,10 @@ def _key_figures(uplift: Uplift) -> list[KeyFigure]:
     if not _has_a_figure(uplift):
         return []
     name, arm = next(iter(uplift.arms.items()))
-    amounts = {"Net gain": uplift.net.money, f"A month ({MONTH_DAYS} days)": uplift.monthly}
+    amounts = {"Net gain": uplift.net.money, "A month": uplift.monthly}
     return [
         *(
-            KeyFigure(label, f"{money(amount.value, '+')} {uplift.currency}", between(amount))
+            KeyFigure(f"{label}, {uplift.currency}", money(amount.value, "+"), between(amount))
             for label, amount in amounts.items()
             if amount.value is not None
         ),
@@ -156,6 +157,14 @@ def _revenue(basis: Basis, uplift: Uplift) -> str:
     return f"Revenue is {sales} alone. An unsold request counts as earning nothing."
 
 
+def _losing_segments(uplift: Uplift) -> list[str]:
+    arm = next(iter(uplift.arms))
+    losing = [each for each in uplift.segments if each.arms[arm].verdict == "loses"]
+    losing.sort(key=lambda each: each.arms[arm].money.value or 0)
+    names = [f"{each.column} “{segment_name(each.value)}”" for each in losing]
+    return [f"The {arm} arm clearly loses in {listed(names, MOST_NAMED)}."] if names else []
+
+
 def _day(day: UnusualDay, currency: str) -> str:
     line = (
         f"{day.day:%a %Y-%m-%d} stands out: it earned {abs(day.change):.0%} {_more(day.change)} "
@@ -175,8 +184,8 @@ def _warnings(uplift: Uplift) -> list[str]:
     ]
     if uplift.wins_alone:
         lines.append("Log the unsold impressions too.")
-    if _has_a_figure(uplift) and uplift.span and uplift.span.days < WEEK_DAYS - 0.5:
-        lines.append("The log covers less than a week, and a month has days of other kinds.")
+    if _has_a_figure(uplift) and uplift.span:
+        lines += month_caveats(uplift.span.days)
     if not uplift.shares.passed:
         lines.append(
             "The arms' shares are not those in the settings. If the experiment ran with other "

@@ -9,16 +9,8 @@ from floorcast.experiments.money import Amount
 from floorcast.experiments.unit_totals import CONTROL, EXPLORE
 from floorcast.experiments.unusual_days import UnusualDay
 from floorcast.experiments.uplift import Uplift
-from floorcast.reports.table import (
-    MISSING,
-    Table,
-    cell,
-    duration,
-    listed,
-    money,
-    points,
-    segment_name,
-)
+from floorcast.reports.table import MISSING, Table, cell
+from floorcast.reports.wording import duration, listed, money, points, segment_name
 
 YEAR_DAYS = 365
 
@@ -48,23 +40,24 @@ def wait(arm: ArmComparison, uplift: Uplift) -> str:
 
 
 def money_table(uplift: Uplift) -> Table:
-    net, forgone = uplift.net.money.value or 0, uplift.forgone()
+    net, forgone = uplift.net.money, uplift.forgone()
     names = {CONTROL: "Holding out control", EXPLORE: "Exploring"}
+    gross = (net.value or 0) + sum(forgone.values())
     amounts = {
-        f"If all traffic had been in the {next(iter(uplift.arms))} arm": net
-        + sum(forgone.values()),
+        f"If all traffic had been in the {next(iter(uplift.arms))} arm": gross,
         **{names.get(arm, f"The {arm} arm"): -cost for arm, cost in forgone.items()},
-        "Net gain": net,
+        "Net gain": net.value,
+        "95% interval, from": net.low,
+        "95% interval, to": net.high,
     }
     columns, factors = [f"In the log, {uplift.currency}"], [1.0]
     if uplift.span:
         columns.append(f"A month, {uplift.currency}")
         factors.append(uplift.span.a_month(1))
     rows = [
-        [name, *(money(amount * factor, "+", like=net * factor) for factor in factors)]
+        [name, *(money(amount and amount * factor, "+", like=gross * factor) for factor in factors)]
         for name, amount in amounts.items()
     ]
-    rows.append(["Its 95% interval", *(between(uplift.net.money.times(f)) for f in factors)])
     note = "Against what the same requests would have earned with control's floors."
     return Table("The gain in money", ["", *columns], rows, note)
 
@@ -112,7 +105,7 @@ def segment_tables(uplift: Uplift) -> list[Table]:
     """Exploring is meant to cost a little everywhere, so only the JSON splits it."""
     arms = [name for name in uplift.arms if name != EXPLORE] or [EXPLORE]
     note = (
-        f"The intervals are widened so that all {len(uplift.segments)} segments' hold together 95% "
+        f"The intervals are widened so that all {len(uplift.segments)} of them hold together 95% "
         "of the time. Chance alone seldom gives any of them a verdict."
     )
     if uplift.with_ad_server:
@@ -123,7 +116,8 @@ def segment_tables(uplift: Uplift) -> list[Table]:
         for arm in arms:
             rows = [
                 [segment_name(each.value), *_gain_cells(each.arms[arm]), f"{each.requests:,}"]
-                for each in segments
+                # Those with a verdict come first, and then the largest.
+                for each in sorted(segments, key=lambda s: s.arms[arm].verdict == "undecided")
             ]
             columns = [column, *_gain_columns(uplift), "Requests"]
             tables.append(

@@ -1,0 +1,79 @@
+"""`floorcast audit`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from floorcast.auction import Auction
+from floorcast.cli.app import app
+from floorcast.cli.options import ConfigOption, JsonOption, ReportOption
+from floorcast.cli.output import present, warn
+from floorcast.cli.progress import progress_bar
+
+
+@app.command(epilog="Example: floorcast audit bids.csv --report audit.html --out test.toml")
+def audit(
+    logs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="LOG...",
+            help="Logs, bid tables or Ad Manager reports: files, folders or globs.",
+        ),
+    ],
+    auction: Annotated[
+        Auction, typer.Option(help="The kind of auction, for rows that name none.")
+    ] = Auction.FIRST,
+    days: Annotated[
+        float | None, typer.Option(help="How many days the files cover, if their times do not say.")
+    ] = None,
+    floor: Annotated[
+        float | None,
+        typer.Option(min=0, metavar="CPM", help="The floor, where a report does not give it."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.toml", help="Write the settings of the test to run."),
+    ] = None,
+    report: ReportOption = None,
+    json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Show what the current floors turn away, and plan a test. It needs no model."""
+    if days is not None and not 0 < days < math.inf:
+        raise typer.BadParameter("must be above 0", param_hint="--days")
+    if out and out.suffix.lower() != ".toml":
+        raise typer.BadParameter(f"must end in .toml, and {out} does not", param_hint="--out")
+    if out and config and out.resolve() == config.resolve():
+        raise typer.BadParameter("would replace the --config file", param_hint="--out")
+
+    from floorcast.atomic import replacing
+    from floorcast.audit.run import audit_log
+    from floorcast.audit.sources import as_logs
+    from floorcast.experiments.experiment import CHUNK_ROWS
+    from floorcast.logs.chunks import at_least
+    from floorcast.logs.formats.files import find_files
+    from floorcast.logs.reader import read_outcomes
+    from floorcast.logs.skipped import Skipped
+    from floorcast.logs.spool import scratch_folder
+    from floorcast.progress import counted
+    from floorcast.reports.audit_report import report_on_audit
+    from floorcast.settings import load_settings
+
+    settings, skipped = load_settings(config), Skipped()
+    with progress_bar() as show, scratch_folder(settings.train.scratch_dir) as scratch:
+        files, notes = as_logs(find_files(logs), settings, floor, scratch, show)
+        log = counted(
+            at_least(CHUNK_ROWS, read_outcomes(files, settings, skipped)), show, "Reading"
+        )
+        found = audit_log(log, settings, scratch, auction, days)
+    warn([*notes, *skipped.lines()])
+    if out and found.plan:
+        with replacing(out) as draft:
+            draft.write_text(found.plan.settings_file(), encoding="utf-8")
+        warn([f"Wrote {out}"])
+    elif out:
+        warn([f"Did not write {out}: there are too few sales to plan a test"])
+    gaps = [note.removeprefix("Warning: ") for note in notes if note.startswith("Warning: ")]
+    present(report_on_audit(found, gaps), report, found.as_json() if json else None)
