@@ -92,6 +92,25 @@ def test_the_changes_that_are_printed_are_the_files(market):
     assert report.tables[0].rows[-1][-1] == f"{np.diff(revenue.sum(axis=0))[0] / 1000:+.2f}"
 
 
+def test_unseen_ad_units_keep_their_floor_while_there_is_room(market):
+    def unseen(**config):
+        file = export(market, risk=0.5, prebid=config)[0].file
+        return [floor_in(each, adUnitCode="new", mediaType="banner") for each in groups_of(file, "model", "control")]
+
+    model, control = unseen()
+    assert model == control
+    model, control = unseen(max_rules=36)
+    assert model != control
+
+
+def test_the_brake_leaves_the_current_floors_within_the_limits(market, monkeypatch):
+    module = "floorcast.integrations.prebid.export"
+    monkeypatch.setattr(f"{module}.paused_auctions", lambda _: {Auction.SECOND})
+    exported, log = export(market, policy={"min_floor": 0.7})
+    assert exported.weights == {"off": 100}
+    assert (log["group0"] == log["current_floor"].clip(0.7)).all()
+
+
 def test_each_rule_stays_within_the_risk(market):
     _, log = export(market, risk=0.3)
     failure, _ = probe(market, log, "group0")

@@ -1,6 +1,8 @@
 """Chooses the model's rules and the exploring groups' floors, within the guardrails."""
 
+import copy
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -21,7 +23,7 @@ from floorcast.integrations.prebid.exporting.guardrails import (
     Guardrails,
     nearest,
 )
-from floorcast.integrations.prebid.exporting.lookups import FORMAT_FIELDS
+from floorcast.integrations.prebid.exporting.lookups import FORMAT_FIELDS, LOG_COLUMNS
 from floorcast.integrations.prebid.exporting.rule_table import Key, RuleTable, column, number_keys
 from floorcast.integrations.prebid.exporting.rules import (
     SMALLEST_GAIN,
@@ -53,6 +55,13 @@ class Plan:
     exploring: dict[int, RuleTable]
     # Whether the model chose any floor.
     steered: bool
+
+
+class _Fitted(NamedTuple):
+    plan: Plan
+    worth: float
+    # Whether more rules would have been worth more.
+    full: bool
 
 
 def with_roles(lookups: pl.DataFrame) -> pl.DataFrame:
@@ -111,23 +120,27 @@ class Planner:
         found = []
         for fields in self._choices:
             cells = _Cells(lookups, fields, cell_of, values, prices, self._guardrails.ladders)
-            found.append(self._fit(cells, most_rules))
+            fitted = self._fit(cells.with_default_held(), most_rules)
+            # Where the rules run out, the rest of the traffic is better served by moving it.
+            if fitted is None or fitted.full:
+                fitted = self._fit(cells, most_rules)
+            found.append(fitted)
         if not (plans := [each for each in found if each]):
             raise FloorcastError(
                 f"the current floors and the guardrails need more than {most_rules} rules, by "
                 f"{', '.join(self._choices[0])}. Raise prebid.max_rules, or use fewer guardrails"
             )
         # Of plans that are equal but for rounding, the shortest.
-        best = max(worth for worth, _ in plans)
-        equal = (plan for worth, plan in plans if worth > best - SMALLEST_GAIN)
+        best = max(each.worth for each in plans)
+        equal = (each.plan for each in plans if each.worth > best - SMALLEST_GAIN)
         return min(equal, key=lambda plan: len(plan.model.floors))
 
-    def _fit(self, cells: "_Cells", most_rules: int) -> tuple[float, Plan] | None:
-        """The best plan with these fields, and its worth. None if it cannot be short enough."""
+    def _fit(self, cells: "_Cells", most_rules: int) -> _Fitted | None:
+        """The best plan with these fields. None if it cannot be short enough."""
         needed = exact_rules(cells.keys, cells.fallback, cells.weight, cells.required, most_rules)
         room = most_rules
         while needed is not None:
-            choice = choose_rules(cells.keys, cells.score, list(needed), room, cells.tied)
+            choice = choose_rules(cells.keys, cells.score, list(needed), room, cells.tied, cells.always_named)
             tables = [
                 self._guardrails.patched(each, self._current)
                 for each in self._tables(cells, choice)
@@ -136,7 +149,8 @@ class Planner:
             if longest <= most_rules:
                 model, *exploring = (each.without_idle_fields() for each in tables)
                 steps = dict(zip(EXPLORED_STEPS, exploring, strict=True))
-                return choice.worth, Plan(model, steps, bool(cells.values.steered.any()))
+                plan = Plan(model, steps, bool(cells.values.steered.any()))
+                return _Fitted(plan, choice.worth, choice.full)
             if len(choice.keys) <= len(needed) or room <= len(needed):
                 break
             room = max(min(room - 1, len(choice.keys) * most_rules // longest), len(needed))
@@ -195,6 +209,7 @@ class _Cells:
         ladders: list[Floats],
     ) -> None:
         self.fields, self.prices = fields, prices
+        self.always_named: int | None = None
         columns = [column(field) for field in fields]
         self.keys, cell_of = number_keys(lookups.select(columns).rows())
         coarse = np.empty(len(values.level), dtype=np.int64)
@@ -236,6 +251,19 @@ class _Cells:
         self.risky = np.logical_or.accumulate(self.values.beyond_max_risk > 1e-9, axis=1)
         self.worth = self.values.worth - UNSEEN * distance * (self.weight == 0)[:, None]
         self.score = self.worth - FORBIDDEN * ~self.allowed - TOO_RISKY * self.risky
+
+    def with_default_held(self) -> Self:
+        """So that ad units which the log lacks keep their floor: new rules name their ad unit."""
+        held, default = copy.copy(self), self.keys.index((ANY,) * len(self.fields))
+        cost = np.zeros_like(self.worth)
+        if self.weight[default] == 0:
+            cost[default] = FORBIDDEN * (self.prices != self.fallback[default])
+        for at, field in enumerate(self.fields):
+            unnamed = np.array([key[at] == ANY for key in self.keys])
+            if LOG_COLUMNS.get(field) == "placement_id" and not self.weight[unnamed].any():
+                held.always_named = at
+        held.worth, held.score = self.worth - cost, self.score - cost
+        return held
 
 
 def _without_rare_values(lookups: pl.DataFrame, fields: list[str]) -> pl.DataFrame:

@@ -35,6 +35,8 @@ class Choice:
     # The rule that Prebid would apply to each cell.
     rule_of: Indices
     worth: float
+    # Whether it ran out of room.
+    full: bool
 
 
 class _Pattern:
@@ -98,13 +100,14 @@ def choose_rules(
     first: Sequence[Key],
     most: int,
     tied: NDArray[np.bool_] | None = None,
+    always_named: int | None = None,
 ) -> Choice:
     """Start from the rule that is all `*` and the rules in `first`, then add the best in turn.
 
     `cells` are distinct kinds of impression, with `*` for no value. `worth` is [cells, prices]:
     what each price is worth as the cell's floor. `tied` is [cells, fields]: no added rule that
-    takes the cell may name the field. Rules are added until there are `most`, or they are as long
-    as that many may be.
+    takes the cell may name the field. Every added rule names the field at `always_named`. Rules are
+    added until there are `most`, or they are as long as that many may be.
     """
     width = len(cells[0])
     tied = np.zeros((len(cells), width), dtype=bool) if tied is None else tied
@@ -117,7 +120,10 @@ def choose_rules(
     room = most * BYTES_PER_RULE - sum(map(_bytes, rules.keys))
     while len(rules.keys) < most:
         present = rules.present()
-        gains = [pattern.gains(present) for pattern in rules.patterns]
+        gains = [
+            pattern.gains(present) if always_named is None or named[always_named] else np.zeros(1)
+            for pattern, named in zip(rules.patterns, patterns(width), strict=False)
+        ]
         # Of equal rules, the one that names the fewest fields also covers traffic not yet seen.
         best = max(gain.max() for gain in gains)
         rank = max(
@@ -129,7 +135,8 @@ def choose_rules(
             break
         rules.add(rank, number)
     used, rule_of = np.unique(rules.rule_of, return_inverse=True)
-    return Choice([rules.keys[rule] for rule in used], rule_of, float(rules.present().sum()))
+    full = len(rules.keys) >= most or room < 0
+    return Choice([rules.keys[rule] for rule in used], rule_of, float(rules.present().sum()), full)
 
 
 def exact_rules(
