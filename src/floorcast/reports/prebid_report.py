@@ -1,14 +1,8 @@
 """What `export prebid` says of the file that it wrote."""
 
 from floorcast.integrations.prebid.export import Exported
-from floorcast.integrations.prebid.exporting.changes import Expected, Segment
+from floorcast.reports.changes_table import changes_table, share_text, what_changes
 from floorcast.reports.report import Report
-from floorcast.reports.table import Table
-
-COLUMNS = (
-    "Segment", "Share", "Floor now", "New floor", "Fill now", "New fill",
-    "Revenue now", "New revenue", "Money",
-)  # fmt: skip
 
 
 def prebid_report(exported: Exported, currency: str) -> Report:
@@ -25,17 +19,10 @@ def prebid_report(exported: Exported, currency: str) -> Report:
         findings.append(f"An exploring auction is expected to earn {cost:+.1%} against the rest.")
     if exported.unlike_log:
         findings.append(
-            f"{_share(exported.unlike_log)} of the log's impressions had another floor than the "
-            "one taken as current here. If that is wrong, give your floors file with --current."
+            f"{share_text(exported.unlike_log)} of the log's impressions had another floor than "
+            "the one taken as current here. If that is wrong, give your floors with --current."
         )
-    table = Table(
-        "What will change",
-        COLUMNS,
-        [_row(each, exported.impressions) for each in changes.segments],
-        f"{changes.basis} Revenue is in {currency} for a thousand impressions. Money is the change "
-        f"in {currency} on the logs' {exported.impressions:,} impressions, if all had the new "
-        "floors.",
-    )
+    table = changes_table(changes.segments, changes.basis, exported.impressions, currency)
     return Report("Prebid floors", _verdict(exported), [table], findings + exported.notes)
 
 
@@ -47,27 +34,4 @@ def _verdict(exported: Exported) -> str:
             if exported.unlike_log
             else "The rules keep the floors in use."
         )
-    _, _, now, new = changes.segments[-1]
-    revenue = f", and revenue by {new.revenue / now.revenue - 1:+.1%}" if now.revenue > 0 else ""
-    return (
-        f"The floor changes on {_share(changes.moved)} of impressions. Fill is expected to go from "
-        f"{now.fill:.1%} to {new.fill:.1%}{revenue}."
-    )
-
-
-def _share(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
-
-
-def _floors(expected: Expected) -> str:
-    ends = dict.fromkeys((expected.lowest_floor, expected.highest_floor))
-    return " to ".join(f"{each:.2f}" if each == round(each, 2) else f"{each:g}" for each in ends)
-
-
-def _row(segment: Segment, impressions: int) -> list[str]:
-    name, share, now, new = segment
-    money = (new.revenue - now.revenue) * share * impressions / 1000
-    return [
-        name, f"{share:.1%}", _floors(now), _floors(new), f"{now.fill:.1%}", f"{new.fill:.1%}",
-        f"{now.revenue:.3f}", f"{new.revenue:.3f}", f"{money:+,.2f}",
-    ]  # fmt: skip
+    return what_changes(changes.moved, changes.segments[-1])

@@ -95,11 +95,14 @@ def test_the_changes_that_are_printed_are_the_files(market):
 def test_unseen_ad_units_keep_their_floor_while_there_is_room(market):
     def unseen(**config):
         file = export(market, risk=0.5, prebid=config)[0].file
-        return [floor_in(each, adUnitCode="new", mediaType="banner") for each in groups_of(file, "model", "control")]
+        return [
+            floor_in(each, adUnitCode="new", mediaType="banner")
+            for each in groups_of(file, "model", "control")
+        ]
 
     model, control = unseen()
     assert model == control
-    model, control = unseen(max_rules=36)
+    model, control = unseen(max_rules=33)
     assert model != control
 
 

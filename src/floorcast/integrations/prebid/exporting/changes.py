@@ -1,35 +1,15 @@
 """What a file's floors will change, by segment."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
-from floorcast.arrays import Floats
 from floorcast.auction import Auction
+from floorcast.integrations.changes import Segment, outlook, segments_of
 from floorcast.integrations.prebid.ad_unit_column import ANY
 from floorcast.integrations.prebid.exporting.plan import Plan
 from floorcast.integrations.prebid.exporting.rule_table import RuleTable
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.table import probe_table
-
-MOST_SEGMENTS = 20
-
-
-class Expected(NamedTuple):
-    lowest_floor: float
-    highest_floor: float
-    fill: float
-    # For a thousand impressions.
-    revenue: float
-
-
-class Segment(NamedTuple):
-    name: str
-    share: float
-    now: Expected
-    new: Expected
 
 
 @dataclass(frozen=True)
@@ -69,29 +49,10 @@ def expected_changes(
         .with_columns(rows["weight"] / rows["weight"].sum())
     )
     floors = by_row.select("current_floor", *tables).to_numpy()
-    fill, revenue, basis = _outlook(rows, floors, pricer, auction)
-    by_row = by_row.with_columns(
-        current_floor_fill=fill[:, 0],
-        new_fill=fill[:, 1],
-        current_floor_revenue=revenue[:, 0],
-        new_revenue=revenue[:, 1],
-    )
-    weight = pl.col("weight")
-    stake = (weight * (pl.col("new_revenue") - pl.col("current_floor_revenue"))).sum().abs()
-    ranked = (
-        by_row.group_by("segment")
-        .agg(pl.col("moved").any(), weight.sum(), stake=stake.round(9))
-        .sort("moved", "stake", "weight", "segment", descending=[True, True, True, False])[
-            "segment"
-        ]
-    )
-    segments = [_segment(name, by_row.filter(segment=name)) for name in ranked[:MOST_SEGMENTS]]
-    if len(rest := ranked[MOST_SEGMENTS:]):
-        others = by_row.filter(pl.col("segment").is_in(rest.implode()))
-        segments.append(_segment(f"{len(rest):,} more", others))
+    fill, revenue, basis = outlook(rows, floors, pricer, auction)
     weights = by_row["weight"].to_numpy()
     return Changes(
-        [*(segments if len(segments) > 1 else ()), _segment("All", by_row)],
+        segments_of(by_row, fill, revenue),
         float(weights[by_row["moved"].to_numpy()].sum()),
         float(weights @ revenue[:, 2:].mean(axis=1)),
         basis,
@@ -107,43 +68,3 @@ def _segment_names(lookups: pl.DataFrame, *tables: RuleTable) -> pl.Series:
         parts.append(pl.Series(named, dtype=pl.List(pl.String)).gather(rule_of))
     names = pl.select(pl.concat_list(parts).list.unique(maintain_order=True).list.join(", "))
     return names.to_series().replace("", "Any other")
-
-
-def _segment(name: str, rows: pl.DataFrame) -> Segment:
-    weights = rows["weight"].to_numpy()
-
-    def under(floor: str) -> Expected:
-        floors, fill, revenue = (
-            rows[f"{floor}{end}"].to_numpy() for end in ("", "_fill", "_revenue")
-        )
-        means = (float(np.average(each, weights=weights)) for each in (fill, revenue))
-        return Expected(float(floors.min()), float(floors.max()), *means)
-
-    return Segment(name, float(weights.sum()), under("current_floor"), under("new"))
-
-
-def _outlook(
-    rows: pl.DataFrame, floors: Floats, pricer: Pricer, auction: Auction
-) -> tuple[Floats, Floats, str]:
-    """The fill and the revenue of each row at each of its floors, and where they come from."""
-    bids = rows.select(
-        top=pl.coalesce("true_top_bid", pl.max_horizontal("top_bid", "price"), 0.0),
-        paid=pl.coalesce("price", 0.0),
-    )
-    top, paid = (bids[name].to_numpy()[:, None] for name in ("top", "paid"))
-    fill = ((top > 0) & (top >= floors)).astype(np.float64)
-    revenue = fill * (top if auction is Auction.FIRST else np.maximum(paid, floors))
-    model = pricer.by_auction[auction].model
-    if model is None:
-        return fill, revenue, "From the log's own bids, as if no bidder responded to a floor."
-    failure, earned = probe_table(pricer, rows, auction, floors)
-    basis = "By the model's estimate."
-    if np.isnan(earned).all():
-        basis = "Fill is the model's estimate, and revenue is from the log's own bids."
-    elif auction is Auction.FIRST and model.revenue_curve is None:
-        basis = "By the model's estimate, which has not measured how bidders respond to a floor."
-    return (
-        np.where(np.isnan(failure), fill, 1 - failure),
-        np.where(np.isnan(earned), revenue, earned),
-        basis,
-    )

@@ -44,6 +44,7 @@ FORBIDDEN = 1e7
 TOO_RISKY = 1e4
 # What moving traffic that the log lacks costs for each unit of price: only a reason to stay.
 UNSEEN = 1e-3
+NEARLY_ALL = 0.98
 # Rarer values of a field could not earn one of the few rules, and are left to its wildcard.
 COMMONEST_VALUES = 500
 
@@ -120,11 +121,7 @@ class Planner:
         found = []
         for fields in self._choices:
             cells = _Cells(lookups, fields, cell_of, values, prices, self._guardrails.ladders)
-            fitted = self._fit(cells.with_default_held(), most_rules)
-            # Where the rules run out, the rest of the traffic is better served by moving it.
-            if fitted is None or fitted.full:
-                fitted = self._fit(cells, most_rules)
-            found.append(fitted)
+            found.append(self._fit_with_care(cells, most_rules))
         if not (plans := [each for each in found if each]):
             raise FloorcastError(
                 f"the current floors and the guardrails need more than {most_rules} rules, by "
@@ -135,12 +132,25 @@ class Planner:
         equal = (each.plan for each in plans if each.worth > best - SMALLEST_GAIN)
         return min(equal, key=lambda plan: len(plan.model.floors))
 
+    def _fit_with_care(self, cells: "_Cells", most_rules: int) -> _Fitted | None:
+        """Unseen ad units keep their floor, unless the rules run out and that costs the rest."""
+        held = self._fit(cells.with_default_held(), most_rules)
+        if held and not held.full:
+            return held
+        free = self._fit(cells, most_rules)
+        if held and free:
+            start = cells.worth[cells.prices == cells.fallback[:, None]].sum()
+            return held if held.worth - start >= NEARLY_ALL * (free.worth - start) else free
+        return free or held
+
     def _fit(self, cells: "_Cells", most_rules: int) -> _Fitted | None:
         """The best plan with these fields. None if it cannot be short enough."""
         needed = exact_rules(cells.keys, cells.fallback, cells.weight, cells.required, most_rules)
         room = most_rules
         while needed is not None:
-            choice = choose_rules(cells.keys, cells.score, list(needed), room, cells.tied, cells.always_named)
+            choice = choose_rules(
+                cells.keys, cells.score, list(needed), room, cells.tied, cells.always_named
+            )
             tables = [
                 self._guardrails.patched(each, self._current)
                 for each in self._tables(cells, choice)
