@@ -1,6 +1,6 @@
 """How every export shows what its floors will change."""
 
-from floorcast.integrations.changes import Expected, Segment
+from floorcast.integrations.changes import Segment
 from floorcast.reports.table import Table
 
 COLUMNS = (
@@ -31,8 +31,8 @@ def share_text(share: float) -> str:
     return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
 
 
-def _floors(expected: Expected) -> str:
-    ends = dict.fromkeys((expected.lowest_floor, expected.highest_floor))
+def floors_text(lowest: float, highest: float) -> str:
+    ends = dict.fromkeys((lowest, highest))
     return " to ".join(f"{each:.2f}" if each == round(each, 2) else f"{each:g}" for each in ends)
 
 
@@ -40,6 +40,7 @@ def _row(segment: Segment, impressions: int) -> list[str]:
     name, share, now, new = segment
     money = (new.revenue - now.revenue) * share * impressions / 1000
     return [
-        name, f"{share:.1%}", _floors(now), _floors(new), f"{now.fill:.1%}", f"{new.fill:.1%}",
+        name, f"{share:.1%}", floors_text(*now[:2]), floors_text(*new[:2]),
+        f"{now.fill:.1%}", f"{new.fill:.1%}",
         f"{now.revenue:.3f}", f"{new.revenue:.3f}", f"{money:+,.2f}",
     ]  # fmt: skip

@@ -1,8 +1,9 @@
 """What `export prebid` says of the file that it wrote."""
 
 from floorcast.integrations.prebid.export import Exported
-from floorcast.reports.changes_table import changes_table, share_text, what_changes
+from floorcast.reports.changes_table import changes_table, floors_text, share_text, what_changes
 from floorcast.reports.report import Report
+from floorcast.reports.table import Table
 
 
 def prebid_report(exported: Exported, currency: str) -> Report:
@@ -23,7 +24,14 @@ def prebid_report(exported: Exported, currency: str) -> Report:
             "the one taken as current here. If that is wrong, give your floors with --current."
         )
     table = changes_table(changes.segments, changes.basis, exported.impressions, currency)
-    return Report("Prebid floors", _verdict(exported), [table], findings + exported.notes)
+    rows = [
+        [name, floors_text(*ends[:2]), floors_text(*ends[2:])]
+        for name, ends in changes.bidders.items()
+    ]
+    by_bidder = [Table("Each bidder", ("Bidder", "Floor now", "New floor"), rows)] if rows else []
+    return Report(
+        "Prebid floors", _verdict(exported), [table, *by_bidder], findings + exported.notes
+    )
 
 
 def _verdict(exported: Exported) -> str:

@@ -31,6 +31,9 @@ def prebid(
             metavar="FILE.json", help="Your floors file, for control. By default, the log's floors."
         ),
     ] = None,
+    bidders: Annotated[
+        bool, typer.Option("--bidders", help="A floor for each bidder, in first price.")
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
     """Condense a model and recent traffic into a Prebid floors file."""
@@ -43,7 +46,16 @@ def prebid(
     warn(settings.policy.overrides(risk, None))
     with progress_bar() as show:
         exported = export_prebid(
-            logs, settings, auction, models, risk, out, show, host=Host(host), current_file=current
+            logs,
+            settings,
+            auction,
+            models,
+            risk,
+            out,
+            show,
+            host=Host(host),
+            current_file=current,
+            by_bidder=bidders,
         )
     present(prebid_report(exported, settings.currency))
 

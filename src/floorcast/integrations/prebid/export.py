@@ -11,17 +11,24 @@ from floorcast.auction import Auction
 from floorcast.errors import FloorcastError, ModelError
 from floorcast.integrations.openrtb.bid_request import Json
 from floorcast.integrations.prebid.ad_unit_column import ANY, COLUMN, AdUnit
+from floorcast.integrations.prebid.exporting.bidder_floors import BidderFloors, judged_bidders
 from floorcast.integrations.prebid.exporting.changes import Changes, expected_changes
 from floorcast.integrations.prebid.exporting.current_file import CurrentFloors, read_current_file
-from floorcast.integrations.prebid.exporting.fields import BUILT_IN, Fields
+from floorcast.integrations.prebid.exporting.fields import BUILT_IN, MOST_FIELDS, Fields
 from floorcast.integrations.prebid.exporting.floors_file import arm_weights, floors_file
 from floorcast.integrations.prebid.exporting.guardrails import Guardrails
 from floorcast.integrations.prebid.exporting.logged_floors import (
     fit_logged_floors,
     with_logged_floors,
 )
-from floorcast.integrations.prebid.exporting.lookups import Host, ad_units_of, make_lookups
+from floorcast.integrations.prebid.exporting.lookups import (
+    Host,
+    ad_units_of,
+    for_each_bidder,
+    make_lookups,
+)
 from floorcast.integrations.prebid.exporting.plan import Planner
+from floorcast.integrations.prebid.exporting.rule_table import BIDDER, RuleTable, column
 from floorcast.integrations.prebid.exporting.traffic import sample_traffic
 from floorcast.logs.formats.files import find_inputs
 from floorcast.logs.reader import Skipped
@@ -61,8 +68,11 @@ def export_prebid(
     *,
     host: Host = Host.JS,
     current_file: Path | None = None,
+    by_bidder: bool = False,
 ) -> Exported:
     """Write the floors file. With no model, it explores around the current floors."""
+    if by_bidder and auction is not Auction.FIRST:
+        raise FloorcastError("a floor for each bidder is for first price; second price keeps one")
     skipped, notes = Skipped(), list[str]()
     given = _given_floors(current_file, out, settings) if current_file else None
     model = _header_model(models, auction, settings, notes) if models else None
@@ -72,7 +82,8 @@ def export_prebid(
     progress("Choosing rules", 0, None)
 
     units, named = ad_units_of(rows), given.table if given else None
-    fields = Fields.of(rows, units, host, settings, named)
+    by_bidder = by_bidder or (named is not None and BIDDER in named.fields)
+    fields = Fields.of(rows, units, host, settings, named, by_bidder)
     seen = make_lookups(rows, units, fields.all(), host, settings, named).with_columns(real=True)
     guardrails = Guardrails(seen, fields, settings, paused)
     lookups = _with_unseen(seen, guardrails.guarded)
@@ -83,14 +94,21 @@ def export_prebid(
     lookups = _with_unseen(lookups, guardrails.lookups_for(table.fields, table.floors))
     lookups = lookups.with_columns(needs_rule=~pl.col("real"))
     lookups = _with_unseen(lookups, guardrails.crossed_with(table))
-    lookups = guardrails.with_limits(lookups, table)
+    unlike_log = _share_unlike(lookups.filter("real"), table)
 
-    seen = lookups.filter("real")
-    own = seen.group_by("row").agg(pl.min("current_floor", "max_risk")).sort("row")
-    priced = rows.with_columns(own).drop("floor", "arm")
     pricer = Pricer(settings, {auction: model}, paused=[auction] if paused else ())
-    plan = Planner(priced, lookups, table, guardrails, pricer, auction).plan(risk, most_rules)
-    changes = expected_changes(priced, seen, table, plan, pricer, auction)
+    judged = judged_bidders(pricer, rows) if by_bidder and running else []
+    names = {*judged, *lookups[column(BIDDER)].unique()} - {ANY}
+    rows, lookups = for_each_bidder(rows, lookups, sorted(names))
+    lookups = guardrails.with_limits(lookups, table)
+    seen = lookups.filter("real")
+    own = seen.filter(pl.col(column(BIDDER)) == ANY).group_by("row")
+    own_limits = own.agg(pl.min("current_floor", "max_risk")).sort("row")
+    priced = rows.with_columns(own_limits).drop("floor", "arm")
+    bidders = BidderFloors(priced, seen, pricer, risk, judged) if judged else None
+    planner = Planner(priced, lookups, table, guardrails, pricer, auction, bidders)
+    plan = planner.plan(risk, most_rules)
+    changes = expected_changes(priced, seen, table, plan, pricer, auction, bidders)
     weights = arm_weights(settings, running)
     file = floors_file(plan, current, weights, settings.currency, model.version if model else "")
     content = orjson.dumps(file, option=orjson.OPT_APPEND_NEWLINE)
@@ -100,10 +118,16 @@ def export_prebid(
     notes += current.notes
     notes += _notes_on_the_model(settings, model, running, plan.steered, weights)
     notes += _notes_on_the_host(file, len(content), host, rows, units)
-    unlike = (pl.col("logged") - pl.col("current_floor")).abs() > 1e-3
-    unlike_log = seen.group_by("row").agg(unlike.any(), pl.first("weight")).filter("logged")
-    share = float(unlike_log["weight"].sum()) / rows.height
-    return Exported(file, weights, changes, impressions, share, notes + skipped.lines())
+    if by_bidder and running and not judged:
+        notes.append("No bidder has yet shown how it responds, so they share the single floor.")
+    return Exported(file, weights, changes, impressions, unlike_log, notes + skipped.lines())
+
+
+def _share_unlike(lookups: pl.DataFrame, current: RuleTable) -> float:
+    """Of the rows, those whose `logged` floors are not the current ones."""
+    unlike = (pl.col("logged") - pl.Series(current.floors_for(lookups))).abs() > 1e-3
+    rows = lookups.with_columns(unlike).group_by("row").agg(pl.any("logged"), pl.first("weight"))
+    return float(rows.filter("logged")["weight"].sum()) / rows.height
 
 
 def _with_unseen(lookups: pl.DataFrame, unseen: pl.DataFrame) -> pl.DataFrame:
@@ -184,6 +208,12 @@ def _notes_on_the_host(
             "Some ad units have a floor for each format. The server sets one for the impression, "
             "so the lowest counts as their current floor."
         )
+    if BIDDER in used:
+        notes.append(
+            "Only the server's Java version can name a bidder. The Go version drops these groups."
+        )
+    if any(len(group["schema"]["fields"]) > MOST_FIELDS for group in file["modelGroups"]):
+        notes.append(f"The rules name more than {MOST_FIELDS} fields. Raise the server's limit.")
     if "deviceType" in used:
         notes.append("The server's Java version takes every real user agent for a desktop.")
     if size > SERVER_BYTES:

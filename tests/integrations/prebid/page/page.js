@@ -5,7 +5,7 @@ import 'prebid.js/modules/prebidServerBidAdapter';
 import 'prebid.js/modules/priceFloors';
 
 // Stub bidders. They answer at once, with whatever visit.js has them bid.
-for (const code of ['a', 'b', 'c']) {
+for (const code of ['a', 'b', 'c', 'meets', 'shades', 'ignores', 'unjudged']) {
   pbjs.registerBidAdapter(null, code, {
     code,
     supportedMediaTypes: ['banner', 'video'],

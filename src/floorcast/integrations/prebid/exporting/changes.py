@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from floorcast.auction import Auction
 from floorcast.integrations.changes import Segment, outlook, segments_of
 from floorcast.integrations.prebid.ad_unit_column import ANY
+from floorcast.integrations.prebid.exporting.bidder_floors import BidderFloors
 from floorcast.integrations.prebid.exporting.plan import Plan
-from floorcast.integrations.prebid.exporting.rule_table import RuleTable
+from floorcast.integrations.prebid.exporting.rule_table import BIDDER, RuleTable, column
 from floorcast.pricing.pricer import Pricer
 
 
@@ -22,6 +24,8 @@ class Changes:
     explored_revenue: float
     # Where the fill and the revenue come from, as a sentence.
     basis: str
+    # Each named bidder's lowest and highest floor: now, and then new.
+    bidders: dict[str, tuple[float, float, float, float]]
 
 
 def expected_changes(
@@ -31,6 +35,7 @@ def expected_changes(
     plan: Plan,
     pricer: Pricer,
     auction: Auction,
+    bidders: BidderFloors | None,
 ) -> Changes:
     """`lookups` are the real ones, and each has its `current_floor`."""
     tables = {"new": plan.model} | {f"step_{n}": each for n, each in plan.exploring.items()}
@@ -38,11 +43,12 @@ def expected_changes(
         segment=_segment_names(lookups, current, plan.model),
         **{name: table.floors_for(lookups) for name, table in tables.items()},
     )
+    unnamed = pl.col(column(BIDDER)) == ANY
     by_row = (
         lookups.group_by("row")
         .agg(
-            pl.col("current_floor", *tables).min(),
-            segment=pl.col("segment").sort_by("current_floor", "segment").first(),
+            pl.col("current_floor", *tables).filter(unnamed).min(),
+            segment=pl.col("segment").sort_by(~unnamed, "current_floor", "segment").first(),
             moved=(pl.col("new") != pl.col("current_floor")).any(),
         )
         .sort("row")
@@ -50,12 +56,31 @@ def expected_changes(
     )
     floors = by_row.select("current_floor", *tables).to_numpy()
     fill, revenue, basis = outlook(rows, floors, pricer, auction)
+    if bidders:
+        for at, table in enumerate([current, *tables.values()]):
+            failure, earned = bidders.figures(table)
+            fill[:, at] = np.where(np.isnan(failure), fill[:, at], 1 - failure)
+            revenue[:, at] = np.where(np.isnan(earned), revenue[:, at], earned)
+        basis = "By the model's estimate. Floors are those of a bidder with no rule of its own."
+    ranges = (
+        lookups.filter(~unnamed)
+        .group_by(column(BIDDER), "row")
+        .agg(pl.min("current_floor", "new"))
+        .group_by(column(BIDDER))
+        .agg(
+            pl.min("current_floor"),
+            pl.max("current_floor").alias("most"),
+            pl.min("new"),
+            pl.max("new").alias("new_most"),
+        )
+    )
     weights = by_row["weight"].to_numpy()
     return Changes(
         segments_of(by_row, fill, revenue),
         float(weights[by_row["moved"].to_numpy()].sum()),
         float(weights @ revenue[:, 2:].mean(axis=1)),
         basis,
+        {name: tuple(ends) for name, *ends in sorted(ranges.rows())},
     )
 
 

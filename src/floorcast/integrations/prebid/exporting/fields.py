@@ -9,7 +9,7 @@ import polars as pl
 from floorcast.errors import FloorcastError
 from floorcast.integrations.prebid.ad_unit_column import COLUMN, AdUnit
 from floorcast.integrations.prebid.exporting.lookups import LOG_COLUMNS, Host, placement_field
-from floorcast.integrations.prebid.exporting.rule_table import RuleTable, column
+from floorcast.integrations.prebid.exporting.rule_table import BIDDER, RuleTable, column
 from floorcast.settings import Settings
 
 MOST_FIELDS = 3
@@ -41,6 +41,7 @@ class Fields:
         host: Host,
         settings: Settings,
         current: RuleTable | None,
+        by_bidder: bool,
     ) -> Self:
         named = {"placement": placement_field(settings), "domain": _domain_field(rows, host)}
         chosen = {named.get(field, field) for field in settings.prebid.fields}
@@ -53,8 +54,14 @@ class Fields:
             if not rows[COLUMN].has_nulls():
                 usable |= {"size"} | recorded.intersection(*on_pages)
         own = current.fields if current else ()
-        if "bidder" in own or (not current and any(unit.by_bidder for unit in units.values())):
-            raise FloorcastError("the current floors differ by bidder, which the rules cannot name")
+        if not current and any(unit.by_bidder for unit in units.values()):
+            raise FloorcastError(
+                "the current floors differ by bidder; give your floors file with --current"
+            )
+        if not by_bidder and any(rule.bidder for rule in settings.policy.rules):
+            raise FloorcastError("a rule of the policy names a bidder, so the file needs --bidders")
+        if by_bidder and BIDDER not in own:
+            own = (BIDDER, *own)
         for field in own:
             _check_current_field(field, host, recorded, bool(units), settings)
         order = [*own, *(each for each in [*LOG_COLUMNS, *sorted(recorded)] if each not in own)]
@@ -67,7 +74,12 @@ class Fields:
         )
 
     def all(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.usable, *self.recorded)))
+        """Those that every lookup has."""
+        return tuple(dict.fromkeys((*self.usable, *self.recorded, BIDDER)))
+
+    def most(self) -> int:
+        """Prebid.js has no limit, so there the bidder comes on top."""
+        return MOST_FIELDS + (self.host is Host.JS and BIDDER in self.usable)
 
     def lacking(self, what: str, columns: Sequence[str]) -> FloorcastError:
         """The refusal, when floors differ by these columns of the lookups."""
@@ -103,7 +115,7 @@ def _domain_field(rows: pl.DataFrame, host: Host) -> str:
 def _check_current_field(
     field: str, host: Host, recorded: set[str], imported: bool, settings: Settings
 ) -> None:
-    if field not in LOG_COLUMNS and field not in recorded:
+    if field not in (*LOG_COLUMNS, *recorded, BIDDER):
         script = (
             "; send events with the script that `floorcast export prebid-script` writes"
             if host is Host.JS

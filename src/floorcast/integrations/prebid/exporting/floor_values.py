@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from floorcast.arrays import Floats, Indices
 from floorcast.auction import Auction
-from floorcast.integrations.prebid.exporting.guardrails import UNLIMITED
+from floorcast.integrations.prebid.exporting.limits import UNLIMITED
 from floorcast.integrations.prebid.exporting.rules import sum_by
 from floorcast.model_store.model import Model
 from floorcast.pricing.pricer import Pricer
@@ -38,6 +38,11 @@ class FloorValues:
     steered: Floats
     # The lowest supported floor of those.
     least: Floats
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        """The cells of each part in turn."""
+        return cls(*map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True)))
 
     def merged(self, group_of: Indices, groups: int) -> Self:
         return type(self)(*(sum_by(group_of, each, groups) for each in vars(self).values()))

@@ -7,23 +7,15 @@ import numpy as np
 import polars as pl
 
 from floorcast.arrays import Floats
-from floorcast.auction import Auction
 from floorcast.features.synonyms import canonical
 from floorcast.integrations.prebid.ad_unit_column import ANY
-from floorcast.integrations.prebid.exporting.fields import MOST_FIELDS, Fields
+from floorcast.integrations.prebid.exporting.fields import Fields
+from floorcast.integrations.prebid.exporting.limits import LIMITS, Limits, bidder_of, ladders_of
 from floorcast.integrations.prebid.exporting.lookups import LOG_COLUMNS, spellings
 from floorcast.integrations.prebid.exporting.publishers import Publishers
-from floorcast.integrations.prebid.exporting.rule_table import Key, RuleTable, column
-from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.table import BATCH_ROWS, PredictedRows
+from floorcast.integrations.prebid.exporting.rule_table import BIDDER, Key, RuleTable, column
 from floorcast.settings import Settings
-from floorcast.settings.policy import RULE_FIELDS, PolicySettings, Rule
-
-UNLIMITED = 1e9
-# Asked for this risk, the policy answers with `max_risk` wherever there is one.
-ANY_RISK = 1 - 1e-9
-# What must be the same for all lookups that the rules cannot tell apart.
-LIMITS = ("fallback", "lowest", "highest", "max_risk", "ladder")
+from floorcast.settings.policy import RULE_FIELDS
 
 
 class Guardrails:
@@ -31,17 +23,10 @@ class Guardrails:
         self, lookups: pl.DataFrame, fields: Fields, settings: Settings, paused: bool
     ) -> None:
         self._fields, self._policy = fields, settings.policy
-        self._pricer = Pricer(settings, {}, paused=list(Auction) if paused else ())
-        sections = (settings.policy, *settings.policy.rules)
-        self.ladders = [np.array(each.ladder or ()).round(4) for each in sections]
-        # To learn which section's ladder applies, each offers its own number as a default floor.
-        numbered = [
-            Rule(**rule.model_dump(include=set(RULE_FIELDS)), default_floor=number)
-            for number, rule in enumerate(settings.policy.rules, start=1)
-            if rule.ladder
-        ]
-        policy = PolicySettings(default_floor=0, rules=tuple(numbered))
-        self._ladder_finder = Pricer(Settings(policy=policy), {})
+        self.paused = paused
+        self.ladders = [np.array(each).round(4) for each in ladders_of(settings.policy)]
+        named = {ANY, *filter(None, map(bidder_of, settings.policy.rules))}
+        self._limits = {bidder: Limits(settings, bidder, paused) for bidder in named}
         # How the log's values reach the host, and the way back.
         self._spelled: dict[tuple[str, str], set[str]] = {}
         self._logged: dict[tuple[str, str], str] = {}
@@ -58,15 +43,24 @@ class Guardrails:
     def _guarded_lookups(self) -> pl.DataFrame:
         """One with no values, and those that each rule of the policy names."""
         found, fields = [], self._fields.all()
-        scopes = (scope for rule in self._policy.rules for scope in self._publishers.scopes(rule))
-        for named in [{}, *scopes]:
-            ways = [self._spellings(each, named.get(LOG_COLUMNS.get(each, ""))) for each in fields]
+        scopes = [
+            (scope, bidder_of(rule))
+            for rule in self._policy.rules
+            for scope in self._publishers.scopes(rule)
+        ]
+        for named, bidder in [({}, None), *scopes]:
+            ways = [
+                [bidder or ANY]
+                if field == BIDDER
+                else self._spellings(field, named.get(LOG_COLUMNS.get(field, "")))
+                for field in fields
+            ]
             for values in itertools.product(*ways):
                 found.append(named | dict(zip(map(column, fields), values, strict=True)))
                 self._logged |= {
                     (field, value): named[LOG_COLUMNS[field]]
                     for field, value in zip(fields, values, strict=True)
-                    if value != ANY
+                    if value != ANY and field != BIDDER
                 }
         schema = dict.fromkeys([*RULE_FIELDS, *map(column, fields)], pl.String)
         return pl.DataFrame(found, schema)
@@ -100,26 +94,19 @@ class Guardrails:
         return self.lookups_for(fields, sorted(_overlaps(own, guarded)))
 
     def default_floors(self, lookups: pl.DataFrame) -> pl.Series:
-        return _limits(self._pricer, lookups.select(RULE_FIELDS))["default_floor"]
+        return self._limits[ANY].default_floors(lookups)
 
     def with_limits(self, lookups: pl.DataFrame, current: RuleTable) -> pl.DataFrame:
-        """Add `current_floor` and LIMITS. `ladder` is a place in `ladders`, or null for none."""
+        """Add `current_floor` and LIMITS."""
         lookups = lookups.with_columns(current_floor=current.floors_for(lookups))
-        asked = lookups.select(*RULE_FIELDS, "current_floor")
-        limits = _limits(self._pricer, asked)
-        ladder = _limits(self._ladder_finder, asked)["default_floor"].cast(pl.Int64)
-        has_steps = pl.Series([len(each) > 0 for each in self.ladders]).gather(ladder)
-        on = pl.col("off") == 0
-        # A ladder with no step within the limits comes before them.
-        return lookups.with_columns(
-            limits.select(
-                pl.col("fallback").round(4),
-                lowest=pl.min_horizontal("lowest", "fallback").round(4),
-                highest=pl.max_horizontal("highest", "fallback").clip(0, UNLIMITED).round(4),
-                max_risk=pl.when(on & (pl.col("risk") < ANY_RISK)).then("risk"),
-                ladder=pl.when(on & has_steps).then(ladder),
-            )
-        )
+        bidder = pl.col(column(BIDDER))
+        whose = pl.when(bidder.is_in(list(self._limits))).then(bidder).otherwise(pl.lit(ANY))
+        asked = lookups.select(*RULE_FIELDS, "current_floor", whose=whose).with_row_index()
+        parts = [
+            self._limits[name].of(own).with_columns(own["index"])
+            for (name,), own in asked.group_by("whose")
+        ]
+        return lookups.with_columns(pl.concat(parts).sort("index").drop("index"))
 
     def field_choices(
         self, lookups: pl.DataFrame, needed: tuple[str, ...]
@@ -131,7 +118,9 @@ class Guardrails:
             own = list(columns)
             return distinct.n_unique(own) == distinct.n_unique([*own, *LIMITS])
 
-        usable, most = self._fields.usable, max(MOST_FIELDS, len(needed))
+        usable = self._fields.usable
+        needed = tuple({*needed, *({BIDDER} & set(usable))})
+        most = max(self._fields.most(), len(needed))
         enough = [
             each
             for size in range(1, most + 1)
@@ -151,6 +140,7 @@ class Guardrails:
         widest = [each for each in fair if not any(set(each) < set(other) for other in fair)]
         # With its field first, one rule holds a guardrail that could otherwise take many.
         unguarded = {field: (self.guarded[column(field)] == ANY).all() for field in usable}
+        unguarded[BIDDER] = False
         reordered = (tuple(sorted(each, key=unguarded.__getitem__)) for each in widest)
         return list(dict.fromkeys([*widest, *reordered]))
 
@@ -212,8 +202,3 @@ def _overlaps(keys: Iterable[Key], others: set[Key]) -> set[Key]:
         for other in others
         if all(a == b or ANY in (a, b) for a, b in zip(key, other, strict=True))
     }
-
-
-def _limits(pricer: Pricer, rows: pl.DataFrame) -> pl.DataFrame:
-    parts = (PredictedRows(pricer, part, Auction.FIRST) for part in rows.iter_slices(BATCH_ROWS))
-    return pl.concat(pl.DataFrame(part.limits(ANY_RISK, None), nan_to_null=True) for part in parts)

@@ -9,7 +9,7 @@ import polars as pl
 from floorcast.errors import FloorcastError
 from floorcast.integrations.prebid.ad_unit_column import ANY
 from floorcast.integrations.prebid.exporting.fields import MOST_FIELDS, Fields
-from floorcast.integrations.prebid.exporting.rule_table import RuleTable, column
+from floorcast.integrations.prebid.exporting.rule_table import BIDDER, RuleTable, column
 from floorcast.integrations.prebid.exporting.rules import exact_rules
 
 # The log's columns that floors might differ by.
@@ -57,9 +57,10 @@ def with_logged_floors(lookups: pl.DataFrame, default_floor: pl.Series) -> pl.Da
 def fit_logged_floors(lookups: pl.DataFrame, fields: Fields, most_rules: int) -> RuleTable:
     """The fewest fields and rules that give the `logged` floors. `lookups` are in time order."""
     known = lookups.drop_nulls("logged").with_columns(hour=pl.col("timestamp").dt.hour())
+    usable = tuple(field for field in fields.usable if field != BIDDER)
     if known.is_empty():
-        return RuleTable(fields.usable[:1], {(ANY,): 0.0})
-    chosen = _fewest_fields(known, fields.usable)
+        return RuleTable(usable[:1], {(ANY,): 0.0})
+    chosen = _fewest_fields(known, usable)
     columns = [column(field) for field in chosen]
     _refuse_if_explained(known, columns, fields)
     cells = known.group_by(columns, maintain_order=True).agg(

@@ -4,6 +4,7 @@ A row has a lookup for each of its formats. Where the log does not say how a val
 has one for each spelling, and each takes a `share` of the row.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from functools import lru_cache
@@ -15,10 +16,12 @@ import pycountry
 from floorcast.errors import FloorcastError
 from floorcast.features.synonyms import canonical
 from floorcast.integrations.prebid.ad_unit_column import ANY, COLUMN, AdUnit
-from floorcast.integrations.prebid.exporting.rule_table import DELIMITER, RuleTable, column
+from floorcast.integrations.prebid.exporting.rule_table import BIDDER, DELIMITER, RuleTable, column
 from floorcast.settings import Settings
 
 LONGEST_VALUE = 200
+# With a floor for each bidder, the sample shrinks to about this many rows times bidders.
+BIDDER_LOOKUPS, FEWEST_ROWS = 100_000, 2000
 # The log's column for each field that it has one for, in their order of precedence in a file.
 LOG_COLUMNS = {
     "adUnitCode": "placement_id", "gptSlot": "placement_id", "domain": "domain",
@@ -92,16 +95,34 @@ def make_lookups(
     `media_type` is that of the format. A spelling that the rules in `named` use is the real one.
     """
     formats = _formats(units, fields, host, settings)
-    lookups = rows.join(formats, COLUMN, how="left", maintain_order="left_right").with_columns(
-        pl.col("format").fill_null(0),
-        media_type=pl.coalesce("format_media_type", "media_type"),
-        share=1.0,
+    lookups = (
+        rows.drop("bids")
+        .join(formats, COLUMN, how="left", maintain_order="left_right")
+        .with_columns(
+            pl.col("format").fill_null(0),
+            media_type=pl.coalesce("format_media_type", "media_type"),
+            share=1.0,
+        )
     )
     for field in fields:
         name, used = column(field), named.values_of(field) if named else set()
         ways = lookups[name].fill_null(_guesses(lookups, field, host, used))
         lookups = lookups.with_columns(ways, share=pl.col("share") / ways.list.len()).explode(name)
     return lookups.drop("format_media_type", COLUMN)
+
+
+def for_each_bidder(
+    rows: pl.DataFrame, lookups: pl.DataFrame, bidders: list[str]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Fewer rows, and their real lookups once for each bidder and once for all others."""
+    if not bidders:
+        return rows, lookups
+    every = math.ceil(rows.height / max(BIDDER_LOOKUPS // (len(bidders) + 1), FEWEST_ROWS))
+    kept, renumbered = pl.col("row") % every == 0, pl.col("row") // every
+    names = pl.DataFrame({column(BIDDER): [ANY, *bidders]})
+    real = lookups.filter(pl.col("real") & kept).with_columns(renumbered).drop(column(BIDDER))
+    parts = [real.join(names, how="cross"), lookups.filter(~pl.col("real"))]
+    return rows.filter(kept).with_columns(renumbered), pl.concat(parts, how="diagonal")
 
 
 def _guesses(lookups: pl.DataFrame, field: str, host: Host, used: set[str]) -> pl.Series:

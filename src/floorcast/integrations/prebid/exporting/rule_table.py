@@ -11,6 +11,7 @@ from floorcast.arrays import Floats, Indices
 from floorcast.integrations.prebid.ad_unit_column import ANY
 
 DELIMITER = "|"
+BIDDER = "bidder"
 # One value for each field.
 Key = tuple[str, ...]
 
@@ -44,9 +45,13 @@ class RuleTable:
 
     def rules_for(self, lookups: pl.DataFrame) -> tuple[list[Key], Indices]:
         """The rules that apply to a table with a column for each field, and each row's place."""
-        distinct, places = number_keys(lookups.select(column(f) for f in self.fields).rows())
-        rules, rule_of = number_keys([self.rule_for(values) for values in distinct])
-        return rules, rule_of[places]
+        values = lookups.select(map(column, self.fields))
+        distinct = values.unique(maintain_order=True)
+        rules, rule_of = number_keys([self.rule_for(each) for each in distinct.rows()])
+        found = values.join(
+            distinct.with_columns(rule=rule_of), values.columns, maintain_order="left"
+        )
+        return rules, found["rule"].to_numpy()
 
     def floors_for(self, lookups: pl.DataFrame) -> Floats:
         rules, rule_of = self.rules_for(lookups)

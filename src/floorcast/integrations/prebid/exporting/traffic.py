@@ -21,7 +21,7 @@ SAMPLE_ROWS = 50_000
 # A floor is set before the header bids come, so they are no part of any row.
 KEPT = (
     "timestamp", *FEATURE_COLUMNS, "floor", "current_floor", "arm", "demand",
-    "price", "top_bid", "true_top_bid", "count",
+    "price", "top_bid", "true_top_bid", "count", "bids",
 )  # fmt: skip
 
 

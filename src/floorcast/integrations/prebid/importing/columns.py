@@ -22,6 +22,8 @@ CASE_COLUMNS = (
     "placement_id", "media_type", "ad_size", "ad_position", "country", "impression_id",
     "floor", "current_floor", "explore_centre", "arm", "model_version",
 )  # fmt: skip
+# Pairs of a bidder and the floor that its explored one was drawn around.
+Centres = tuple[tuple[str | None, float | None], ...]
 
 
 def case_columns(
@@ -33,7 +35,7 @@ def case_columns(
         _or_bidfloor(case.floors or inferred.get(number), case.unit.bidfloor)
         for number, case in enumerate(cases)
     ]
-    experiment, rows = Experiment(cases, all_floors), []
+    experiment, rows, centres = Experiment(cases, all_floors), [], []
     for case, floors in zip(cases, all_floors, strict=True):
         offer, source, fields = case.offer, case.source, _page_fields(case.page_fields)
         current, arm = floors and experiment.current(case, floors), experiment.arm(case)
@@ -41,6 +43,8 @@ def case_columns(
         unit = _ad_unit(case, fields, current, settings.currency)
         names = {"adUnitCode": offer.code, "gpid": offer.server_code}
         version = source.group.model_version if source.group else source.model_version
+        explores = arm == "explore" and enforced
+        centres.append(tuple(experiment.bidders_centres(case).items()) if explores else ())
         rows.append((
             names.get(settings.prebid.placement, offer.gpt_slot or fields.get("gptSlot")),
             offer.media_type,
@@ -50,7 +54,7 @@ def case_columns(
             offer.code,
             told if enforced or told is None else 0.0,
             lowest(current),
-            experiment.centre(case) if arm == "explore" and enforced else None,
+            experiment.centre(case) if explores else None,
             arm,
             version if arm in ("model", "explore") else None,
             told,
@@ -59,22 +63,25 @@ def case_columns(
     schema = {name: SCHEMA[name] for name in CASE_COLUMNS}
     schema |= {"told": pl.Float64(), COLUMN: pl.String()}
     return pl.DataFrame(rows, schema, orient="row").with_columns(
-        pl.col(pl.String).replace("", None), requests=_requests(cases)
+        pl.col(pl.String).replace("", None), requests=_requests(cases, centres)
     )
 
 
-def _requests(cases: list[Case]) -> pl.Series:
-    """For each case, a list of its bidders, each with the floor that it was told or else null."""
-    kinds: dict[tuple[Unit, bool], int] = {}
-    places = [kinds.setdefault((case.unit, case.source.applied), len(kinds)) for case in cases]
+def _requests(cases: list[Case], centres: list[Centres]) -> pl.Series:
+    """For each case, a list of its bidders. A `floor` or a `centre` that is null is the row's."""
+    kinds: dict[tuple[Unit, bool, Centres], int] = {}
+    places = [
+        kinds.setdefault((case.unit, case.source.applied, own), len(kinds))
+        for case, own in zip(cases, centres, strict=True)
+    ]
     told = [
-        (number, request.bidder, request.told(applied))
-        for (unit, applied), number in kinds.items()
+        (number, request.bidder, request.told(applied), dict(own).get(request.bidder))
+        for (unit, applied, own), number in kinds.items()
         for request in unit.requests
     ]
-    schema = {"kind": pl.Int64, "bidder": pl.String, "floor": pl.Float64}
+    schema = {"kind": pl.Int64, "bidder": pl.String, "floor": pl.Float64, "centre": pl.Float64}
     table = pl.DataFrame(told, schema, orient="row").group_by("kind", maintain_order=True)
-    return table.agg(requests=pl.struct("bidder", "floor"))["requests"].gather(places)
+    return table.agg(requests=pl.struct("bidder", "floor", "centre"))["requests"].gather(places)
 
 
 def _or_bidfloor(floors: FormatFloors | None, bidfloor: float) -> FormatFloors | None:
@@ -183,7 +190,7 @@ def _entries(
         .group_by("row", "bidder")
         .agg(pl.first("price"))
     )
-    centre = pl.when(floor == pl.col("told")).then("explore_centre")
+    centre = pl.coalesce("centre", pl.when(floor == pl.col("told")).then("explore_centre"))
     entry = pl.struct("bidder", "floor", "price", centre=centre)
     return (
         asked.join(best, ["row", "bidder"], how="left", maintain_order="left")
