@@ -86,14 +86,9 @@ def export_prebid(
     fields = Fields.of(rows, units, host, settings, named, by_bidder)
     seen = make_lookups(rows, units, fields.all(), host, settings, named).with_columns(real=True)
     guardrails = Guardrails(seen, fields, settings, paused)
-    lookups = _with_unseen(seen, guardrails.guarded)
-    lookups = with_logged_floors(lookups, guardrails.default_floors(lookups))
     most_rules = max(settings.prebid.max_rules, len(named.floors) if named else 0)
-    current = given or CurrentFloors(fit_logged_floors(lookups, fields, most_rules))
+    current, lookups = _current_floors(seen, given, fields, guardrails, most_rules)
     table = current.table
-    lookups = _with_unseen(lookups, guardrails.lookups_for(table.fields, table.floors))
-    lookups = lookups.with_columns(needs_rule=~pl.col("real"))
-    lookups = _with_unseen(lookups, guardrails.crossed_with(table))
     unlike_log = _share_unlike(lookups.filter("real"), table)
 
     pricer = Pricer(settings, {auction: model}, paused=[auction] if paused else ())
@@ -102,9 +97,7 @@ def export_prebid(
     rows, lookups = for_each_bidder(rows, lookups, sorted(names))
     lookups = guardrails.with_limits(lookups, table)
     seen = lookups.filter("real")
-    own = seen.filter(pl.col(column(BIDDER)) == ANY).group_by("row")
-    own_limits = own.agg(pl.min("current_floor", "max_risk")).sort("row")
-    priced = rows.with_columns(own_limits).drop("floor", "arm")
+    priced = _as_the_model_is_asked(rows, seen)
     bidders = BidderFloors(priced, seen, pricer, risk, judged) if judged else None
     planner = Planner(priced, lookups, table, guardrails, pricer, auction, bidders)
     plan = planner.plan(risk, most_rules)
@@ -123,6 +116,30 @@ def export_prebid(
     return Exported(file, weights, changes, impressions, unlike_log, notes + skipped.lines())
 
 
+def _current_floors(
+    seen: pl.DataFrame,
+    given: CurrentFloors | None,
+    fields: Fields,
+    guardrails: Guardrails,
+    most_rules: int,
+) -> tuple[CurrentFloors, pl.DataFrame]:
+    """Also the lookups, with stand-ins for all that a current rule or a guardrail names."""
+    lookups = _with_unseen(seen, guardrails.guarded)
+    lookups = with_logged_floors(lookups, guardrails.default_floors(lookups))
+    current = given or CurrentFloors(fit_logged_floors(lookups, fields, most_rules))
+    table = current.table
+    lookups = _with_unseen(lookups, guardrails.lookups_for(table.fields, table.floors))
+    lookups = lookups.with_columns(needs_rule=~pl.col("real"))
+    return current, _with_unseen(lookups, guardrails.crossed_with(table))
+
+
+def _as_the_model_is_asked(rows: pl.DataFrame, lookups: pl.DataFrame) -> pl.DataFrame:
+    """Each row has the current floor of its cheapest format, for a bidder that no rule names."""
+    own = lookups.filter(pl.col(column(BIDDER)) == ANY).group_by("row")
+    limits = own.agg(pl.min("current_floor", "max_risk")).sort("row")
+    return rows.with_columns(limits).drop("floor", "arm")
+
+
 def _share_unlike(lookups: pl.DataFrame, current: RuleTable) -> float:
     """Of the rows, those whose `logged` floors are not the current ones."""
     unlike = (pl.col("logged") - pl.Series(current.floors_for(lookups))).abs() > 1e-3
@@ -137,7 +154,8 @@ def _with_unseen(lookups: pl.DataFrame, unseen: pl.DataFrame) -> pl.DataFrame:
 def _given_floors(path: Path, out: Path, settings: Settings) -> CurrentFloors:
     current = read_current_file(path, settings)
     # A later export can take the floors from this one's control group, if it has one.
-    if out.exists() and out.samefile(path) and not current.exported:
+    carried_on = current.exported and settings.experiment.control > 0
+    if out.exists() and out.samefile(path) and not carried_on:
         raise FloorcastError(f"{out}: --out would replace your own floors; name another file")
     return current
 
