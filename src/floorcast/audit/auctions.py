@@ -64,13 +64,17 @@ def _bids_of(log: pl.DataFrame) -> pl.DataFrame:
         rejected=pl.when(below).then(price - pl.col("earned")).clip(0),
     )
 
-    def share_of_the_best(name: str) -> pl.Expr:
-        """Equal bids share alike."""
-        best = (pl.col(name) == pl.col(name).max().over("index")).fill_null(False)
-        return (best / best.sum().over("index")).fill_nan(0)
-
+    for name, share in (("offer", "wins"), ("rejected", "is_best_rejected")):
+        bids = bids.join(_best(bids, name, share), ["index", name], "left", maintain_order="left")
     return bids.select(
         *("index", "bidder", "requests", "floor", "price", "rejected"),
-        won=share_of_the_best("offer") * pl.col("earned"),
-        turned_away=share_of_the_best("rejected") * pl.col("rejected").fill_null(0),
+        won=(pl.col("wins") * pl.col("earned")).fill_null(0),
+        turned_away=(pl.col("is_best_rejected") * pl.col("rejected")).fill_null(0),
     )
+
+
+def _best(bids: pl.DataFrame, name: str, share: str) -> pl.DataFrame:
+    """Each auction's highest `name`, and the `share` of each bid that equals it."""
+    found = bids.select("index", name).drop_nulls()
+    highest = found.join(found.group_by("index").max(), ["index", name])
+    return highest.group_by("index", name).agg((1 / pl.len()).alias(share))

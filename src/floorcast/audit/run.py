@@ -26,6 +26,8 @@ from floorcast.logs.schema import counts_in, with_absent
 from floorcast.logs.spool import Spool
 from floorcast.settings import Settings
 
+# Each of these rows becomes one for each bidder.
+ROWS_WITH_BIDS = 25_000
 # A log shows rejected bids if it has one for this share of the auctions that a floor left unsold.
 SHOWS_REJECTED = 0.01
 # A price this many times the cap of `LargeSales` is more likely a fault than a test's noise.
@@ -44,7 +46,8 @@ def audit_log(
     """`auction` is for rows that name none. `days` is the log's length, if its times do not say."""
     survey = _Survey(Spool(scratch))
     for chunk in chunks:
-        survey.add(chunk, auction, settings)
+        for rows in chunk.iter_slices(ROWS_WITH_BIDS) if "bids" in chunk else [chunk]:
+            survey.add(rows, auction, settings)
     counts = survey.counts
     if not counts["audited"]:
         raise FloorcastError("every row has an explored floor, so none shows the current floors")

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from floorcast.evaluation.bidders import Bidder
 from floorcast.model_store.bidders import Evidence
 from floorcast.reports.model_charts import is_narrow, panels
@@ -65,7 +67,8 @@ def _draw(bidders: Sequence[Bidder], axes: "Axes") -> None:
         multiples = [point.multiple for point in bidder.curve]
         for colour, (name, label) in zip(COLOURS, LINES.items(), strict=False):
             usual = getattr(bidder, name) or 1
-            values = [(getattr(point, name) or 0) / usual for point in bidder.curve]
+            # With no bids there is no mean bid, and the line has a gap.
+            values = np.array([getattr(point, name) for point in bidder.curve], float) / usual
             panel.plot(multiples, values, ".-", color=colour, label=label)
         panel.set_xscale("log", base=2)
         panel.set(title=short(bidder.name), ylim=(0, 2))
