@@ -36,7 +36,7 @@ from floorcast.settings import Settings
 
 ROWS = (
     "single", "connections", "hundred", "latency", "openrtb", "overload",
-    "cpu", "stream", "drift", "start", "memory",
+    "bidders", "cpu", "stream", "drift", "start", "memory",
 )  # fmt: skip
 # "grpcio" is the gateway on its other transport.
 PEERS = ("empty", "grpcio", "mlserver", "triton")
@@ -51,6 +51,7 @@ CONNECTIONS = "Single impressions, 64 connections of one call, calls/s"
 STREAM = "Single impressions on streams, a second"
 HUNDRED, LATENCY = "Calls of 100, impressions/s", "p99, open loop, ms"
 OPENRTB, START = "One bid request, calls/s", "From launch to the first answer, s"
+BIDDERS = "Single impressions, revenue objective, calls/s"
 ROW_OF = {
     SINGLE: "single", CONNECTIONS: "connections", STREAM: "stream", HUNDRED: "hundred",
     LATENCY: "latency",
@@ -88,6 +89,12 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def run_jobs(auction: Auction, *jobs: list[str | Path]) -> None:
+    command = Path(sys.executable).with_name("floorcast")
+    for job in jobs:
+        subprocess.run([command, *job, "--auction", auction], check=True, capture_output=True)
+
+
 class Bench:
     def __init__(self, folder: Path, stack: ExitStack, rows: int, auction: Auction) -> None:
         self.folder, self.stack, self.auction = folder, stack, auction
@@ -100,12 +107,9 @@ class Bench:
         self.calls: dict[str, dict[str, Call]] = defaultdict(dict)
 
     def train(self, auction: Auction) -> None:
-        command, log = Path(sys.executable).with_name("floorcast"), self.folder / f"{auction}.csv"
-        for job in (
-            ["simulate", "--rows", str(self.training_rows), "--out", log],
-            ["train", log, "--out", self.models],
-        ):
-            subprocess.run([command, *job, "--auction", auction], check=True, capture_output=True)
+        log = self.folder / f"{auction}.csv"
+        simulate = ["simulate", "--rows", str(self.training_rows), "--out", log]
+        run_jobs(auction, simulate, ["train", log, "--out", self.models])
 
     def request(self, count: int, auction: Auction | None = None) -> pb.GetFloorsRequest:
         number = (auction or self.auction).wire_number
@@ -204,6 +208,19 @@ class Bench:
         same.impressions.extend(pb.GetOpenRtbFloorsResponse.FromString(call.once()).impressions)
         native = Call(address, f"{SERVICE}/GetFloors", same.SerializeToString())
         self.calls[OPENRTB] = {"GetFloors": native, "GetOpenRtbFloors": call}
+
+    def add_bidders(self) -> None:
+        log, models = self.folder / "bids.parquet", self.folder / "bidder-models"
+        rows = ["--rows", str(self.training_rows), "--response", "varied", "--bids"]
+        run_jobs(Auction.FIRST, ["simulate", *rows, "--out", log], ["train", log, "--out", models])
+        with on_server_core():
+            address = self.stack.enter_context(local_gateway(models)).address
+        plain, request = self.floors(address, 1, Auction.FIRST), self.request(1, Auction.FIRST)
+        request.ClearField("risk")
+        plain = replace(plain, request=request.SerializeToString())
+        request.impressions[0].bidders.extend(f"dsp{number}" for number in range(1, 13))
+        named = replace(plain, request=request.SerializeToString())
+        self.calls[BIDDERS] = {"no bidders named": plain, "twelve": named}
 
     def time_start(self) -> None:
         started = time.perf_counter()
@@ -344,9 +361,8 @@ def main() -> None:
                 bench.add_floor_service("transport = grpcio", reference.address)
             else:
                 bench.add_peer(peer, options.peers.absolute())
-        for row, add in {"drift": bench.add_drift, "openrtb": bench.add_openrtb}.items():
-            if row in only:
-                add()
+        for row in sorted(only & {"bidders", "drift", "openrtb"}):
+            getattr(bench, f"add_{row}")()
         runs = [
             (heading, name)
             for heading, calls in bench.calls.items()

@@ -17,7 +17,7 @@ from tests.gateway import PATIENCE, Gateway, eventually, floors_request, freeze
 REQUEST = floors_request(
     impressions=[
         {"id": "own", "current_floor": 0},
-        {"id": "default"},
+        {"id": "default", "bidders": ["a", "b"]},
         {"id": "minimum", "current_floor": 0.2, "min_floor": 0.4},
         {"id": "header", "current_floor": 0.2, "header_bids": [{"price": 0.9}, {"price": 0.3}]},
     ]
@@ -25,7 +25,8 @@ REQUEST = floors_request(
 
 
 def prices(answer):
-    return {floor.impression_id: floor.floor for floor in answer.floors}
+    by_bidder = {each.bidder: each.floor for floor in answer.floors for each in floor.bidder_floors}
+    return {floor.impression_id: floor.floor for floor in answer.floors} | by_bidder
 
 
 def test_a_stuck_or_dead_gateway_gives_the_same_fallback_floors(tmp_path, caplog):
@@ -36,7 +37,8 @@ def test_a_stuck_or_dead_gateway_gives_the_same_fallback_floors(tmp_path, caplog
         assert client.wait_until_ready(PATIENCE)
         live = client.get_floors(REQUEST, timeout=PATIENCE)
         assert live.error is None
-        assert prices(live) == {"own": 0, "default": 0.1, "minimum": 0.4, "header": 0.9}
+        singles = {"own": 0, "default": 0.1, "minimum": 0.4, "header": 0.9}
+        assert prices(live) == singles | {"a": 0.1, "b": 0.1}
 
         worker = gateway.worker_ids()[0]
         freeze(worker)

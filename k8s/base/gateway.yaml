@@ -37,7 +37,7 @@ spec:
           args: [--models=/data/models, --workers=1, --config=/etc/floorcast/floorcast.toml]
           # For one worker. A CPU limit would only add throttling to its latency.
           resources:
-            requests: {cpu: "1", memory: 256Mi}
+            requests: {cpu: "1", memory: 384Mi}
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: metrics, containerPort: 9090}

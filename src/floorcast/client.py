@@ -9,6 +9,7 @@ from typing import Self
 import grpc
 
 from floorcast.protos.floors_pb2 import (
+    BidderFloor,
     Floor,
     GetFloorsRequest,
     Impression,
@@ -112,4 +113,5 @@ class FloorClient:
         limits = (impression.min_floor, *(bid.price for bid in impression.header_bids))
         floors = [impression.current_floor if known else self._default_floor]
         floors += filter(math.isfinite, limits)
-        return Floor(impression_id=impression.id, floor=max(floors))
+        for_each = [BidderFloor(bidder=name, floor=max(floors)) for name in impression.bidders]
+        return Floor(impression_id=impression.id, floor=max(floors), bidder_floors=for_each)
