@@ -26,7 +26,7 @@ from floorcast.training.distributed.worker_group import SINGLE_WORKER, WorkerGro
 from floorcast.training.export import export
 from floorcast.training.in_memory import model_in_memory
 from floorcast.training.loop import Fit, fit
-from floorcast.training.models.bidders import BidderNetwork
+from floorcast.training.models.bidders import FEWEST_BIDS, BidderNetwork
 from floorcast.training.scratch import remove_abandoned
 from floorcast.training.warm_start import inherit, last_model
 
@@ -42,6 +42,7 @@ class Trained:
     # Explored rows that say what their floor was drawn around, and those that do not.
     explored_rows: int = 0
     uncentred_rows: int = 0
+    had_bids: bool = False
 
     def summary(self) -> list[str]:
         """What a user should know about the model."""
@@ -70,6 +71,11 @@ class Trained:
             lines += self._on_revenue()
         if self.model.bidders:
             lines += _on_bidders(self.model.bidders)
+        elif self.had_bids and manifest.auction is Auction.FIRST:
+            lines.append(
+                f"It learned no bidder. That takes the landscape model, {FEWEST_BIDS} bids from "
+                "each, and an entry too for each auction in which it was asked and made none."
+            )
         return lines
 
     def _on_revenue(self) -> list[str]:
@@ -164,6 +170,7 @@ class TrainingRun:
                 on_gpu,
                 max(data.explored.height, data.drawn_bids.height),
                 data.uncentred_rows,
+                data.sample["bids"].count() > 0,
             )
 
     def publish(self, trained: Trained) -> Trained:

@@ -2,11 +2,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from floorcast.measurement.bidder_response import response_evidence
+from floorcast.logs.schema import SCHEMA
+from floorcast.measurement.bidder_response import complete_bids, response_evidence
 from floorcast.model_store.bidders import Evidence
 
 
-def findings(behaviour, bidders=1, asked=20_000):
+def findings(behaviour, bidders=1, asked=50_000):
     """Centres follow a value that only they show, so that floors and bids rise together."""
     rng, count = np.random.default_rng(0), bidders * asked
     value = rng.lognormal(0, 0.7, count)
@@ -45,3 +46,13 @@ def test_few_rows_cannot_tell_and_chance_shows_no_response():
     found = findings(lambda bid, floor, _: bid, bidders=200, asked=400)["evidence"]
     assert (found == Evidence.RESPONDS).sum() == 0
     assert (found == Evidence.TOO_LITTLE).mean() > 0.8
+
+
+def test_a_bidder_that_is_listed_only_when_it_bids_is_left_out():
+    rows = [[{"bidder": "always listed", "floor": 0.5, "price": 0.4}]] * 10
+    rows += [[{"bidder": "always listed"}, {"bidder": "other", "floor": 2, "price": 3}]] * 30
+    log = pl.DataFrame({"bids": pl.Series([*rows, None], dtype=SCHEMA["bids"]), "floor": 0.5})
+    found = complete_bids(log)
+    entry = {"bidder": "always listed", "floor": 0.5, "price": None, "centre": None}
+    assert found["bids"].to_list() == [[entry]] * 40 + [None]
+    assert found["mixed"].to_list() == [False] * 10 + [True] * 30 + [False]

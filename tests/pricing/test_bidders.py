@@ -139,6 +139,14 @@ def test_each_bidder_draws_its_own_floor_within_the_most_risk():
     assert max(each.failure_rate for each in drawn(max_risk=0.2)) <= 0.2
 
 
+def test_the_most_risk_binds_the_draws_of_bidders_that_the_model_does_not_know():
+    market = KnownMarket(Auction.FIRST)
+    pricer = market.pricer(experiment={"control": 0, "explore": 1}, policy={"max_risk": 0.1})
+    impressions = [IMPRESSION | {"id": str(number), "current_floor": 3} for number in range(50)]
+    drawn = ask(pricer, *impressions, auction=Auction.FIRST, dry_run=False, id="r").floors
+    assert 0.05 < market.failure_rate(max(max(floors(each)) for each in drawn)) <= 0.1
+
+
 def test_up_to_two_hundred_bidders():
     names = [f"b{number}" for number in range(196)]
     assert len(floors(answer(impression={"bidders": names + NAMES}))) == 200

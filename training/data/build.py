@@ -67,7 +67,7 @@ def build_dataset(
             own_drawn_bids.add(drawn)
         if not (drawn := hashed.drop_nulls("centre")).is_empty():
             digest.update(drawn["centre"].to_numpy().tobytes())
-            own_explored.add(drawn)
+            own_explored.add(drawn.drop("bids"))
         uncentred += int(hashed["explored"].sum()) - drawn.height
         for field, column in zip(FIELDS, HASHES, strict=True):
             frequent_values.add(field.column, hashed[column])

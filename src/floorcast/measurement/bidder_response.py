@@ -21,6 +21,8 @@ WINDOWS = {1.02: 0.0, 1.25: 0.5, np.inf: 0.12}
 TO_SHOW, TO_RULE_OUT = 3.3, 2
 # The centres of a pair differ by less than this, in logs, and its floors by more than this factor.
 CENTRE_WIDTH, LEAST_RATIO = 0.03, 1.1
+# A bidder with this many entries, and a smaller share of them without a bid, has lost those.
+FEWEST_ENTRIES, LEAST_SILENT = 20, 0.01
 
 
 def complete_entries(log: pl.DataFrame) -> pl.DataFrame:
@@ -41,22 +43,26 @@ def complete_entries(log: pl.DataFrame) -> pl.DataFrame:
 def complete_bids(log: pl.DataFrame) -> pl.DataFrame:
     """For each row: complete `bids`, whether any floor was `drawn`, and whether they are `mixed`.
 
-    It also has the `middle` and the `highest` of its floors.
+    It also has the `middle` and the `highest` of its floors. A bidder that is listed only when it
+    bids is left out of `bids`: it would seem to meet every floor.
     """
-    floor = pl.col("floor")
-    by_row = (
-        complete_entries(log)
-        .group_by("row")
-        .agg(
-            bids=pl.struct(*BID),
-            drawn=pl.col("centre").is_not_null().any(),
-            mixed=floor.max() > floor.min(),
-            middle=floor.median(),
-            highest=floor.max(),
-        )
+    silent = pl.col("price").fill_null(0) == 0
+    seen = entries_of(log["bids"]).group_by("bidder").agg(pl.len(), silent=silent.mean())
+    selected = seen.filter(pl.col("len") >= FEWEST_ENTRIES, pl.col("silent") < LEAST_SILENT)
+    floor, kept = pl.col("floor"), ~pl.col("bidder").is_in(selected["bidder"].implode())
+    entries = complete_entries(log).with_columns(kept=kept, entry=pl.struct(*BID))
+    by_row = entries.group_by("row").agg(
+        bids=pl.col("entry").filter("kept"),
+        drawn=pl.col("centre").is_not_null().any(),
+        middle=floor.median(),
+        highest=floor.max(),
     )
-    rows = log.select(row=pl.row_index()).join(by_row, "row", "left", maintain_order="left")
-    return rows.drop("row").with_columns(pl.col("drawn", "mixed").fill_null(False))
+    rows = log.select("floor", row=pl.row_index()).join(
+        by_row, "row", "left", maintain_order="left"
+    )
+    return rows.with_columns(
+        pl.col("drawn").fill_null(False), mixed=(pl.col("highest") > floor).fill_null(False)
+    ).drop("row", "floor")
 
 
 def response_evidence(entries: pl.DataFrame) -> pl.DataFrame:

@@ -116,15 +116,17 @@ cdef class BidderPolicy:
 
     cdef void explore(self, const int* steps) noexcept:
         cdef double floors[EXPLORE_STEPS]
-        cdef double low
+        cdef double low, high
         cdef Asked* each
         cdef int at
         for at in range(self.count):
             each = &self.asked[at]
-            low = each.allowed.low.price
+            low, high = each.allowed.low.price, each.allowed.high.price
+            if not each.entrant:
+                # Only the single floor's curve can tell what is within `max_risk` for this one.
+                high = max(min(high, self.policy.allowed_range(&each.given).high.price), low)
             self.policy.arms.draw_around(
-                each.floor, low, each.allowed.high.price, self.policy.least_margin(&each.given, low),
-                &each.given.ladder, floors,
+                each.floor, low, high, self.policy.least_margin(&each.given, low), &each.given.ladder, floors
             )
             each.wanted = floors[steps[at]]
 
