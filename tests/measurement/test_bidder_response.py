@@ -7,7 +7,7 @@ from floorcast.measurement.bidder_response import complete_bids, response_eviden
 from floorcast.model_store.bidders import Evidence
 
 
-def findings(behaviour, bidders=1, asked=50_000):
+def findings(behaviour, bidders=1, asked=200_000):
     """Centres follow a value that only they show, so that floors and bids rise together."""
     rng, count = np.random.default_rng(0), bidders * asked
     value = rng.lognormal(0, 0.7, count)
