@@ -33,6 +33,9 @@ BANDS = np.diff(BAND_EDGES).astype(np.float32)
 # are near it, and what noise did to the others would count for much more money.
 WIDENING = np.array([0.3, 0.15, 0.12, 0.1, 0.1, 0.1, 0.08, 0.06, 0.03, 0.02], np.float32)
 MOST_SKEW = 0.7
+# No bid is lifted past its value, and few bidders shade by more than this, in logs. Where every
+# floor tried was high, bids would otherwise pass for far lower ones that were lifted.
+MOST_LIFT = 0.9
 
 
 def frequent_bidders(sample: pl.DataFrame) -> list[str]:
@@ -164,6 +167,8 @@ class BidderNetwork(Network):
     def response(self) -> tuple[tf.Tensor, tf.Tensor]:
         """How much wider than each band its source is, and the shares of bids that are kept."""
         extra = WIDENING * tf.nn.softplus(4 * FAST_WEIGHT * self.widening - 2)
+        lift = tf.reduce_sum(extra, axis=1, keepdims=True) / MOST_LIFT
+        extra /= (1 + lift**4) ** 0.25
         withdrawn = tf.sigmoid(4 * FAST_WEIGHT * self.withdrawal - 3)
         return self._lifts * extra, 1 - self._withdraws * withdrawn
 

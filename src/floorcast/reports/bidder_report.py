@@ -71,7 +71,7 @@ def _draw(bidders: Sequence[Bidder], axes: "Axes") -> None:
             values = np.array([getattr(point, name) for point in bidder.curve], float) / usual
             panel.plot(multiples, values, ".-", color=colour, label=label)
         panel.set_xscale("log", base=2)
-        panel.set(title=short(bidder.name), ylim=(0, 2))
+        panel.set(title=short(bidder.name), ylim=(0, 2.5))
         panel.xaxis.set_major_formatter("{x:g}")
         panel.yaxis.set_major_formatter("{x:.0%}")
     legend = grid[0].get_legend_handles_labels()
