@@ -14,9 +14,10 @@ from floorcast.logs.schema import BID, with_absent
 from floorcast.measurement.explored import explore_centres
 from floorcast.model_store.bidders import Evidence
 
-# Each window reaches from the floor to this multiple of it. A bidder ignores floors if its bids in
-# one of them can have grown by no more than this share.
-WINDOWS = {1.02: 0.0, 1.25: 0.5, np.inf: 0.12}
+# Each window of bids runs between these multiples of the floor. The last holds them all.
+WINDOWS = (1, 1.02), (1, 1.25), (1.3, np.inf), (1, np.inf)
+# A bidder ignores floors if the higher one cannot have raised its bids in that by this share.
+NEGLIGIBLE = 0.2
 # Standard errors: to show a response, which is sought in many bidders, and to rule one out.
 TO_SHOW, TO_RULE_OUT = 3.3, 2
 # The centres of a pair differ by less than this, in logs, and its floors by more than this factor.
@@ -83,23 +84,25 @@ def response_evidence(entries: pl.DataFrame) -> pl.DataFrame:
         pl.col("cell") == pl.col("other_cell"), higher > LEAST_RATIO * pl.min_horizontal(floors)
     )
 
-    responds, ignores = [], []
-    for top, most in WINDOWS.items():
+    # The further apart the floors, the more a pair can show.
+    weight = ((pl.col("floor") + 0.01) / (pl.col("other_floor") + 0.01)).log().clip(-1.5, 1.5)
+    responds = []
+    for low, high in WINDOWS:
         first, second = (
-            pl.col(price).is_between(higher - PRICE_TOLERANCE, top * higher).cast(pl.Int64)
+            pl.col(price).is_between(low * higher - PRICE_TOLERANCE, high * higher).cast(pl.Int64)
             for price in prices
         )
-        difference = (first - second) * (pl.col("floor") - pl.col("other_floor")).sign()
-        excess, error = difference.sum(), (difference.abs().sum() + 1).sqrt()
+        differences = weight * (first - second)
+        excess, error = differences.sum(), (differences.pow(2).sum() + 1).sqrt()
         responds.append(excess > TO_SHOW * error)
-        ignores.append(excess + TO_RULE_OUT * error < most * ((first + second).sum() - excess) / 2)
+    at_lower = ((weight.abs() * (first + second)).sum() - excess) / 2
     verdict = (
         pl.when(pl.any_horizontal(responds))
         .then(Evidence.RESPONDS.value)
-        .when(pl.any_horizontal(ignores))
+        .when(excess + TO_RULE_OUT * error < NEGLIGIBLE * at_lower)
         .then(Evidence.IGNORES.value)
         .otherwise(Evidence.TOO_LITTLE.value)
     )
-    # The last window holds all bids. Those that a floor lifts can hide those that it drives away.
+    # The bids that a floor lifts can hide those that it drives away.
     withdraws = (excess < -TO_SHOW * error) | pl.any_horizontal(responds)
     return pairs.group_by("bidder").agg(evidence=verdict, withdraws=withdraws)
