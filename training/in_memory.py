@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from floorcast.model_store.bidders import BidderModel
+from floorcast.model_store.bidders import BidderModel, Evidence
 from floorcast.model_store.engine import Curves, Ids, TimeRemaining
 from floorcast.model_store.manifest import Manifest
 from floorcast.model_store.model import Model
@@ -42,7 +42,9 @@ def model_in_memory(
         learned = BidderModel(traits_of(bidders, data), NetworkEngine(bidders.output))
         factor = revenue_factor(replace(model, bidders=learned), learned, data)
         traits = learned.traits._replace(revenue_factor=np.array(factor))
-        model = replace(model, bidders=replace(learned, traits=traits))
+        lifts = manifest.lifts_bids or Evidence.RESPONDS in traits.evidence
+        manifest = manifest.model_copy(update={"lifts_bids": lifts})
+        model = replace(model, manifest=manifest, bidders=replace(learned, traits=traits))
     return replace(model, revenue_curve=measure_revenue(model, data))
 
 
