@@ -22,7 +22,8 @@ TELLTALES = (*LIKE_COUNTS, *LIKE_BIDDERS, *LIKE_BUYERS, "auction_id", "bid")
 def check_row_meaning(path: Path, table: pl.DataFrame, renamed: dict[str, str]) -> pl.DataFrame:
     """The table without its TELLTALES. `renamed` is `[logs.columns]`."""
     flat = [name for name in TELLTALES if name in table and not table[name].dtype.is_nested()]
-    for name in flat:
+    # In JSON Lines, a key that is only nested, as in `bids`, makes an empty column.
+    for name in filter(lambda name: table[name].count(), flat):
         if name in LIKE_COUNTS and "count" not in table and renamed.get("count") != "":
             _check_count(path, table[name])
         elif name in (*LIKE_BIDDERS, *LIKE_BUYERS) and _has_a_row_for_each_bid(table, name, flat):

@@ -49,7 +49,7 @@ def pricer_of(fit, data, exported_to=None):
     spec = ModelSpec("baseline", type(fit.network), fit.network.options, {})
     auction, model = fit.network.auction, model_in_memory(fit, spec, data, "USD")
     if exported_to:
-        export(fit, model, data, exported_to)
+        export(fit, None, model, data, exported_to)
         ids, unexported, model = data.ids(data.sample[:50]), model, load_model(exported_to, auction)
         curves = model.engine.curves(ids)
         assert curves == pytest.approx(unexported.engine.curves(ids), abs=2e-3)
