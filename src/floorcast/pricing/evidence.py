@@ -23,9 +23,9 @@ COLUMNS = 11
 TOLERANCE = 0.15
 # Prices explain up to this multiple of their own move.
 PRICE_REACH = 2.5
-# High floors hide most of a fall in prices, so its part beyond chance explains this much more.
-# Chance is this over the root of the sales.
-FALL_REACH, PRICE_CHANCE = 3.5, 1.0
+# High floors hide most of a fall in prices, so its clear part explains this much more. That is what
+# lies beyond a model's usual error, and beyond chance, which is this over the root of the sales.
+FALL_REACH, PRICE_ERROR, PRICE_CHANCE = 3.5, 0.035, 1.0
 
 
 def plausible(evidence: Evidence) -> Flags:
@@ -77,7 +77,7 @@ def imbalance(sums: Floats, tolerance: float = TOLERANCE, errors: float = 0) -> 
     variance = expected * (1 - expected / count)
 
     change = np.log((sums[..., PRICE_RATIO] + 1) / (sums[..., SALES] + 1))
-    clear_fall = np.minimum(change + PRICE_CHANCE / np.sqrt(sales), 0)
+    clear_fall = np.minimum(change + PRICE_ERROR + PRICE_CHANCE / np.sqrt(sales), 0)
     slope = np.maximum(sums[..., PRICE_SLOPE] / sales, 0.1)
     shift = (PRICE_REACH * change + FALL_REACH * clear_fall) / slope
     explained = np.sign(moved) * shift * sums[..., FAILURE_SLOPE] / variance
