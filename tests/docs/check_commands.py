@@ -5,9 +5,11 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from contextlib import ExitStack
 
 import numpy as np
+import polars as pl
 import pytest
 
 from floorcast.server.local import LocalGateway, local_gateway
@@ -28,15 +30,14 @@ def commands_on(page):
 def samples(tmp_path_factory):
     """The files that the examples name. Logs hold both auctions, as a gateway's do."""
     folder, rng = tmp_path_factory.mktemp("samples"), np.random.default_rng(0)
-    lines = {}
+    logs = []
     for auction in ("first", "second"):
         floorcast("simulate", "--auction", auction, "--rows", 3000, "--out", folder / "log.csv")
         floorcast(
             "train", folder / "log.csv", "--auction", auction, "--out", folder / "saved_models"
         )
-        header, *lines[auction] = (folder / "log.csv").read_text().splitlines()
-    arms = rng.choice(["control", "model"], 6000)
-    rows = [f"{row},{arm}" for row, arm in zip(lines["first"] + lines["second"], arms, strict=True)]
+        logs.append(pl.read_csv(folder / "log.csv", infer_schema=False))
+    log = pl.concat(logs).with_columns(arm=rng.choice(["control", "model"], 6000))
     for name in (
         "log.csv",
         "later.csv",
@@ -45,7 +46,7 @@ def samples(tmp_path_factory):
         "archive/log.csv",
     ):
         (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text("\n".join([f"{header},arm", *rows]))
+        log.write_csv(folder / name)
     for name, auction in (("history.parquet", "first"), ("today.parquet", "second")):
         floorcast("simulate", "--auction", auction, "--rows", 3000, "--out", folder / name)
 
@@ -72,6 +73,10 @@ def test_commands(page, samples, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(samples, tmp_path / "work"))
     config = tmp_path / "work/floorcast.toml"
     config.write_text(next(iter(blocks(page, "toml")), ""))
+    for auction, version in tomllib.loads(config.read_text()).get("pin", {}).items():
+        shutil.copytree(
+            f"saved_models/{auction}_price/1", f"saved_models/{auction}_price/{version}"
+        )
     for command in commands_on(page):
         with ExitStack() as stack:
             if "--server" in command:
