@@ -5,6 +5,7 @@ import secrets
 import subprocess
 import tomllib
 from contextlib import ExitStack
+from urllib.request import urlopen
 
 import pytest
 import trustme
@@ -108,14 +109,25 @@ def test_prometheus_accepts_the_alerts_and_the_dashboards_queries(tmp_path):
     assert ready
 
 
-def test_an_alert_fires_once_the_brake_has_not_run_for_three_hours(tmp_path):
-    firing = 'count(ALERTS{alertname="FloorcastBrakeNotRunning",alertstate="firing"})'
-    looks = [
-        {"expr": firing, "eval_time": time, "exp_samples": samples}
-        for time, samples in (("2h", []), ("4h", [{"value": 1}]))
-    ]
-    ages = {"series": "floorcast_brake_age_seconds", "values": "0+60x300"}
-    case = {"interval": "1m", "input_series": [ages], "promql_expr_test": looks}
-    rules = {"rule_files": [str(ROOT / "k8s/monitoring/alerts.yaml")], "tests": [case]}
-    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
-    subprocess.run(["promtool", "test", "rules", tmp_path / "rules.yaml"], check=True)
+@pytest.mark.parametrize(("hours", "state"), [(2, "inactive"), (4, "pending")])
+def test_an_alert_is_raised_once_the_brake_has_not_run_for_three_hours(tmp_path, hours, state):
+    groups = yaml.safe_load((ROOT / "k8s/monitoring/alerts.yaml").read_text())["groups"]
+    alerts = {rule["alert"]: rule for group in groups for rule in group["rules"]}
+    age = {"record": "floorcast_brake_age_seconds", "expr": f"vector({3600 * hours})"}
+    group = {"name": "all", "interval": "1s", "rules": [age, alerts["FloorcastBrakeNotRunning"]]}
+    (tmp_path / "all.yaml").write_text(yaml.dump({"groups": [group]}))
+    (tmp_path / "prometheus.yml").write_text(yaml.dump({"rule_files": ["all.yaml"]}))
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+
+    def alert():
+        with urlopen(f"http://{address}/api/v1/rules") as response:
+            return json.load(response)["data"]["groups"][0]["rules"][1]
+
+    command = ["prometheus", f"--web.listen-address={address}"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert any("Server is ready" in line for line in server.stderr)
+            eventually(lambda: alert()["health"] == "ok")
+            assert alert()["state"] == state
+        finally:
+            server.kill()
