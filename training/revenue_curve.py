@@ -15,7 +15,7 @@ from floorcast.model_store.model import Model
 from floorcast.model_store.revenue_curve import RevenueCurve
 from floorcast.pricing._auction_pricer import AuctionPricer
 from floorcast.pricing._curve_terms import curve_terms
-from floorcast.pricing.bidder_table import FIGURES, by_bidder
+from floorcast.pricing.bidder_table import FIGURES, asked_in, by_bidder
 from floorcast.pricing.table import BATCH_ROWS
 from floorcast.settings import Settings
 from floorcast.training.data.dataset import Dataset, hash_matrix
@@ -70,10 +70,9 @@ def _as_single_floors(
     if not entries.drop_nulls("price")["bidder"].is_in(judged).to_numpy().mean() >= JUDGED_SHARE:
         return rows.clear()
     one = entries.drop_nulls("centre").sample(fraction=1, shuffle=True, seed=0)
-    rows = rows.with_columns(one.unique("row", keep="first").sort("row").select("floor", "centre"))
-    floors = (
-        by_bidder(entries, "floor", rows.height, bidders.names) * 0 + rows[["floor"]].to_numpy()
-    )
+    one = one.unique("row", keep="first").sort("row")
+    rows = rows[one["row"]].with_columns(one.select("floor", "centre"))
+    floors = np.where(asked_in(rows, bidders.names), rows[["floor"]].to_numpy(), np.nan)
     earned = _expected_revenue(pricer, bidders, rows, floors)
     return rows.with_columns(sold=True, price=earned).filter(~np.isnan(earned))
 
