@@ -157,11 +157,12 @@ class Scorecard:
         self, log: pl.DataFrame, other: "Scorecard | None"
     ) -> FloorChange | None:
         names = known_bidders(self._pricer)
-        asked, current = asked_in(log, names), self._floors(log)[1]
+        asked = asked_in(log, names)
         floors = price_bidders(self._pricer, log, names, asked=asked).floors
         if other:
             others = price_bidders(other._pricer, log, names, asked=asked).floors
         else:
+            current = self._floors(log)[1]
             others = np.where(asked, current[:, None], np.nan)
         rows = np.asarray(~np.isnan(others).all(axis=1))
         return bidder_change(self._pricer, log.filter(rows), names, floors[rows], others[rows])

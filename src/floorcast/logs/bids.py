@@ -63,12 +63,11 @@ def names_bidders(cells: pl.Series) -> pl.Series:
 
 def in_currency(bids: pl.Series, rates: pl.Series) -> pl.Series:
     """Each row's floors and prices, times its rate."""
-    entries = pl.DataFrame({"bids": bids, "rate": rates}).with_row_index()
-    entries = entries.explode("bids", empty_as_null=False, keep_nulls=False).unnest("bids")
-    entries = entries.with_columns(pl.col(BID_PRICES) * pl.col("rate"))
-    rows = entries.group_by("index", maintain_order=True).agg(bids=pl.struct(*BID))
-    every = bids.to_frame("before").with_row_index()
-    every = every.join(rows, on="index", how="left", maintain_order="left")
+    entries = entries_of(bids)
+    entries = entries.with_columns(pl.col(BID_PRICES) * rates.gather(entries["row"]))
+    rows = entries.group_by("row", maintain_order=True).agg(bids=pl.struct(*BID))
+    every = bids.to_frame("before").with_row_index("row")
+    every = every.join(rows, on="row", how="left", maintain_order="left")
     return every.select(pl.coalesce("bids", "before").alias(bids.name)).to_series()
 
 
