@@ -66,9 +66,11 @@ def samples(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    "page", [each for each in PAGES if commands_on(each)], ids=lambda page: page.name
-)
+# Each guide has a check of its own, which makes the files that it names.
+REFERENCE_PAGES = [page for page in PAGES if not page.match("guide-*.md") and commands_on(page)]
+
+
+@pytest.mark.parametrize("page", REFERENCE_PAGES, ids=lambda page: page.name)
 def test_commands(page, samples, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(samples, tmp_path / "work"))
     config = tmp_path / "work/floorcast.toml"
