@@ -9,7 +9,7 @@ SANITIZER_LIBRARIES = $(foreach name,asan stdc++,$(shell $(CC) -print-file-name=
 CYTHON_TESTS := tests/features tests/protos tests/pricing tests/replay tests/integrations/openrtb \
 	tests/server/test_calls.py tests/server/transports/test_protocol.py
 
-.PHONY: install demo test test-k8s test-docs test-clients test-bounds test-installs wheel lint protos constraints clean
+.PHONY: install demo test test-k8s test-docs test-clients test-bounds test-installs wheel lint protos settings-page constraints clean
 
 install: $(INSTALLED)
 
@@ -81,6 +81,9 @@ lint: install
 
 protos: install
 	$(BIN)/python tests/protos/stubs.py protos
+
+settings-page: install
+	$(BIN)/python -m tests.docs.settings_page
 
 constraints: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --no-header --no-annotate --python-version 3.11 \

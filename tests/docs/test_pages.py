@@ -4,7 +4,6 @@ import tomllib
 import pytest
 
 from floorcast.settings import Settings
-from floorcast.settings.section import Section
 from tests.docs.manual import PAGES, ROOT, blocks
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -29,26 +28,6 @@ def test_links_lead_somewhere(page):
             )
 
 
-def keys_of(section):
-    """Its keys, and those of the tables nested in it."""
-    schema = section.model_json_schema()
-    tables = (schema, *schema.get("$defs", {}).values())
-    return {key for table in tables for key in table.get("properties", ())}
-
-
-def keys_in_tables(page):
-    """Those that have a row in a table of keys."""
-    tables = re.findall(r"^\| Key.*\n(?:\|.*\n)+", page.read_text(), re.M)
-    cells = [row.split("|")[1] for table in tables for row in table.splitlines()[2:]]
-    return set(re.findall(r"`\[?(?:\w+\.)*(\w+)\]?`", " ".join(cells)))
-
-
-@pytest.mark.parametrize("name", Settings.model_fields)
-def test_every_setting_is_documented(name):
-    index, section = ROOT / "docs/settings.md", getattr(Settings(), name)
-    if not isinstance(section, Section):
-        assert name in keys_in_tables(index)
-        return
-    (row,) = re.findall(rf"^\|.*`\[{name}\]`.*", index.read_text(), re.M)
-    pages = [index.with_name(page) for page in re.findall(r"\(([\w-]+\.md)", row)]
-    assert keys_of(section) - set().union(*map(keys_in_tables, pages)) == set()
+def test_the_readme_links_every_page():
+    linked = set(re.findall(r"\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
+    assert {page.name for page in PAGES[1:] if not page.match("guide-*.md")} <= linked

@@ -33,20 +33,31 @@ class Hyperparameters(Section):
     """Those that all models have. A model's subclass adds its own and changes defaults."""
 
     prices: int = Field(default=96, ge=24, le=256)
+    """The number of prices in the grid."""
     embedding_width: int = Field(default=16, ge=1, le=512)
+    """The size of each value's embedding."""
     hidden_layers: tuple[PositiveInt, ...] = (64, 64)
-    # None suits the size of the log.
+    """The widths of the hidden layers, in models that have any. They come after any towers."""
     batch_size: PositiveInt | None = None
+    """Rows in each step. Unless it is set, it is 64 to 2,048, by the log's size."""
     max_epochs: PositiveInt | None = None
+    """The most passes over the log. Unless it is set, it is as many as make 6 million rows, from 1
+    to 60."""
     patience: PositiveInt = 2
+    """Training stops after this many passes with no gain on the held-out rows."""
     optimizer: Literal["adaptive", "sgd"] = "adaptive"
+    """`"adaptive"` is Adam, with row-wise Adagrad for the embeddings."""
     learning_rate: Positive = 0.003
+    """The learning rate of the layers, and under `"sgd"` of the embeddings too."""
     embedding_learning_rate: Positive = 0.1
-    # The precision of a Gaussian prior on each embedding, and on its last entry, the price shift.
+    """The learning rate of the embeddings under `"adaptive"`."""
     embedding_l2: NonNegativeFloat = 200.0
+    """The precision of the Gaussian prior on each embedding."""
     shift_l2: NonNegativeFloat = 10.0
-    # The share of values that training replaces by their field's rare token.
+    """The same for an embedding's last entry, which shifts the price."""
     field_dropout: Share = 0.04
+    """The share of values that training replaces by their field's rare token. This teaches the
+    model to price new users."""
 
 
 class Network(tf.Module):

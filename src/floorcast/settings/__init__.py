@@ -1,4 +1,7 @@
-"""The settings file: one TOML document for every command, in which an unknown key is an error."""
+"""The settings file: one TOML document for every command, in which an unknown key is an error.
+
+The docstring under each field is its entry in docs/settings.md, which `make settings-page` writes.
+"""
 
 import tomllib
 from pathlib import Path
@@ -19,8 +22,13 @@ from floorcast.settings.uplift import UpliftSettings
 
 class Settings(Section):
     currency: Currency = "USD"
+    """The currency of the prices in this file, of new models, and of logs and requests that name
+    none."""
     rates: dict[Currency, Positive] = Field(default_factory=dict)
+    """What one unit of each other currency is worth in `currency`, as in `USD = 0.92`. Input in a
+    currency with no rate is refused."""
     pin: dict[AuctionName, PositiveInt] = Field(default_factory=dict)
+    """A model version to serve in place of the newest, as in `first = 3` or `second = 41`."""
     logs: LogSettings = Field(default_factory=LogSettings)
     train: TrainSettings = Field(default_factory=TrainSettings)
     policy: PolicySettings = Field(default_factory=PolicySettings)

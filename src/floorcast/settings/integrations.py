@@ -9,25 +9,40 @@ from floorcast.settings.section import AuctionName, Currency, Price, Section
 
 
 class GamSettings(Section):
-    # No default can be right, and a wrong zone shifts every hour of the day.
+    """Google Ad Manager."""
+
     time_zone: TimeZone | None = None
+    """The network's time zone, such as `"America/New_York"`. It is required for Data Transfer files
+    without `TimeUsec2`, and for reports by hour. No default can be right."""
     currency: Currency | None = None
+    """The network's currency. The default is the top-level `currency`."""
     header_orders: tuple[str, ...] | None = None
+    """The `OrderId` of each header-bidding order, or `[]`. `import gam` requires it."""
     house_orders: tuple[str, ...] | None = None
-    # Targeting keys that hold a header bid, besides the usual ones.
+    """The `OrderId` of each order of house ads, which serve only when no bid met the floor, or
+    `[]`. `import gam` warns if it is not set."""
     header_keys: tuple[str, ...] = ()
-    # The publisher's own targeting keys.
+    """Further targeting keys that hold a header bid as a CPM."""
     floor_key: str | None = None
+    """Your targeting key that holds the floor."""
     arm_key: str | None = None
+    """Your targeting key that holds the arm."""
     probability_key: str | None = None
+    """Your targeting key that holds the answer's `floor_probability`. With it, and the gateway's
+    own `[policy]` and `[experiment]`, explored rows can teach a model what floors earn."""
     channel_key: str | None = None
+    """Your targeting key that holds the channel."""
     section_key: str | None = None
+    """Your targeting key that holds the section."""
     placement_key: str | None = None
-    # The name that bid requests give each AdUnitId.
+    """A targeting key that names the placement as bid requests do. The files put its values in
+    lower case."""
     ad_units: dict[str, str] = Field(default_factory=dict)
-    # For reports: the floor of each pricing rule or ad unit, and the names of columns.
+    """In place of `placement_key`, those names by `AdUnitId`: `{ 21700001 = "/1234/news/top" }`."""
     report_floors: dict[str, Price] = Field(default_factory=dict)
+    """For reports, the floor of each pricing rule or ad unit: `{ Video = 4.0 }`."""
     report_columns: dict[str, str] = Field(default_factory=dict)
+    """For a report in another language, your names for its columns: `{ requests = "Anfragen" }`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -47,7 +62,10 @@ class GamSettings(Section):
 
 
 class OpenRtbSettings(Section):
-    # For bid requests with no `at`.
+    """OpenRTB bid requests."""
+
     auction: AuctionName = "first"
-    # Where a bid request holds these fields, as dotted paths such as "site.ext.data.section".
+    """The auction of a request that has no `at`."""
     fields: dict[Literal["channel", "section", "trending"], str] = Field(default_factory=dict)
+    """Where a request holds `channel`, `section` or `trending`, as a dotted path: `{ section =
+    "site.ext.data.section" }`."""

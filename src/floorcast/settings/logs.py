@@ -19,8 +19,14 @@ TimeZone = Annotated[str, AfterValidator(_known_zone)]
 
 
 class LogSettings(Section):
-    # For each of our columns, its name in the user's files.
+    """How your log files are spelled."""
+
     columns: dict[str, str] = Field(default_factory=dict)
+    """Your name for each column, as in `floor = "Reserve price"`. A file that lacks your name is
+    read by the usual one. A column that is named `""` is not read."""
     time_zone: TimeZone = "UTC"
+    """The zone of times that state none."""
     day_first: bool | None = None
+    """Whether `01/02/2026` is 1 February. By default, the file's other dates decide."""
     decimal_comma: bool | None = None
+    """Whether `1,250` is 1.25. By default, the file's other numbers decide."""

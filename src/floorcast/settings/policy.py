@@ -16,17 +16,29 @@ MOST_LADDER_STEPS = 1000
 
 class GuardrailSettings(Section):
     off: bool | None = None
+    """The off switch: `true` gives the fallback floor. A later rule cannot undo it."""
     min_floor: Price | None = None
+    """The lowest floor to give."""
     max_floor: Price | None = None
+    """The highest floor to give."""
     max_step: Price | None = None
+    """How far, in CPM, a floor may be from `current_floor`, or else from `default_floor`."""
     default_floor: Price | None = None
+    """Stands in for a missing `current_floor`."""
     risk: Probability | None = None
+    """The highest failure rate to accept, for requests that give none."""
     max_risk: Probability | None = None
+    """A limit on the failure rate that no request, option, arm or explored floor exceeds. It needs
+    a model."""
     objective: ObjectiveName | None = None
+    """What the floor aims at, for requests that do not say. A rule with the risk objective needs a
+    risk."""
     soft_floor_quantile: Probability | None = None
+    """In second price, also give a soft floor at this quantile of the top bid."""
     ladder: tuple[Price, ...] | None = Field(
         default=None, min_length=1, max_length=MOST_LADDER_STEPS
     )
+    """The only prices that a floor may take."""
 
     @field_validator("ladder")
     @classmethod
@@ -47,13 +59,20 @@ class Rule(GuardrailSettings):
     """Guardrails for the impressions that match every field that the rule names."""
 
     placement_id: str | None = None
+    """The placement to match."""
     domain: str | None = None
+    """The site's domain, or the app's bundle, to match."""
     publisher_id: str | None = None
+    """The publisher to match."""
     country: str | None = None
+    """The country to match."""
     media_type: str | None = None
+    """The media type to match."""
     device: str | None = None
-    # Such a rule applies only to that bidder's own floor.
+    """The kind of device to match."""
     bidder: str | None = None
+    """The rule then applies only to this bidder's own floor. It cannot set `risk`, `max_risk`,
+    `objective` or `soft_floor_quantile`, which belong to the whole auction."""
 
     @model_validator(mode="after")
     def _names_a_field(self) -> Self:
@@ -70,7 +89,12 @@ class Rule(GuardrailSettings):
 
 
 class PolicySettings(GuardrailSettings):
+    """Guardrails: your limits on every floor. None is set by default."""
+
     rules: tuple[Rule, ...] = ()
+    """Guardrails for part of the traffic. A rule takes any of the keys above, and one or more of
+    those below. It applies where all that it names match. For each key, the last matching rule that
+    sets it wins."""
 
     @model_validator(mode="after")
     def _rules_for_the_risk_objective_have_a_risk(self) -> Self:
@@ -99,9 +123,13 @@ class PolicySettings(GuardrailSettings):
 
 class Arm(Section):
     name: str = Field(pattern=r"^[a-z0-9][a-z0-9_.-]{0,31}$")
+    """The arm's name in answers and logs: up to 32 lower-case letters, digits, `_`, `.` and `-`."""
     share: Share
+    """Its share of the traffic."""
     risk: Probability | None = None
+    """Its risk. An arm needs a risk, `objective = "revenue"`, or both."""
     objective: ObjectiveName | None = None
+    """Its objective."""
 
     @model_validator(mode="after")
     def _differs_from_the_model_arm(self) -> Self:
@@ -111,13 +139,23 @@ class Arm(Section):
 
 
 class ExperimentSettings(Section):
+    """How traffic is split into arms. The model arm takes what the others leave."""
+
     salt: str = "floorcast"
+    """Change it to deal users into new arms."""
     control: Share = 0.05
+    """The share that keeps your current floors. Lowering it only moves users to the model arm."""
     explore: Share = 0.05
+    """The share that gets random floors."""
     explore_factor: float = Field(default=2.0, gt=1, le=10)
+    """The most by which exploration multiplies or divides a floor's margin above the lowest allowed
+    floor."""
     explore_from: Positive = 0.1
+    """The smallest such margin, in CPM."""
     shadow: bool = False
+    """Shadow mode: give the current floor, with the model's beside it in `shadow_floor`."""
     arms: tuple[Arm, ...] = Field(default=(), max_length=16)
+    """Further arms, each with a risk or an objective of its own."""
 
     @model_validator(mode="after")
     def _arms_fit(self) -> Self:
@@ -136,7 +174,15 @@ class ExperimentSettings(Section):
 
 
 class AdaptationSettings(Section):
+    """The gateway's correction for prices that have moved since training."""
+
     enabled: bool = True
+    """Whether reported outcomes correct the model's prices."""
     state_dir: Path | None = None
+    """Where a gateway keeps its corrections and its memory of retries. The default is
+    `$XDG_STATE_HOME/floorcast`, or `~/.local/state/floorcast`. Use a local disk. A change needs a
+    restart."""
     max_factor: float = Field(default=2.0, gt=1, le=10)
+    """The most by which prices are multiplied or divided."""
     half_life_minutes: Positive = 60
+    """A correction halves in this time if no news comes."""

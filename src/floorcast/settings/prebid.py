@@ -10,11 +10,17 @@ PrebidField = Literal["placement", "domain", "mediaType", "size", "deviceType", 
 
 
 class PrebidSettings(Section):
-    # What `placement_id` is on the page.
+    """Prebid's events and floors files."""
+
     placement: Literal["adUnitCode", "gptSlot", "gpid"] = "adUnitCode"
-    # The fields that rules may use. These three need nothing of the page.
+    """What `placement_id` is on the page."""
     fields: tuple[PrebidField, ...] = Field(
         default=("placement", "domain", "mediaType"), min_length=1
     )
-    # For each group. Prebid Server drops a larger one, unless its host has raised the limit.
+    """The model's rules each name up to three of these. The default ones need nothing of the page.
+    While this is left unset, any field that the host is known to have may also serve to keep a
+    current floor or a guardrail."""
     max_rules: int = Field(default=100, ge=1, le=5000)
+    """The most rules in each group. A longer `--current` file raises it. At 100 the file is under
+    60 KB, which every host takes. Prebid Server drops a larger one, unless its host has raised the
+    limit."""

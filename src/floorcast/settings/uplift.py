@@ -12,13 +12,18 @@ Covariate = Literal[
 
 
 class UpliftSettings(Section):
-    # The smallest change in revenue that is worth waiting for a verdict on.
+    """The test of the model's floors against control, and the brake."""
+
     smallest_effect: Probability = 0.01
-    # The highest chance that, in 30 days, the brake pauses a model that is not losing.
+    """The smallest uplift that is worth waiting for a verdict on."""
     false_alarm_rate: Probability = 0.05
-    # Columns that no arm can change. Some logs take the media type and the size from the winning
-    # bid, and header bids may have seen the floor, so those three are for the user to add.
+    """The highest chance that, in 30 days, the brake pauses an auction whose model is not
+    losing."""
     adjust_for: tuple[Covariate, ...] = (
         "placement_id", "domain", "publisher_id", "country", "device", "os", "browser",
         "channel", "section", "ad_position",
     )  # fmt: skip
+    """The columns whose mix the arms are adjusted for: any features but `user_id`, and
+    `header_bids`. Name only those that no arm can change. Some logs take the media type and the
+    size from the winning bid, and header bids may have seen the floor. `[]` turns the adjustment
+    off."""

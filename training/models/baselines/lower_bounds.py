@@ -46,8 +46,9 @@ class BoundOptions(TowerOptions):
     risks: tuple[Probability, ...] = Field(
         default=(0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9), min_length=1, max_length=32
     )
-    # How steeply the soft count of covered bids turns, for each unit of log price.
+    """The network learns a lower bound for each of these."""
     sharpness: Positive = 5.0
+    """How steeply the soft count of covered bids turns, for each unit of log price."""
 
     @field_validator("risks")
     @classmethod
@@ -56,22 +57,23 @@ class BoundOptions(TowerOptions):
 
 
 class QualityOptions(BoundOptions):
-    # The dissertation's lambda.
     coverage_weight: Positive = 0.1
+    """The weight of the penalty for too little coverage: the dissertation's λ."""
 
 
 class QualityCoxOptions(QualityOptions):
     # Calibration restores the coverage that a gentle penalty gives up for steadier bounds.
     coverage_weight: Positive = 0.01
-    # The dissertation's mu.
     cox_weight: NonNegativeFloat = 0.01
-    # Standard errors added to each failure rate, so that a risk is a limit and not an average.
+    """The weight of the Cox loss: the dissertation's μ."""
     caution: NonNegativeFloat = 2.0
+    """Standard errors added to each calibrated failure rate, so that a risk is a limit and not an
+    average."""
 
 
 class LubeOptions(BoundOptions):
-    # The dissertation's eta.
     penalty_growth: Positive = 5.0
+    """How fast the penalty for too little coverage grows: the dissertation's η."""
 
 
 class LowerBounds(Network):

@@ -23,6 +23,7 @@ LEAST_SPREAD = 0.02
 
 class BootstrapOptions(TowerOptions):
     members: int = Field(default=5, ge=2, le=20)
+    """The number of networks in the ensemble."""
 
 
 class NormalErrors(Network):

@@ -36,9 +36,10 @@ HIGHEST_PRICE = 30.0
 class LinearOptions(Hyperparameters):
     prices: int = Field(default=256, ge=24, le=256)
     embedding_width: int = Field(default=1, ge=1, le=512)
-    # Both in median bids: the spread of the drawn floor, and the revenue that multiplies odds by e.
     spread: Positive = 0.3
+    """The spread of the smoothing, in median bids."""
     temperature: Positive = 4.0
+    """The revenue that multiplies odds by e, in median bids. Higher is nearer to mean revenue."""
 
 
 class NetOptions(LinearOptions):

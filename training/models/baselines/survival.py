@@ -44,12 +44,15 @@ SHARED_SPEED = 5.0
 class SurvivalOptions(Hyperparameters):
     embedding_width: int = Field(default=1, ge=1, le=512)
     distribution: Distribution = "weibull"
-    # None learns it. The exponential has none.
+    """The family of the top bid's distribution."""
     shape: Positive | None = None
+    """Holds the distribution's shape fixed. By default it is learned. The exponential has none."""
     price_weighted: bool = True
-    # The weights of the lowest header bid of unsold rows, and of the highest of sold ones.
+    """Whether each row is weighted by its price, or its floor."""
     unsold_header_weight: NonNegativeFloat = 0.0
+    """The weight of an unsold row's lowest header bid: the dissertation's λ3."""
     sold_header_weight: NonNegativeFloat = 0.0
+    """The weight of a sold row's highest header bid: the dissertation's λ4."""
 
 
 class FactorisedOptions(SurvivalOptions):

@@ -14,6 +14,7 @@ from floorcast.training.models.network import Hyperparameters, Perceptron, flatt
 
 class TowerOptions(Hyperparameters):
     tower_width: PositiveInt = 32
+    """The width of the towers: the user's, the page's and the placement's own layer."""
 
 
 class Towers(tf.Module):

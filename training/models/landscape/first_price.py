@@ -31,8 +31,9 @@ NOTABLE_LIFT = 0.01
 
 
 class FirstPriceOptions(Hyperparameters):
-    # Whether bidders raise their bids to meet a floor. "auto" learns it from explored rows.
     response: Literal["auto", "on", "off"] = "auto"
+    """Which rows teach how often a bid is lifted to meet the floor: explored ones (`"auto"`), all
+    (`"on"`) or none (`"off"`)."""
 
 
 class FirstPriceLandscape(Network):

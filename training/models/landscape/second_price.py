@@ -36,7 +36,9 @@ FAR = 200.0
 class SecondPriceOptions(Hyperparameters):
     prices: int = Field(default=80, ge=24, le=256)
     bidders: int = Field(default=4, ge=2, le=12)
+    """The number of latent bidders."""
     levels: int = Field(default=4, ge=1, le=12)
+    """The number of latent price levels."""
 
 
 class SecondPriceLandscape(Network):
