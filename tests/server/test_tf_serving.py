@@ -1,4 +1,4 @@
-"""To run the tests of `served` against a real TF Serving too, see docs/gateway.md."""
+"""To run the tests of `served` against a real TF Serving too, see docs/tested.md."""
 
 import os
 import re
