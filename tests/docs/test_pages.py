@@ -31,3 +31,11 @@ def test_links_lead_somewhere(page):
 def test_the_readme_links_every_page():
     linked = set(re.findall(r"\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
     assert {page.name for page in ROOT.glob("docs/*.md") if not page.match("guide-*.md")} <= linked
+
+
+def test_the_architecture_names_files_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text()
+    names = set(re.findall(r"[\w/]+\.(?:py|pyx|pxd)\b", page))
+    package = ROOT / "src/floorcast"
+    files = [path for folder in package.iterdir() for path in (folder, *folder.rglob("*"))]
+    assert names and not {name for name in names if not any(path.match(name) for path in files)}
