@@ -12,7 +12,8 @@ from benchmarks.models import pricer_from
 from benchmarks.yardsticks import Day
 from floorcast.auction import Auction
 from floorcast.evaluation.floor_change import FloorChangeTally
-from floorcast.pricing.table import BATCH_ROWS, price_table
+from floorcast.pricing.batches import BATCH_ROWS
+from floorcast.pricing.table import price_table
 from floorcast.simulation.market import Market
 from floorcast.simulation.responses import BidderResponse
 

@@ -79,7 +79,7 @@ cdef char* put_numbers(char* out, const Numbers* numbers) noexcept:
 
 
 def read_answers(bytes message, double[:, ::1] decisions):
-    """Fill in a row of ANSWER_COLUMNS for each floor of a response, and return its model version."""
+    """Fill in a row of DECISION_COLUMNS for each floor of a response, and return its model version."""
     cdef Span rest = Span(message, len(message))
     cdef Entry entry
     cdef Py_ssize_t row = 0

@@ -15,8 +15,8 @@ from floorcast.model_store.model import Model
 from floorcast.model_store.revenue_curve import RevenueCurve
 from floorcast.pricing._auction_pricer import AuctionPricer
 from floorcast.pricing._curve_terms import curve_terms
+from floorcast.pricing.batches import BATCH_ROWS
 from floorcast.pricing.bidder_table import FIGURES, asked_in, by_bidder
-from floorcast.pricing.table import BATCH_ROWS
 from floorcast.settings import Settings
 from floorcast.training.data.dataset import Dataset, hash_matrix
 

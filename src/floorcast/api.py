@@ -9,7 +9,9 @@ import polars as pl
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.logs.reader import Needs, Rows, Skipped, load_log, read_log, read_rows
+from floorcast.pricing.batches import Batches
 from floorcast.pricing.bidder_table import price_table_by_bidder
+from floorcast.pricing.plain_rows import PlainRows
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table
 from floorcast.settings import load_settings
@@ -25,7 +27,7 @@ class Floors:
     """One auction's model and settings, as they were when `load` read them."""
 
     def __init__(self, pricer: Pricer, auction: Auction) -> None:
-        self._pricer, self._auction = pricer, auction
+        self._pricer, self._auction, self._plain = pricer, auction, PlainRows(pricer.settings)
 
     def price(
         self,
@@ -47,8 +49,11 @@ class Floors:
         settings = self._pricer.settings
         for line in settings.policy.overrides(risk, objective):
             _warn(line)
+        log: pl.DataFrame | Batches
         if isinstance(impressions, str | Path):
             log = load_log([Path(impressions)], settings, needs=Needs.IMPRESSIONS)
+        elif isinstance(impressions, list) and (plain := self._plain.batches(impressions)):
+            log = plain
         else:
             log = read_rows(impressions, settings)
         price = price_table_by_bidder if bidders else price_table

@@ -1,8 +1,10 @@
 """What needs a trained model: one floor by either route."""
 
 import json
+import random
 import shutil
 import tomllib
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,16 +14,22 @@ from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.integrations.gam.data_transfer import import_gam
 from floorcast.integrations.gam.export import export_gam
-from floorcast.integrations.openrtb.floors import answer_openrtb
 from floorcast.integrations.prebid.export import export_prebid
 from floorcast.logs.reader import load_log
 from floorcast.model_store.model import load_latest
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table
-from floorcast.protos.floors_pb2 import GetFloorsRequest, GetFloorsResponse, GetOpenRtbFloorsRequest
+from floorcast.protos.floors_pb2 import (
+    GetFloorsRequest,
+    GetFloorsResponse,
+    GetOpenRtbFloorsRequest,
+    Reason,
+)
 from floorcast.settings import Settings
 from floorcast.training.train import train
+from floorcast.workflows.score_openrtb import score_openrtb
 from tests.integrations.gam.transfer_files import gam_settings, write_transfer
+from tests.integrations.openrtb.calls import answer_openrtb
 
 SAFARI = "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/17.5 Mobile/15E148 Safari/604.1"  # noqa: E501
 FIREFOX = "Mozilla/5.0 (Windows NT 10.0; Win64; x64; rv:127.0) Gecko/20100101 Firefox/127.0"
@@ -124,3 +132,51 @@ def test_the_exchanges_bids_are_not_exported_as_floors_on_header_bidders(exchang
     with pytest.raises(FloorcastError, match="this is a model of the exchange's bids"):
         export_prebid([log], Settings(), Auction.FIRST, exchange / "models", 0.2, out)
     assert not out.exists()
+
+
+def test_a_file_of_bid_requests_gets_the_floors_that_a_gateway_gives(
+    exchange, tmp_path, monkeypatch
+):
+    settings = Settings(rates={"EUR": 2}, openrtb={"fields": {"section": "ext.section"}})
+    model = load_latest(exchange / "models", Auction.FIRST, settings)
+    pricer, pick = Pricer(settings, {Auction.FIRST: model}), random.Random(0).choice
+
+    def imp(number):
+        return {
+            "id": str(number),
+            "tagid": pick(["5", "/1234/news/top", None]),
+            pick(["banner", "banner", "video"]): pick([{"w": 728, "h": 90}, {}]),
+            "bidfloor": pick([None, 0.2, 30]),
+            "bidfloorcur": pick([None, "eur", "JPY"]),
+        }
+
+    def request(number):
+        geo = pick([{"country": "DEU", "region": "BY"}, {"country": "USA"}, {}])
+        return {
+            "id": f"r{number}",
+            "imp": [imp(each) for each in range(pick([1, 3]))],
+            "device": {"ua": pick([SAFARI, FIREFOX]), "geo": geo},
+            "site": {"page": "https://www.news.example/a/1"},
+            "ext": {"section": "AI", "prebid": {"floors": {"floorMin": pick([0, 0.5])}}},
+        }
+
+    lines = [json.dumps(request(number)) for number in range(200)]
+    (tmp_path / "in.jsonl").write_text("\n".join(lines))
+    monkeypatch.setattr("floorcast.workflows.score_openrtb.CHUNK_ROWS", 50)
+    price = partial(price_table, pricer, auction=Auction.FIRST, risk=0.3)
+    for name, write_back in (("out.parquet", False), ("out.jsonl", True)):
+        score_openrtb(tmp_path / "in.jsonl", tmp_path / name, price, settings, write_back)
+    calls = (GetOpenRtbFloorsRequest(bid_request=each, risk=0.3, dry_run=True) for each in lines)
+    answers = [answer_openrtb(pricer.answer, settings, call) for call in calls]
+    expected = [
+        (each.id, floor.impression_id, floor.floor, Reason.Name(floor.reason)[7:].lower())
+        for each in answers
+        for floor in each.floors
+    ]
+    scored = pl.read_parquet(tmp_path / "out.parquet")
+    assert scored["request_id", "impression_id", "recommended_floor", "reason"].rows() == expected
+    assert scored["recommended_floor"].n_unique() > 10 and "no_rate" in scored["reason"]
+    written = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+    floors = [each["bidfloor"] for request in written for each in request["imp"]]
+    pairs = zip(floors, expected, strict=True)
+    assert all(floor == row[2] for floor, row in pairs if row[3] != "no_rate")

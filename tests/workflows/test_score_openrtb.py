@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import polars as pl
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.pricing.pricer import Pricer
+from floorcast.pricing.table import price_table
 from floorcast.settings import Settings
 from floorcast.workflows.score_openrtb import score_openrtb
 from tests.commands import floorcast
@@ -20,9 +22,8 @@ PRICED = REQUEST.replace("0.10", "0.75").replace("}]}}", '}]},"bidfloorcur":"USD
 
 def score(folder, text, name, out, write_back=True):
     (folder / name).write_text(text, encoding="utf-8")
-    answer = Pricer(SETTINGS, {}).answer
-    arguments = (Auction.FIRST, None, None, write_back)
-    score_openrtb(folder / name, folder / out, answer, SETTINGS, *arguments)
+    price = partial(price_table, Pricer(SETTINGS, {}), auction=Auction.FIRST)
+    score_openrtb(folder / name, folder / out, price, SETTINGS, write_back)
     return (folder / out).read_text(encoding="utf-8")
 
 

@@ -23,8 +23,9 @@ from floorcast.logs.schema import best_header_bid, with_absent
 from floorcast.measurement.explored import MOST_ROWS, Draws, explore_centres, explored_rows
 from floorcast.measurement.regression import Prior, Regression
 from floorcast.model_store.revenue_curve import TERMS
+from floorcast.pricing.batches import BATCH_ROWS
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.table import BATCH_ROWS, PredictedRows
+from floorcast.pricing.table import PredictedRows
 
 # So wide that the log decides, and that the interval opens up where the log has no floors.
 MODEL_ERROR = Prior(fixed_bids=0, spread=0.6, bend=1.5, own_bend=0.3, header_bid=0)

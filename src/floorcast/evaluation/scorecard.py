@@ -25,9 +25,10 @@ from floorcast.logs.sample import EvenSample
 from floorcast.logs.schema import prices_in, with_absent
 from floorcast.measurement.bidder_response import complete_bids
 from floorcast.model_store.model import Model
+from floorcast.pricing.batches import BATCH_ROWS
 from floorcast.pricing.bidder_table import asked_in, known_bidders, price_bidders
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.table import BATCH_ROWS, PredictedRows
+from floorcast.pricing.table import PredictedRows
 from floorcast.protos._decision import DECISION_COLUMNS
 from floorcast.settings import Settings
 

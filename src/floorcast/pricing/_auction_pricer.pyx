@@ -157,7 +157,7 @@ cdef class AuctionPricer:
         return predictions
 
     def price(self, Predictions predictions not None, risk, int objective):
-        """A row of ANSWER_COLUMNS for each impression, outside the experiment."""
+        """A row of DECISION_COLUMNS for each impression, outside the experiment."""
         return self.decide(predictions, NAN if risk is None else risk, objective, None, NULL)
 
     def for_bidders(self, Predictions predictions not None, const uint64_t[::1] names, double[:, ::1] floors, goal):

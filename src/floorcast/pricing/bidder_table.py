@@ -10,15 +10,16 @@ from floorcast.arrays import Flags, Floats
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.features._hasher import hash_bidder
-from floorcast.features.table import impressions_of
 from floorcast.logs.bids import entries_of
 from floorcast.pricing._guardrails import objective_number
+from floorcast.pricing.batches import Batches, batches_of
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.table import BATCH_ROWS, by_currency, price_table
+from floorcast.pricing.table import answer_table
 from floorcast.protos._decision import DECISION_COLUMNS
 
-FIGURE_NAMES = "failure_rate", "expected_revenue"
-FIGURES = [DECISION_COLUMNS.index(name) for name in FIGURE_NAMES]
+FIGURES = [DECISION_COLUMNS.index(name) for name in ("failure_rate", "expected_revenue")]
+# A risk, and an objective's number.
+Goal = tuple[float | None, int]
 
 
 class BidderAnswers(NamedTuple):
@@ -46,12 +47,12 @@ def price_bidders(
 ) -> BidderAnswers:
     """First-price floors, outside the experiment. Each row asks all of `names`, or its `asked`."""
     floors = np.zeros((log.height, len(names))) if asked is None else np.where(asked, 0, np.nan)
-    return _answers(pricer, log, names, floors, (risk, objective_number(objective)))
+    return _described(pricer, log, names, floors, (risk, objective_number(objective)))
 
 
 def price_table_by_bidder(
     pricer: Pricer,
-    log: pl.DataFrame,
+    log: pl.DataFrame | Batches,
     auction: Auction,
     risk: float | None = None,
     objective: str | None = None,
@@ -63,10 +64,12 @@ def price_table_by_bidder(
         raise FloorcastError(
             "the model knows no bidders. Train on a log that has bids, as `import bids` writes"
         )
-    found = price_bidders(pricer, log, names, risk, objective)
-    return price_table(pricer, log, auction, risk, objective).with_columns(
-        *(pl.Series(name, getattr(found, name), nan_to_null=True) for name in FIGURE_NAMES),
-        *(pl.Series(f"floor_for_{n}", own) for n, own in zip(names, found.floors.T, strict=True)),
+    batches, own = batches_of(log), pricer.by_auction[auction]
+    floors, goal = np.zeros((batches.rows, len(names))), (risk, objective_number(objective))
+    answers, _ = _answers(pricer, batches, names, floors, goal)
+    columns = np.ascontiguousarray(floors.T)
+    return answer_table(answers, own.model.version if own.model else "", batches.probed).hstack(
+        [pl.Series(f"floor_for_{name}", each) for name, each in zip(names, columns, strict=True)]
     )
 
 
@@ -74,7 +77,7 @@ def probe_bidders(
     pricer: Pricer, log: pl.DataFrame, names: Sequence[str], floors: Floats
 ) -> BidderAnswers:
     """The figures for these floors, [rows, bidders]. NaN where the model cannot tell."""
-    return _answers(pricer, log, names, floors.astype(float), None)
+    return _described(pricer, log, names, floors.astype(float), None)
 
 
 def by_bidder(entries: pl.DataFrame, column: str, rows: int, names: Sequence[str]) -> Floats:
@@ -92,20 +95,22 @@ def asked_in(log: pl.DataFrame, names: Sequence[str]) -> Flags:
     return np.asarray(by_bidder(entries, "asked", log.height, names) == 1)
 
 
-def _answers(
-    pricer: Pricer,
-    log: pl.DataFrame,
-    names: Sequence[str],
-    floors: Floats,
-    goal: tuple[float | None, int] | None,
+def _described(
+    pricer: Pricer, log: pl.DataFrame, names: Sequence[str], floors: Floats, goal: Goal | None
 ) -> BidderAnswers:
-    first_price, figures = pricer.by_auction[Auction.FIRST], np.empty((log.height, 2))
+    answers, each = _answers(pricer, batches_of(log), names, floors, goal)
+    return BidderAnswers(answers[:, FIGURES[0]], answers[:, FIGURES[1]], floors, each[0], each[1])
+
+
+def _answers(
+    pricer: Pricer, batches: Batches, names: Sequence[str], floors: Floats, goal: Goal | None
+) -> tuple[Floats, Floats]:
+    """As `AuctionPricer.for_bidders`, which sets the floors if there is a goal."""
+    first_price = pricer.by_auction[Auction.FIRST]
     hashes = np.array([hash_bidder(name) for name in names], np.uint64)
-    each = np.empty((2, *floors.shape))
-    for start in range(0, log.height, BATCH_ROWS):
-        for currency, positions, part in by_currency(log.slice(start, BATCH_ROWS)):
-            predictions = first_price.predict(impressions_of(part), currency, bidders=True)
-            own = floors[rows := start + positions]
-            answers, each[:, rows] = first_price.for_bidders(predictions, hashes, own, goal)
-            floors[rows], figures[rows] = own, answers[:, FIGURES]
-    return BidderAnswers(figures[:, 0], figures[:, 1], floors, each[0], each[1])
+    answers, each = np.empty((batches.rows, len(DECISION_COLUMNS))), np.empty((2, *floors.shape))
+    for currency, rows, impressions in batches.each:
+        predictions, own = first_price.predict(impressions, currency, bidders=True), floors[rows]
+        answers[rows], each[:, rows] = first_price.for_bidders(predictions, hashes, own, goal)
+        floors[rows] = own
+    return answers, each

@@ -14,7 +14,8 @@ from floorcast.client import open_channel
 from floorcast.errors import FloorcastError
 from floorcast.features.table import numbers_of, texts_of
 from floorcast.pricing._guardrails import objective_number
-from floorcast.pricing.table import answer_table, by_currency
+from floorcast.pricing.batches import by_currency
+from floorcast.pricing.table import answer_table
 from floorcast.protos._calls import read_answers, write_impressions
 from floorcast.protos._decision import DECISION_COLUMNS
 from floorcast.protos.floors_pb2 import GetFloorsRequest
@@ -59,7 +60,7 @@ def price_remotely(
     answers, versions = np.empty((log.height, len(DECISION_COLUMNS))), np.empty(log.height, object)
     with ThreadPoolExecutor(CALLS_AT_ONCE) as threads:
         list(threads.map(ask, _requests(call, log)))
-    return answer_table(answers, versions.tolist(), log)
+    return answer_table(answers, versions.tolist(), "floor" in log)
 
 
 def _requests(

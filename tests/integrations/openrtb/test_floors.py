@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from floorcast.errors import RequestError
-from floorcast.integrations.openrtb.floors import answer_openrtb
 from floorcast.pricing.pricer import Pricer
 from floorcast.protos import floors_pb2 as pb
 from floorcast.settings import Settings
+from tests.integrations.openrtb.calls import answer_openrtb
 
 SETTINGS = Settings(rates={"EUR": 2}, policy={"min_floor": 1})
 PRICER = Pricer(SETTINGS, {})

@@ -1,6 +1,5 @@
 """`floorcast score`."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -65,36 +64,23 @@ def score(
     if bidders and (openrtb or server):
         raise FloorcastError("--bidders needs a log and --models")
     with ExitStack() as stack:
-        answer: Callable[[bytes], bytes]
         if models is not None:
             pricer = scoring.local_pricer(models, settings, auction, warn_of_skipped_model)
-            answer, price = (
-                pricer.answer,
-                partial(price_table_by_bidder if bidders else price_table, pricer),
-            )
+            pricing = partial(price_table_by_bidder if bidders else price_table, pricer)
         else:
             from floorcast.workflows.remote import gateway_at, price_remotely
 
             answer = stack.enter_context(gateway_at(str(server), settings))
-            price = partial(price_remotely, answer)
-        show = stack.enter_context(progress_bar())
+            pricing = partial(price_remotely, answer)
+        price = partial(pricing, auction=auction, risk=risk, objective=objective)
+        show, skipped = stack.enter_context(progress_bar()), Skipped()
         if openrtb:
             from floorcast.workflows.score_openrtb import score_openrtb
 
-            reasons = score_openrtb(
-                file, out, answer, settings, auction, risk, objective, write_back, show
-            )
+            reasons = score_openrtb(file, out, price, settings, write_back, show)
         else:
-            skipped = Skipped()
-            reasons = scoring.score(
-                file,
-                out,
-                lambda rows: price(rows, auction, risk, objective),
-                settings,
-                show,
-                skipped,
-            )
-            warn(skipped.lines())
+            reasons = scoring.score(file, out, price, settings, show, skipped)
+        warn(skipped.lines())
     counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
     typer.echo(f"Wrote {reasons.total():,} floors to {out}" + (f" ({counts})" if counts else ""))
     if advice := scoring.fallback_advice(reasons):

@@ -9,8 +9,9 @@ from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.logs.sample import EvenSample
 from floorcast.logs.schema import FEATURE_COLUMNS, best_header_bid, counts_in, with_absent
+from floorcast.pricing.batches import BATCH_ROWS
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.table import BATCH_ROWS, PredictedRows
+from floorcast.pricing.table import PredictedRows
 from floorcast.settings import Settings
 
 SAMPLE_ROWS = 50_000

@@ -5,9 +5,8 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -15,16 +14,22 @@ from floorcast.errors import FloorcastError
 from floorcast.integrations.openrtb.prebid_floors import raise_format_floors
 from floorcast.logs.formats.files import format_of, read_blocks
 from floorcast.logs.formats.json_lines import parse_object
-from floorcast.protos import floors_pb2 as pb
 from floorcast.settings import Settings
 
+NO_RATE = "no_rate"
 
-@dataclass(frozen=True)
-class StoredRequest:
-    place: str
-    source: str
-    # Whether it was an item of a JSON list.
-    listed: bool = False
+
+class StoredRequest(NamedTuple):
+    source: bytes
+    path: Path
+    # Its line, or its number in a JSON list. A file that is one request has neither.
+    line: int = 0
+    listed: int = 0
+
+    @property
+    def place(self) -> str:
+        within = f", line {self.line}" if self.line else f", request {self.listed}"
+        return f"{self.path}{within if self.line or self.listed else ''}"
 
 
 def holds_bid_requests(path: Path) -> bool:
@@ -46,17 +51,15 @@ def read_requests(path: Path) -> Iterator[StoredRequest]:
         if parse_object(_first_line(first[2])) is not None:
             for start, _, block in itertools.chain([first], blocks):
                 for number, line in enumerate(io.BytesIO(block), start):
-                    if line.strip():
-                        yield StoredRequest(f"{path}, line {number}", line.decode())
+                    if not line.isspace():
+                        yield StoredRequest(line, path, number)
         elif next(blocks, None):
             raise FloorcastError(f"{path}: a file over 16 MB must hold one bid request a line")
         elif first[2].lstrip().startswith(b"["):
             for number, request in enumerate(_parse_exactly(first[2].decode()), start=1):
-                yield StoredRequest(
-                    f"{path}, request {number}", orjson.dumps(request).decode(), True
-                )
+                yield StoredRequest(orjson.dumps(request), path, listed=number)
         elif first[2].strip():
-            yield StoredRequest(str(path), first[2].decode())
+            yield StoredRequest(first[2], path)
     except (ValueError, RecursionError, orjson.JSONEncodeError) as error:
         raise FloorcastError(f"{path}: not valid JSON in UTF-8: {error}") from None
 
@@ -67,16 +70,21 @@ def _parse_exactly(source: str) -> Any:
 
 
 def with_floors(
-    request: StoredRequest, response: pb.GetOpenRtbFloorsResponse, indent: bool, settings: Settings
+    request: StoredRequest,
+    floors: Iterator[tuple[float, str, str]],
+    indent: bool,
+    settings: Settings,
 ) -> bytes:
-    """The request with each `imp`'s floors set, and all else unchanged."""
+    """The request with each `imp`'s floors set, and all else unchanged.
+
+    Each `imp` takes the next of `floors`: a floor, its currency and its reason.
+    """
     try:
-        document = _parse_exactly(request.source)
-        answers = zip(document["imp"], response.floors, response.currencies, strict=True)
-        for imp, floor, currency in answers:
-            if floor.reason != pb.REASON_NO_RATE:
-                imp |= {"bidfloor": floor.floor, "bidfloorcur": currency}
-                raise_format_floors(imp, floor.floor, currency, settings)
+        document = _parse_exactly(request.source.decode())
+        for imp, (floor, currency, reason) in zip(document["imp"], floors, strict=False):
+            if reason != NO_RATE:
+                imp |= {"bidfloor": floor, "bidfloorcur": currency}
+                raise_format_floors(imp, floor, currency, settings)
         return orjson.dumps(document, option=orjson.OPT_INDENT_2 if indent else None)
     except (ValueError, RecursionError, orjson.JSONEncodeError) as error:
         raise FloorcastError(f"{request.place}: cannot be written back: {error}") from None

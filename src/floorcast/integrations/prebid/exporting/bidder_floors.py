@@ -16,9 +16,10 @@ from floorcast.integrations.prebid.exporting.rule_table import (
     number_keys,
 )
 from floorcast.model_store.bidders import Evidence
+from floorcast.pricing.batches import BATCH_ROWS
 from floorcast.pricing.bidder_table import asked_in, known_bidders, price_bidders, probe_bidders
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.table import BATCH_ROWS, PredictedRows
+from floorcast.pricing.table import PredictedRows
 
 # The rules could not serve more. Those that are asked most come first.
 MOST_JUDGED = 30

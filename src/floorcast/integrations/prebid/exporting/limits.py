@@ -3,8 +3,9 @@
 import polars as pl
 
 from floorcast.auction import Auction
+from floorcast.pricing.batches import BATCH_ROWS
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.table import BATCH_ROWS, PredictedRows
+from floorcast.pricing.table import PredictedRows
 from floorcast.settings import Settings
 from floorcast.settings.policy import RULE_FIELDS, PolicySettings, Rule
 
