@@ -6,6 +6,8 @@ from floorcast.auction import PRICE_TOLERANCE, Auction, revenue
 from floorcast.experiments.expected_revenue import covariate_codes
 from floorcast.experiments.segment_values import spelled
 from floorcast.experiments.unit_totals import with_units
+from floorcast.experiments.header_bids import unblocked_header_bid
+from floorcast.logs.bids import entries_of
 from floorcast.logs.columns import FILE, LINE
 from floorcast.logs.schema import best_header_bid, counts_in, with_absent
 from floorcast.settings import Settings
@@ -25,19 +27,21 @@ def auctions_of(
     `earned` is for one impression, and `rejected` is how much more a bid below its floor offered.
     """
     log, header_bid = with_absent(chunk, *OPTIONAL), best_header_bid(chunk)
-    log = with_units(log.with_columns(place=FILE, line=LINE), rows_before).with_row_index()
+    log = with_units(log.with_columns(place=FILE, line=LINE), rows_before).with_row_index("row")
     log = log.with_columns(
         *(spelled(log[name]) for name in SEGMENT_COLUMNS),
         requests=counts_in(log),
-        earned=revenue(log["sold"], log["price"], header_bid),
+        earned=revenue(log["sold"], log["price"], unblocked_header_bid(log)),
         second_price=pl.col("auction").fill_null(auction) == Auction.SECOND,
         averaged=pl.col("averaged").fill_null(False),
     )
     bids = _bids_of(with_absent(log, "bids"))
-    best = bids.group_by("index").agg(best_rejected=pl.max("rejected"), highest=pl.max("floor"))
-    log = log.join(best, "index", "left", maintain_order="left")
+    best = bids.group_by("row").agg(best_rejected=pl.max("rejected"), highest=pl.max("floor"))
+    log = log.join(best, "row", "left", maintain_order="left")
     unsold, earned = ~pl.col("sold"), pl.col("earned")
-    top_bid = pl.when(unsold & (pl.col("top_bid") > 0)).then(pl.col("top_bid") - earned).clip(0)
+    # A header bid is turned away too, if a pricing rule blocks it.
+    offered = pl.max_horizontal("top_bid", pl.when(pl.lit(header_bid) > earned).then(header_bid))
+    top_bid = pl.when(unsold & (offered > 0)).then(offered - earned).clip(0)
     # A bid that was never made would have been below its own floor.
     room = (pl.max_horizontal("floor", "highest") - earned).clip(0)
     auctions = log.select(
@@ -52,8 +56,8 @@ def auctions_of(
 
 
 def _bids_of(log: pl.DataFrame) -> pl.DataFrame:
-    rows = log.select("index", "requests", "sold", "earned", "bids", row_floor="floor")
-    bids = rows.explode("bids", empty_as_null=False, keep_nulls=False).unnest("bids")
+    bids = entries_of(log["bids"])
+    bids = bids.hstack(log.select("requests", "sold", "earned", row_floor="floor")[bids["row"]])
     price, floor = pl.col("price"), pl.col("floor")
     bids = bids.with_columns(
         floor=pl.coalesce("floor", "row_floor"), price=pl.when(price > 0).then(price)
@@ -65,9 +69,9 @@ def _bids_of(log: pl.DataFrame) -> pl.DataFrame:
     )
 
     for name, share in (("offer", "wins"), ("rejected", "is_best_rejected")):
-        bids = bids.join(_best(bids, name, share), ["index", name], "left", maintain_order="left")
+        bids = bids.join(_best(bids, name, share), ["row", name], "left", maintain_order="left")
     return bids.select(
-        *("index", "bidder", "requests", "floor", "price", "rejected"),
+        *("row", "bidder", "requests", "floor", "price", "rejected"),
         won=(pl.col("wins") * pl.col("earned")).fill_null(0),
         turned_away=(pl.col("is_best_rejected") * pl.col("rejected")).fill_null(0),
     )
@@ -75,6 +79,6 @@ def _bids_of(log: pl.DataFrame) -> pl.DataFrame:
 
 def _best(bids: pl.DataFrame, name: str, share: str) -> pl.DataFrame:
     """Each auction's highest `name`, and the `share` of each bid that equals it."""
-    found = bids.select("index", name).drop_nulls()
-    highest = found.join(found.group_by("index").max(), ["index", name])
-    return highest.group_by("index", name).agg((1 / pl.len()).alias(share))
+    found = bids.select("row", name).drop_nulls()
+    highest = found.join(found.group_by("row").max(), ["row", name])
+    return highest.group_by("row", name).agg((1 / pl.len()).alias(share))

@@ -15,6 +15,7 @@ from floorcast.experiments.experiment import Experiment
 from floorcast.experiments.money import IMPRESSIONS_A_PRICE
 from floorcast.experiments.span import local_day
 from floorcast.experiments.unit_totals import add_up
+from floorcast.experiments.header_bids import unblocked_header_bid
 from floorcast.logs.cells import CellReader, blame
 from floorcast.logs.columns import FAULT, LINE, WantedColumns
 from floorcast.logs.formats.tables import read_table
@@ -152,8 +153,8 @@ def _log(files: list[Path], settings: Settings, skipped: Skipped) -> Iterator[pl
             raise FloorcastError(
                 f"{files[0]}: --ad-server takes the exchange's log, not the header's"
             )
-        # The header log has already counted the bid that a sale beat.
-        extra = (log["price"] - best_header_bid(log)).fill_null(0)
+        # The header log has already counted its bid, even if a sale beat it or a rule blocked it.
+        extra = log["price"].fill_null(unblocked_header_bid(log)) - best_header_bid(log)
         counts = counts_in(log)
         yield log.select(
             "arm",

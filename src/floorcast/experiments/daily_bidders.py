@@ -6,6 +6,7 @@ from datetime import date
 import polars as pl
 
 from floorcast.experiments.unit_totals import add_up
+from floorcast.logs.bids import entries_of
 
 CELL = ["arm", "placement"]
 KEYS = ["day", *CELL, "bidder"]
@@ -100,25 +101,24 @@ def _if_clear(ratio: pl.Expr, count: str) -> pl.Expr:
 
 def _bids_of(rows: pl.DataFrame) -> pl.DataFrame:
     """A row for each bid."""
-    rows = rows.select(
-        *NO_CELLS, "auction", "requests", "sold", "revenue", "header_bid", "bids", row_floor="floor"
-    )
-    bids = rows.with_row_index().explode("bids").unnest("bids").filter(pl.col("price") > 0)
+    bids = entries_of(rows["bids"]).filter(pl.col("price") > 0)
+    shared = (*NO_CELLS, "auction", "requests", "sold", "revenue", "header_bid")
+    bids = bids.hstack(rows.select(*shared, row_floor="floor")[bids["row"]])
     floor = pl.coalesce("floor", "row_floor")
     bids = bids.with_columns(offer=pl.when(pl.col("price") >= floor).then("price"))
-    bids = bids.sort("index", "offer", descending=[False, True], nulls_last=True)
+    bids = bids.sort("row", "offer", descending=[False, True], nulls_last=True)
 
     def offer_after(places: int) -> pl.Expr:
-        same = pl.col("index").shift(-places) == pl.col("index")
+        same = pl.col("row").shift(-places) == pl.col("row")
         return pl.when(same).then(pl.col("offer").shift(-places))
 
-    first = pl.col("index").ne_missing(pl.col("index").shift()) & (pl.col("sold") > 0)
+    first = pl.col("row").ne_missing(pl.col("row").shift()) & (pl.col("sold") > 0)
     wins, second_price = first & pl.col("offer").is_not_null(), pl.col("auction") == "second"
     in_second_price = pl.when(offer_after(1).is_not_null()).then(offer_after(2).fill_null(floor))
     without_it = pl.when(second_price).then(in_second_price).otherwise(offer_after(1))
     margin = pl.col("revenue") - without_it.fill_null(pl.col("header_bid")) * pl.col("requests")
     # In second price, the runner-up sets the price.
-    sets_price = wins.shift() & (pl.col("index") == pl.col("index").shift()) & second_price
+    sets_price = wins.shift() & (pl.col("row") == pl.col("row").shift()) & second_price
     set_by_it = (pl.col("offer") - offer_after(1).fill_null(floor)) * pl.col("requests")
     return bids.select(
         *KEYS,

@@ -28,6 +28,7 @@ from floorcast.experiments.unit_totals import (
     named_arms,
     unit_rows,
 )
+from floorcast.experiments.header_bids import unblocked_header_bid
 from floorcast.logs.chunks import at_least
 from floorcast.logs.completeness import HeldHours, HourlyCounts
 from floorcast.logs.reader import read_outcomes
@@ -137,7 +138,7 @@ def _with_details(log: pl.DataFrame, settings: Settings, segments: SegmentColumn
         full["timestamp"],
         full["floor"],
         full["placement_id"].hash().alias("placement"),
-        best_header_bid(log).alias("header_bid"),
+        unblocked_header_bid(log).alias("header_bid"),
         ((counts_in(log) > 1) & full["user_id"].is_null() & full["request_id"].is_null()).alias(
             "summary"
         ),

@@ -12,6 +12,7 @@ import polars as pl
 
 from floorcast.auction import Auction, revenue
 from floorcast.experiments.large_sales import LargeSales
+from floorcast.experiments.header_bids import unblocked_header_bid
 from floorcast.logs.columns import FILE, LINE, REPLACES
 from floorcast.logs.keys import key
 from floorcast.logs.schema import FEATURE_COLUMNS, SCHEMA, best_header_bid, counts_in, with_absent
@@ -66,7 +67,7 @@ def unit_rows(
             with_arm, log = log.height, log.filter(pl.col("arm").is_in(kept))
             skipped.left_out["an arm that the settings do not name"] += with_arm - log.height
 
-        header_bid = best_header_bid(log)
+        header_bid = unblocked_header_bid(log)
         log = log.with_columns(
             period=period,
             place=pl.col(FILE) if FILE in log else pl.lit(""),

@@ -153,7 +153,8 @@ def _revenue(basis: Basis, uplift: Uplift) -> str:
         )
     sales = "the exchange's sales" if basis.demand == "exchange" else "the sales in the log"
     if basis.has_header_bids:
-        return f"Revenue is {sales}, plus the best header bid where there was no sale."
+        blocked = ", unless the floor blocked it" * (basis.demand == "exchange")
+        return f"Revenue is {sales}, plus the best header bid where there was no sale{blocked}."
     return f"Revenue is {sales} alone. An unsold request counts as earning nothing."
 
 

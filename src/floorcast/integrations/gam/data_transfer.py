@@ -98,7 +98,7 @@ class _TransferImport:
         self._currency = self._settings.currency
         # The orders taken for direct sales, and the keys of header wins that showed no bid.
         self._direct, self._unread_keys = Counter[str](), Counter[str]()
-        self._header_wins = self._unread = self._unserved_bids = 0
+        self._header_wins = self._unread = self._unserved_bids = self._wins_below_floor = 0
         self._centres = ExploreCentres(settings, self._currency)
         self.imported = Imported()
         self._leave_out = self.imported.leave_out
@@ -137,8 +137,14 @@ class _TransferImport:
         if self._unserved_bids > UNREAD_SHARE * (self._header_wins + self._unserved_bids):
             notes.append(
                 f"Warning: {self._unserved_bids:,} unsold impressions had a header bid that did "
-                "not serve, probably because a pricing rule blocked it. floorcast counts such a "
+                "not serve, probably because a pricing rule blocked it. A model counts such a "
                 "bid as earned, so it will underrate what high floors cost"
+            )
+        if self._wins_below_floor > UNREAD_SHARE * self._header_wins:
+            notes.append(
+                f"Warning: {self._wins_below_floor:,} header wins were below their floor. audit "
+                "and uplift take such a bid as blocked by a pricing rule, and so count no revenue "
+                "for it. Check that the rules apply to the header's line items"
             )
         if self._gam.house_orders is None and self._direct:
             orders = ", ".join(order for order, _ in self._direct.most_common(5))
@@ -260,6 +266,8 @@ class _TransferImport:
         outcome = pl.when("house").then(pl.lit(HOUSE_ADS)).otherwise(pl.lit(OUTCOMES[kind]))
         if not sold:
             self._unserved_bids += table.filter(~header_won)["bids"].count()
+            below = best < pl.col("floor") - PRICE_TOLERANCE
+            self._wins_below_floor += table.filter(header_won & below).height
         described = describe(table, self._gam)
         # An explored floor is the drawn one, and would pass for the centre of its own draw.
         table = table.with_columns(
