@@ -13,18 +13,6 @@ from floorcast.settings import Settings
 HEADER = "request_id,impression_id,bidder,floor,bid"
 
 
-@pytest.fixture
-def run(tmp_path):
-    def run(table, out="log.parquet", **config):
-        text = table if isinstance(table, str) else table.write_csv()
-        (tmp_path / "bids.csv").write_text(text)
-        settings = Settings(**config)
-        imported = import_bids([tmp_path / "bids.csv"], settings, tmp_path / out, no_progress)
-        return load_log([tmp_path / out], settings), "\n".join(imported.lines())
-
-    return run
-
-
 def market(seed=0, auctions=600, own_floors=True):
     """Four bidders. The seed decides only who bids what."""
     before, rng, size = np.random.default_rng(99), np.random.default_rng(seed), 4 * auctions

@@ -7,6 +7,7 @@ import polars as pl
 
 from floorcast.errors import FloorcastError
 from floorcast.integrations.bids.auctions import COLUMNS, KEY, LOWEST, auctions_of, with_top_bid
+from floorcast.integrations.bids.floor_groups import FILLED_IN, FloorGroups
 from floorcast.integrations.bids.gaps import Gaps
 from floorcast.integrations.bids.outcome_fields import OutcomeFields
 from floorcast.integrations.imported import ORDER, Imported, time_or_position
@@ -37,7 +38,7 @@ class _BidsImport:
     def __init__(self, settings: Settings, show: Progress) -> None:
         self._settings, self._show = settings, show
         self.imported = Imported()
-        self._gaps, self._fields = Gaps(), OutcomeFields()
+        self._gaps, self._fields, self._groups = Gaps(), OutcomeFields(), FloorGroups(settings)
         self._present: set[str] = set()
 
     def auctions(self, files: list[Path]) -> Iterator[pl.DataFrame]:
@@ -58,14 +59,18 @@ class _BidsImport:
                 left_out["a bidder's lesser or repeated bids in one auction"] += merged
                 self._gaps.add(bids, auctions)
                 self._fields.add(bids, auctions, self._present)
+                self._groups.add(auctions)
                 yield auctions
         self._gaps.check()
         self.imported.notes += self._fields.notes() + self._gaps.notes()
+        self.imported.notes += self._groups.settle(self._fields.unusable())
 
     def finish(self, log: pl.DataFrame) -> pl.DataFrame:
         absent = [name for name in COLUMNS if name not in self._present]
         if "auction" in absent:
             absent.append("second_bid")
+        if self._groups.found:
+            log, absent = self._groups.filled_in(log), [n for n in absent if n not in FILLED_IN]
         log = with_top_bid(self._gaps.with_independent_floors(log))
         outcome = pl.when("sold").then(pl.lit("sold")).otherwise(pl.lit("unsold"))
         return log.drop(KEY, *absent, *self._fields.unusable()).with_columns(
