@@ -73,3 +73,14 @@ def test_odd_logs_get_a_page_that_says_what_is_odd(rows, verdict, tmp_path):
     found = audit_log(read_outcomes([path], Settings(), Skipped()), Settings(), tmp_path)
     write_page(tmp_path / "r.html", report := report_on_audit(found, []))
     assert verdict in report.verdict and "nan" not in (tmp_path / "r.html").read_text()
+
+
+def test_a_small_site_explores_a_larger_share_so_as_not_to_wait_for_weeks(tmp_path):
+    simulate(Market(0), Auction.FIRST, 5000).drop("arm").write_parquet(log := tmp_path / "l.pq")
+    for days, share, wait in ((0.01, 0.1, "2 days"), (0.1, 0.2, "6 days"), (1, 0.5, "24 days")):
+        out = tmp_path / "explore.toml"
+        printed = floorcast("audit", log, "--days", days, "--explore-out", out).stdout
+        assert load_settings(out).experiment.explore == share
+        assert out.read_text() in printed and f"for {wait}" in printed
+    refused = floorcast("audit", log, "--out", out, "--explore-out", out, status=2)
+    assert "two files" in refused.stderr

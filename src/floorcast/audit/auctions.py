@@ -4,9 +4,9 @@ import polars as pl
 
 from floorcast.auction import PRICE_TOLERANCE, Auction, revenue
 from floorcast.experiments.expected_revenue import covariate_codes
+from floorcast.experiments.header_bids import unblocked_header_bid
 from floorcast.experiments.segment_values import spelled
 from floorcast.experiments.unit_totals import with_units
-from floorcast.experiments.header_bids import unblocked_header_bid
 from floorcast.logs.bids import entries_of
 from floorcast.logs.columns import FILE, LINE
 from floorcast.logs.schema import best_header_bid, counts_in, with_absent

@@ -20,7 +20,9 @@ CONTROL_SHARES, EXPLORE_SHARE = (0.05, 0.1, 0.2, 0.45), 0.1
 # A test takes in every day of the week. Control is enlarged to end it in the second of these, and
 # a larger effect is sought to end it in the third.
 SHORTEST_DAYS, WANTED_DAYS, LONGEST_DAYS = 7, 14, 28
-EXPLORED_ROWS = 60_000
+# Exploring these rows costs the same however long it takes, so the share is the first of these that
+# gets them within a week.
+EXPLORED_ROWS, LEARNING_SHARES = 60_000, (EXPLORE_SHARE, 0.2, 0.3, 0.5)
 # Units are pooled at random, which keeps memory flat and the expected sum of squares as it is.
 GROUPS = 2**16
 # An average hides its impressions' prices. They are taken to vary by this multiple of it.
@@ -107,10 +109,14 @@ class Plan:
     control: float
     explore: float
     wait: Wait
-    # Before the test: how long it takes to explore enough floors for a first-price model.
+    # Before the test: the share to explore, and for how long, to teach a first-price model.
+    learning_share: float
     learning_days: int | None
     # With the same shares, for other effects and either way of splitting.
     alternatives: list[Wait]
+
+    def learning_settings_file(self) -> str:
+        return f"[experiment]\n# Tries other floors.\nexplore = {self.learning_share}\n"
 
     def settings_file(self) -> str:
         return (
@@ -147,6 +153,13 @@ def plan_test(
         control,
         EXPLORE_SHARE,
         wait(effect, control),
-        None if days is None else math.ceil(days * EXPLORED_ROWS / (EXPLORE_SHARE * requests)),
+        *_learning(requests, days),
         [wait(each, control, way) for each in effects for way in noises],
     )
+
+
+def _learning(requests: int, days: float | None) -> tuple[float, int | None]:
+    if days is None:
+        return EXPLORE_SHARE, None
+    lengths = [(s, math.ceil(days * EXPLORED_ROWS / (s * requests))) for s in LEARNING_SHARES]
+    return next((each for each in lengths if each[1] <= SHORTEST_DAYS), lengths[-1])

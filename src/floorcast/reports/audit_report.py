@@ -295,17 +295,21 @@ def _test(plan: Plan) -> list[Part]:
     if any(each.requests is None for each in plan.alternatives):
         note += " A few busy users make so much of the revenue that a small gain stays hidden."
     columns = ["True gain", *(f"Split by {split}" for split in splits)]
-    learn = f" for {duration(plan.learning_days)}, to explore floors" if plan.learning_days else ""
     wait = f"after {_length(plan.wait)}" if plan.wait.requests else "after splitting by request"
-    steps = (
-        f"Add this to your settings, and serve or export floors with it{learn}. Then train a "
-        f"model, and run floorcast uplift {wait}. If the model gains "
-        f"{_percent(plan.wait.effect)}, that gives a verdict four times in five."
+    test = (
+        "Train a model, and serve or export its floors with these settings, which --out writes. "
+        f"Run floorcast uplift {wait}. If the model gains {_percent(plan.wait.effect)}, that gives "
+        "a verdict four times in five."
     )
-    return [
-        Table("How long a test takes", columns, list(rows.values()), note),
-        Listing("The test to run", plan.settings_file(), steps),
-    ]
+    parts: list[Part] = [Table("How long a test takes", columns, list(rows.values()), note)]
+    if plan.learning_days:
+        explore = (
+            "A model learns from floors that were drawn at random around yours. Serve or export "
+            f"floors with no model and these settings for {duration(plan.learning_days)}. "
+            "--explore-out writes them."
+        )
+        parts.append(Listing("First, explore", plan.learning_settings_file(), explore))
+    return [*parts, Listing("The test to run", plan.settings_file(), test)]
 
 
 def _length(wait: Wait) -> str:

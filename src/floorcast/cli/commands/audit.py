@@ -36,6 +36,12 @@ def audit(
         Path | None,
         typer.Option(metavar="FILE.toml", help="Write the settings of the test to run."),
     ] = None,
+    explore_out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.toml", help="Write the settings for exploring, before the test."
+        ),
+    ] = None,
     report: ReportOption = None,
     json: JsonOption = False,
     config: ConfigOption = None,
@@ -43,12 +49,13 @@ def audit(
     """Show what the current floors turn away, and plan a test. It needs no model."""
     if days is not None and not 0 < days < math.inf:
         raise typer.BadParameter("must be above 0", param_hint="--days")
-    if out and out.suffix.lower() != ".toml":
-        raise typer.BadParameter(f"must end in .toml, and {out} does not", param_hint="--out")
-    if out and config and out.resolve() == config.resolve():
-        raise typer.BadParameter("would replace the --config file", param_hint="--out")
+    _check_settings_path("--out", out, config)
+    _check_settings_path("--explore-out", explore_out, config)
+    if out and explore_out and out.resolve() == explore_out.resolve():
+        raise typer.BadParameter("--out and --explore-out must be two files")
 
     from floorcast.atomic import replacing
+    from floorcast.audit.planning import Plan
     from floorcast.audit.run import audit_log
     from floorcast.audit.sources import as_logs
     from floorcast.experiments.experiment import CHUNK_ROWS
@@ -69,11 +76,19 @@ def audit(
         )
         found = audit_log(log, settings, scratch, auction, days)
     warn([*notes, *skipped.lines()])
-    if out and found.plan:
-        with replacing(out) as draft:
-            draft.write_text(found.plan.settings_file(), encoding="utf-8")
-        warn([f"Wrote {out}"])
-    elif out:
-        warn([f"Did not write {out}: there are too few sales to plan a test"])
+    for path, text in ((explore_out, Plan.learning_settings_file), (out, Plan.settings_file)):
+        if path and found.plan:
+            with replacing(path) as draft:
+                draft.write_text(text(found.plan), encoding="utf-8")
+            warn([f"Wrote {path}"])
+        elif path:
+            warn([f"Did not write {path}: there are too few sales to plan a test"])
     gaps = [note.removeprefix("Warning: ") for note in notes if note.startswith("Warning: ")]
     present(report_on_audit(found, gaps), report, found.as_json() if json else None)
+
+
+def _check_settings_path(option: str, path: Path | None, config: Path | None) -> None:
+    if path and path.suffix.lower() != ".toml":
+        raise typer.BadParameter(f"must end in .toml, and {path} does not", param_hint=option)
+    if path and config and path.resolve() == config.resolve():
+        raise typer.BadParameter("would replace the --config file", param_hint=option)
