@@ -135,3 +135,15 @@ def test_the_brake_leaves_out_a_file_with_counts_and_says_so(tmp_path):
 )
 def test_a_span_counts_quiet_hours_and_not_holes(hours, days):
     assert span_of(pl.Series([FIRST_DAY + timedelta(hours=n) for n in hours])).days == days
+
+
+def test_a_loss_is_a_loss_by_the_month_too_and_a_wait_names_what_it_assumes():
+    def report(log):
+        return report_on_uplift(measure(log), pl.DataFrame({"period": [None]}), [])
+
+    log = LOG.drop("header_bids", "user_id").with_columns(floor=0.0)
+    copies = [log.with_columns(arm=pl.lit(arm), request_id=None) for arm in ("control", "model")]
+    alike = pl.concat(copies).drop("request_id")
+    assert "If the true change is 1.0%, a verdict" in report(alike).findings[0]
+    halved = pl.col("price") * pl.col("arm").replace_strict({"control": 1.0, "model": 0.5})
+    assert report(alike.with_columns(halved)).verdict.endswith("USD less a month.")

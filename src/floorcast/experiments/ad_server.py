@@ -12,10 +12,10 @@ import polars as pl
 
 from floorcast.errors import FloorcastError
 from floorcast.experiments.experiment import Experiment
+from floorcast.experiments.header_bids import unblocked_header_bid
 from floorcast.experiments.money import IMPRESSIONS_A_PRICE
 from floorcast.experiments.span import local_day
 from floorcast.experiments.unit_totals import add_up
-from floorcast.experiments.header_bids import unblocked_header_bid
 from floorcast.logs.cells import CellReader, blame
 from floorcast.logs.columns import FAULT, LINE, WantedColumns
 from floorcast.logs.formats.tables import read_table

@@ -62,6 +62,8 @@ class ArmComparison(Gain):
     unadjusted: Change
     # Without the ad server's revenue, where that was added.
     header_alone: Change | None
+    # The size of the uplift that `more_requests` would prove.
+    assumed_effect: float = 0.0
 
     def as_json(self) -> dict[str, Any]:
         return super().as_json() | {
@@ -95,13 +97,13 @@ def compare(unit_totals: pl.DataFrame, arm: str, method: Method, smallest: float
     gain, sides = gain_of(unit_totals, [arm], method), contrast(unit_totals, [arm])
     revenue, fill = gain.revenue, relative_change(sides, "sold")
     more_requests = None if gain.verdict == "undecided" else 0
+    effect = max(abs(revenue.estimate or 0), smallest)
     if (
         not method.wins_alone
         and _verdict(revenue) == "undecided"
         and revenue.low is not None
         and revenue.high is not None
     ):
-        effect = max(abs(revenue.estimate or 0), smallest)
         growth = (HALF_WIDTHS_NEEDED * (revenue.high - revenue.low) / 2 / effect) ** 2
         more_requests = math.ceil(int(unit_totals["requests"].sum()) * max(growth - 1, 0))
     requests = max(int(unit_totals.filter(arm=arm)["requests"].sum()), 1)
@@ -116,6 +118,7 @@ def compare(unit_totals: pl.DataFrame, arm: str, method: Method, smallest: float
         _revenue_change(sides, "capped", method),
         revenue if method.per == "requests" else _revenue_change(sides, "revenue", Method()),
         relative_change(sides, "header", method.per) if "header" in unit_totals else None,
+        effect,
     )
 
 

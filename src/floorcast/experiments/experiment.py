@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
@@ -15,6 +17,7 @@ from floorcast.experiments.expected_revenue import (
     ExpectedRevenue,
     covariate_codes,
 )
+from floorcast.experiments.header_bids import unblocked_header_bid
 from floorcast.experiments.large_sales import LargeSales
 from floorcast.experiments.segment_values import SegmentColumns
 from floorcast.experiments.span import Span, minutes_of, span_of
@@ -28,12 +31,11 @@ from floorcast.experiments.unit_totals import (
     named_arms,
     unit_rows,
 )
-from floorcast.experiments.header_bids import unblocked_header_bid
 from floorcast.logs.chunks import at_least
 from floorcast.logs.completeness import HeldHours, HourlyCounts
 from floorcast.logs.reader import read_outcomes
 from floorcast.logs.sample import EvenSample
-from floorcast.logs.schema import best_header_bid, counts_in, with_absent
+from floorcast.logs.schema import counts_in, with_absent
 from floorcast.logs.skipped import Skipped
 from floorcast.logs.spool import Spool, scratch_folder
 from floorcast.progress import Progress, counted
@@ -83,13 +85,19 @@ class Experiment:
 
 @contextmanager
 def opened_experiment(
-    files: list[Path], settings: Settings, by: Sequence[str], skipped: Skipped, progress: Progress
+    files: list[Path],
+    settings: Settings,
+    by: Sequence[str],
+    skipped: Skipped,
+    progress: Progress,
+    since: datetime | None = None,
 ) -> Iterator[Experiment]:
+    """`since` is a time in `logs.time_zone`."""
     segments, hours = SegmentColumns(by, files, settings), HourlyCounts(files, skipped)
     log = at_least(CHUNK_ROWS, read_outcomes(files, segments.settings, skipped))
     with scratch_folder(settings.train.scratch_dir) as scratch:
         log = counted(log, progress, "Reading")
-        yield experiment_of(log, settings, segments, hours, skipped, scratch)
+        yield experiment_of(log, settings, segments, hours, skipped, scratch, since)
 
 
 def experiment_of(
@@ -99,11 +107,16 @@ def experiment_of(
     hours: HourlyCounts,
     skipped: Skipped,
     scratch: Path,
+    since: datetime | None = None,
 ) -> Experiment:
     """Expected revenue is known only once all has been read, so the rows wait under `scratch`."""
     large_sales, basis, spool = LargeSales(), BasisCounts(), Spool(scratch)
     sample, minutes, summarised = EvenSample(SAMPLE_ROWS), [], False
-    log = (_with_details(basis.add(each), settings, segments) for each in hours.counting(chunks))
+    # Every row is counted first, or the earlier hours would look as if their reports were lost.
+    chunks = hours.counting(chunks)
+    if since:
+        chunks = _rows_since(chunks, since, settings.logs.time_zone, skipped)
+    log = (_with_details(basis.add(each), settings, segments) for each in chunks)
     for rows in unit_rows(log, skipped, large_sales, named_arms(settings), MOST_OTHER_ARMS, {}):
         spool.add(rows)
         sample.add(rows.select("unit", "requests", "capped", pl.selectors.starts_with(PREFIX)))
@@ -111,8 +124,9 @@ def experiment_of(
         summarised |= rows["summary"].any()
     if (sampled := sample.rows()).is_empty():
         raise FloorcastError(
-            "no row has an arm. Report each answer's arm with its outcome; an impression joins "
-            "the experiment only if it has a current floor"
+            "no row has an arm. With a gateway, report each answer's arm with its outcome; an "
+            "impression joins the experiment only if it has a current floor. With a Prebid floors "
+            "file, give the bid table a model_version column that holds Prebid's modelVersion"
         )
     expected, held = ExpectedRevenue(sampled), hours.held(for_training=False)
     parts = (part.collect() for part in spool.scan_each())
@@ -127,6 +141,20 @@ def experiment_of(
     return Experiment(
         totals, held, large_sales, basis.basis(), span_of(pl.concat(minutes)), rows=kept
     )
+
+
+def _rows_since(
+    chunks: Iterable[pl.DataFrame], since: datetime, zone: str, skipped: Skipped
+) -> Iterator[pl.DataFrame]:
+    start, kept = since.replace(tzinfo=ZoneInfo(zone)).astimezone(UTC), 0
+    for chunk in chunks:
+        later = with_absent(chunk, "timestamp").filter(pl.col("timestamp") >= start)
+        skipped.left_out["before --since, or with no time"] += chunk.height - later.height
+        if later.height:
+            kept += later.height
+            yield later
+    if not kept:
+        raise FloorcastError(f"--since: no row is from {since:%Y-%m-%d %H:%M} or later")
 
 
 def _with_details(log: pl.DataFrame, settings: Settings, segments: SegmentColumns) -> pl.DataFrame:

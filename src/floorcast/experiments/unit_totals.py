@@ -11,11 +11,11 @@ from datetime import datetime
 import polars as pl
 
 from floorcast.auction import Auction, revenue
-from floorcast.experiments.large_sales import LargeSales
 from floorcast.experiments.header_bids import unblocked_header_bid
+from floorcast.experiments.large_sales import LargeSales
 from floorcast.logs.columns import FILE, LINE, REPLACES
 from floorcast.logs.keys import key
-from floorcast.logs.schema import FEATURE_COLUMNS, SCHEMA, best_header_bid, counts_in, with_absent
+from floorcast.logs.schema import FEATURE_COLUMNS, SCHEMA, counts_in, with_absent
 from floorcast.logs.skipped import Skipped
 from floorcast.settings import Settings
 

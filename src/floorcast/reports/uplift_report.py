@@ -79,7 +79,8 @@ def _verdict(uplift: Uplift) -> str:
     claim = f"floors earned {gain}{counted} than control's would have{period}"
     claim += f" (95%: {between(net.money)})."
     if uplift.monthly.value is not None:
-        claim += f" That is {money(abs(uplift.monthly.value))} {uplift.currency} a month."
+        amount = f"{money(abs(uplift.monthly.value))} {uplift.currency}"
+        claim += f" That is {amount} {_more(uplift.monthly.value)} a month."
     return f"No verdict yet: so far, the {claim}" if net.verdict == "undecided" else f"The {claim}"
 
 
@@ -118,7 +119,10 @@ def _what_was_measured(uplift: Uplift) -> list[str]:
             f"(95%: {interval(arm.revenue)})."
         )
         if arm.more_requests:
-            lines[-1] += f" A verdict is likely to take {tables.wait(arm, uplift)} more."
+            lines[-1] += (
+                f" If the true change is {arm.assumed_effect:.1%}, a verdict is likely to take "
+                f"{tables.wait(arm, uplift)} more."
+            )
     if basis := uplift.basis:
         lines += [_control(basis, uplift.currency), _revenue(basis, uplift)]
     return lines
@@ -206,6 +210,7 @@ def _warnings(uplift: Uplift) -> list[str]:
     if any(arm.stages > 1 for arm in uplift.arms.values()):
         lines.append(
             "The shares changed within the log, so the uplift compares arms within each stage "
-            "of steady shares. It can differ from the ratio of the plain averages."
+            "of steady shares. It can differ from the ratio of the plain averages. --since leaves "
+            "out earlier days, such as those that only explored."
         )
     return lines

@@ -1,6 +1,7 @@
 """`floorcast uplift`."""
 
 from contextlib import ExitStack
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +28,14 @@ def uplift(
             "report by arm. Repeatable.",
         ),
     ] = None,
+    since: Annotated[
+        datetime | None,
+        typer.Option(
+            formats=["%Y-%m-%d", "%Y-%m-%dT%H:%M"],
+            metavar="DATE",
+            help="Leave out earlier rows, such as those before the model. In logs.time_zone.",
+        ),
+    ] = None,
     report: ReportOption = None,
     json: JsonOption = False,
     brake: Annotated[
@@ -40,8 +49,10 @@ def uplift(
     """Measure what the floors earned against control, in money."""
     if brake != (models is not None):
         raise typer.BadParameter("--brake and --models go together")
-    if brake and (by or ad_server):
-        raise typer.BadParameter("--brake keeps only totals, so it takes no --by or --ad-server")
+    if brake and (by or ad_server or since):
+        raise typer.BadParameter(
+            "--brake keeps only totals, so it takes no --by, --ad-server or --since"
+        )
 
     from floorcast.experiments.ad_server import with_ad_server
     from floorcast.experiments.brake import apply_brakes
@@ -67,7 +78,7 @@ def uplift(
         else:
             files, added = find_files(logs), find_files(ad_server) if ad_server else []
             experiment = stack.enter_context(
-                opened_experiment(files, settings, by or [], skipped, show)
+                opened_experiment(files, settings, by or [], skipped, show, since)
             )
             if added:
                 experiment = with_ad_server(experiment, added, settings, skipped)
