@@ -19,6 +19,7 @@ VIDEO = {"video": {"context": "instream", "playerSize": [[640, 360]], "mimes": [
 DEFAULTS = {
     "url": "https://www.news.example/story?from=home", "floors": None, "seed": 1, "bidRate": 0.6,
     "worth": {}, "currencies": {}, "meet": [], "countries": ["USA"],
+    "bidders": ["a", "b", "c", "meets", "shades", "ignores", "unjudged"],
 }  # fmt: skip
 
 

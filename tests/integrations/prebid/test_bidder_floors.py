@@ -12,6 +12,7 @@ from floorcast.integrations.prebid.export import export_prebid
 from floorcast.integrations.prebid.exporting.lookups import Host
 from floorcast.logs.bids import entries_of
 from floorcast.pricing.bidder_table import price_bidders
+from floorcast.pricing.table import price_table
 from floorcast.reports.prebid_report import prebid_report
 from floorcast.settings import Settings
 from tests.integrations.prebid.matching import floor_in, groups_of
@@ -27,7 +28,7 @@ LOG = pl.DataFrame({"placement_id": ["top", "side"] * 20}).with_columns(
 @pytest.fixture
 def export(tmp_path, monkeypatch):
     model = BIDDERS.pricer().by_auction[Auction.FIRST].model
-    monkeypatch.setattr("floorcast.integrations.prebid.export._header_model", lambda *_: model)
+    monkeypatch.setattr("floorcast.integrations.prebid.export.model_of", lambda *_: model)
     LOG.write_parquet(tmp_path / "log.parquet")
 
     def run(risk=None, config=None, **options):
@@ -128,3 +129,17 @@ def test_prebid_js_gives_each_bidder_its_floor_and_the_import_its_centre(export,
     assert any(first != second for first, second in ups)
     with pytest.raises(FloorcastError, match="differ by bidder; give your floors file"):
         export()
+
+
+def test_the_preview_gives_one_floors_gain_by_the_same_estimate(export):
+    exported = export()
+    single = price_table(BIDDERS.pricer(), LOG.with_columns(current_floor=0.3), Auction.FIRST)
+    truth = BIDDERS.figures(np.full(len(NAMES), single["recommended_floor"][0]))[1]
+    assert exported.changes.single_floor_revenue == pytest.approx(truth, rel=0.02)
+    assert any("one floor for all" in each for each in prebid_report(exported, "USD").findings)
+
+
+def test_a_single_floor_that_stays_points_to_the_bidders_that_respond(export):
+    notes = export(by_bidder=False).notes
+    assert any("--bidders" in each for each in notes)
+    assert not any("--bidders" in each for each in export().notes)

@@ -12,11 +12,13 @@ from floorcast.integrations.prebid.export import export_prebid
 from floorcast.model_store.model import load_latest
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table, probe_table
+from floorcast.reports.changes_table import floors_text
 from floorcast.reports.prebid_report import prebid_report
 from floorcast.settings import Settings
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import simulate
 from floorcast.training.train import train
+from tests.commands import floorcast
 from tests.integrations.prebid.matching import floor_in, groups_of
 
 COLUMNS = {"adUnitCode": "placement_id", "domain": "domain", "mediaType": "media_type"}
@@ -193,3 +195,21 @@ def test_the_holdout_is_a_group(market, control, weights):
     assert {
         g["modelVersion"].split("-")[1]: g["modelWeight"] for g in file["modelGroups"]
     } == weights
+
+
+def test_a_preview_writes_no_floors_and_an_export_says_what_it_wrote(market, tmp_path):
+    command = "export", "prebid", market / "log.parquet", "--auction", "second"
+    command += "--models", market / "models"
+    preview = floorcast(*command, "--report", tmp_path / "preview.html")
+    assert [path.name for path in tmp_path.iterdir()] == ["preview.html"]
+    assert "What will change" in (tmp_path / "preview.html").read_text()
+    written = floorcast(*command, "--out", tmp_path / "floors.json")
+    assert written.stdout == preview.stdout
+    assert "Give --out" in preview.stderr and f"Wrote {tmp_path}/floors.json" in written.stderr
+
+
+def test_an_export_that_only_explores_shows_the_floors_that_it_tries(market):
+    exported, log = export(market, models=None)
+    report, tried = prebid_report(exported, "USD"), log.select(MOVING[1:]).to_numpy()
+    assert not report.tables and "new floors" not in " ".join(report.findings)
+    assert f"from {floors_text(tried.min(), tried.max())} USD" in " ".join(report.findings)

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from floorcast.cli.commands.export import group
-from floorcast.cli.options import ConfigOption, LogsArgument, RiskOption
+from floorcast.cli.commands.export import OptionalModels, group
+from floorcast.cli.options import ConfigOption, LogsArgument, ReportOption, RiskOption
 from floorcast.cli.output import present, warn
 from floorcast.cli.progress import progress_bar
 
@@ -19,10 +19,7 @@ def gam(
     out: Annotated[
         Path, typer.Option(metavar="FILE.csv", help="The sheet. The ladder is FILE.ladder.toml.")
     ],
-    models: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The models folder. Without it, the floors only explore."),
-    ] = None,
+    models: OptionalModels = None,
     risk: RiskOption = None,
     rules: Annotated[
         int, typer.Option(min=2, max=200, help="How many pricing rules the network has room for.")
@@ -30,6 +27,7 @@ def gam(
     auction: Annotated[
         Literal["first"], typer.Option(help="Ad Manager's auction is first price.")
     ] = "first",
+    report: ReportOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Write a ladder of prices as settings, and a sheet of the pricing rules that enforce it."""
@@ -41,4 +39,4 @@ def gam(
     warn(settings.policy.overrides(risk, None))
     with progress_bar() as show:
         exported = export_gam(logs, settings, models, risk, out, rules, show)
-    present(gam_report(exported, settings.currency))
+    present(gam_report(exported, settings.currency), report)

@@ -5,8 +5,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from floorcast.cli.commands.export import EXAMPLE, group
-from floorcast.cli.options import AuctionOption, ConfigOption, LogsArgument, RiskOption
+from floorcast.cli.commands.export import EXAMPLE, OptionalModels, group
+from floorcast.cli.options import (
+    AuctionOption,
+    ConfigOption,
+    LogsArgument,
+    ReportOption,
+    RiskOption,
+)
 from floorcast.cli.output import present, warn
 from floorcast.cli.progress import progress_bar
 
@@ -15,11 +21,11 @@ from floorcast.cli.progress import progress_bar
 def prebid(
     logs: LogsArgument,
     auction: AuctionOption,
-    out: Annotated[Path, typer.Option(metavar="FILE.json", help="The floors file.")],
-    models: Annotated[
+    out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="The models folder. Without it, the floors only explore."),
+        typer.Option(metavar="FILE.json", help="The floors file. Without it, this is a preview."),
     ] = None,
+    models: OptionalModels = None,
     risk: RiskOption = None,
     host: Annotated[
         Literal["js", "server"],
@@ -34,9 +40,10 @@ def prebid(
     bidders: Annotated[
         bool, typer.Option("--bidders", help="A floor for each bidder, in first price.")
     ] = False,
+    report: ReportOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Condense a model and recent traffic into a Prebid floors file."""
+    """Show what a model's floors would change, and write them as a Prebid floors file."""
     from floorcast.integrations.prebid.export import export_prebid
     from floorcast.integrations.prebid.exporting.lookups import Host
     from floorcast.reports.prebid_report import prebid_report
@@ -57,7 +64,8 @@ def prebid(
             current_file=current,
             by_bidder=bidders,
         )
-    present(prebid_report(exported, settings.currency))
+    warn([f"Wrote {out}" if out else "This is a preview. Give --out to write the floors file."])
+    present(prebid_report(exported, settings.currency), report)
 
 
 @group.command(epilog="Example: floorcast export prebid-script --out floorcast.js")

@@ -14,17 +14,16 @@ import polars as pl
 
 from floorcast.arrays import Floats
 from floorcast.auction import Auction
-from floorcast.errors import FloorcastError, ModelError
+from floorcast.errors import FloorcastError
 from floorcast.integrations.changes import Segment, outlook, segments_of
+from floorcast.integrations.export_inputs import model_of
 from floorcast.integrations.gam.ladder import MOST_RULES, choose_ladder, in_cents
 from floorcast.integrations.gam.traffic import sample_traffic
 from floorcast.logs.formats.files import find_inputs
 from floorcast.logs.reader import Needs, Skipped, read_log
 from floorcast.logs.schema import best_header_bid
 from floorcast.logs.writer import write_table, writing
-from floorcast.model_store.model import Model, load_latest
 from floorcast.model_store.pause import paused_auctions
-from floorcast.model_store.versions import require_models_folder
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table
 from floorcast.progress import Progress, counted, no_progress
@@ -72,7 +71,7 @@ def export_gam(
     """Write the sheet to `out`, and the ladder beside it. One that the settings have is kept."""
     _check_request(settings, out)
     skipped, notes = Skipped(), list[str]()
-    model = _exchange_model(models, settings, notes) if models else None
+    model = model_of("exchange", models, AUCTION, settings, notes) if models else None
     paused = paused_auctions(models) if models else ()
     files, needs = find_inputs(logs, out), Needs.OUTCOMES_OR_TRUE_BIDS
     log = read_log(files, settings, auction=AUCTION, needs=needs, skipped=skipped)
@@ -112,17 +111,6 @@ def _check_request(settings: Settings, out: Path) -> None:
             f"the ladder is in {settings.currency}, and the network's rules are in "
             f'{settings.gam.currency}; set currency = "{settings.gam.currency}" in the settings'
         )
-
-
-def _exchange_model(models: Path, settings: Settings, notes: list[str]) -> Model | None:
-    require_models_folder(models)
-    model = load_latest(models, AUCTION, settings, lambda fault: notes.append(f"Skipped {fault}"))
-    if model is not None and model.manifest.demand == "header":
-        raise ModelError(
-            f"{model.folder}: this is a model of header bidders, and the ladder is for the "
-            "exchange's bids; train one on a log from `floorcast import gam`"
-        )
-    return model
 
 
 def _new_ladder(

@@ -1,44 +1,26 @@
 """A sample of the exchange's recent auctions, each with the floor that it has now."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import polars as pl
 
 from floorcast.auction import Auction
-from floorcast.errors import FloorcastError
-from floorcast.logs.sample import EvenSample
-from floorcast.logs.schema import FEATURE_COLUMNS, best_header_bid, counts_in, with_absent
+from floorcast.integrations.export_inputs import Traffic, sample_of
+from floorcast.logs.schema import FEATURE_COLUMNS, best_header_bid, counts_in
 from floorcast.pricing.batches import BATCH_ROWS
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import PredictedRows
 from floorcast.settings import Settings
 
-SAMPLE_ROWS = 50_000
 KEPT = (
     "timestamp", *FEATURE_COLUMNS, "header_bids", "floor", "current_floor", "min_floor", "arm",
     "price", "top_bid", "true_top_bid", "count", "averaged",
 )  # fmt: skip
 
 
-class Traffic(NamedTuple):
-    # Their `weight` sums to 1.
-    rows: pl.DataFrame
-    # How many the logs hold in all.
-    impressions: int
-
-
 def sample_traffic(log: Iterable[pl.DataFrame], settings: Settings) -> Traffic:
-    sample, impressions = EvenSample(SAMPLE_ROWS), 0
-    for chunk in log:
-        if "demand" in chunk and (chunk["demand"] == "header").any():
-            raise FloorcastError(
-                "the log describes header bidders, and the ladder is for the exchange's bids; use "
-                "a log from `floorcast import gam`"
-            )
-        impressions += int(counts_in(chunk).sum())
-        sample.add(with_absent(chunk, *KEPT).select(KEPT))
-    rows = sample.rows()
+    """The rows' `weight` sums to 1."""
+    rows, impressions = sample_of("exchange", log, KEPT)
     rows = rows.with_columns(weight=counts_in(rows) / counts_in(rows).sum())
     return Traffic(_with_current_floors(rows, settings).drop("floor", "arm"), impressions)
 

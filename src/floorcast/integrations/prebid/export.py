@@ -8,7 +8,8 @@ import orjson
 import polars as pl
 
 from floorcast.auction import Auction
-from floorcast.errors import FloorcastError, ModelError
+from floorcast.errors import FloorcastError
+from floorcast.integrations.export_inputs import model_of
 from floorcast.integrations.openrtb.bid_request import Json
 from floorcast.integrations.prebid.ad_unit_column import ANY, COLUMN, AdUnit
 from floorcast.integrations.prebid.exporting.bidder_floors import BidderFloors, judged_bidders
@@ -30,12 +31,12 @@ from floorcast.integrations.prebid.exporting.lookups import (
 from floorcast.integrations.prebid.exporting.plan import Planner
 from floorcast.integrations.prebid.exporting.rule_table import BIDDER, RuleTable, column
 from floorcast.integrations.prebid.exporting.traffic import sample_traffic
-from floorcast.logs.formats.files import find_inputs
+from floorcast.logs.formats.files import find_files, find_inputs
 from floorcast.logs.reader import Skipped
 from floorcast.logs.writer import writing
-from floorcast.model_store.model import Model, load_latest
+from floorcast.model_store.bidders import Evidence
+from floorcast.model_store.model import Model
 from floorcast.model_store.pause import paused_auctions
-from floorcast.model_store.versions import require_models_folder
 from floorcast.pricing.pricer import Pricer
 from floorcast.progress import Progress, no_progress
 from floorcast.settings import Settings
@@ -63,22 +64,23 @@ def export_prebid(
     auction: Auction,
     models: Path | None,
     risk: float | None,
-    out: Path,
+    out: Path | None,
     progress: Progress = no_progress,
     *,
     host: Host = Host.JS,
     current_file: Path | None = None,
     by_bidder: bool = False,
 ) -> Exported:
-    """Write the floors file. With no model, it explores around the current floors."""
+    """Write the floors file, if there is an `out`. With no model, the file only explores."""
     if by_bidder and auction is not Auction.FIRST:
         raise FloorcastError("a floor for each bidder is for first price; second price keeps one")
     skipped, notes = Skipped(), list[str]()
     given = _given_floors(current_file, out, settings) if current_file else None
-    model = _header_model(models, auction, settings, notes) if models else None
+    model = model_of("header", models, auction, settings, notes) if models else None
     paused = models is not None and auction in paused_auctions(models)
     running = not (paused or settings.policy.off or settings.experiment.shadow)
-    rows, impressions = sample_traffic(find_inputs(logs, out), settings, auction, skipped, progress)
+    files = find_inputs(logs, out) if out else find_files(logs)
+    rows, impressions = sample_traffic(files, settings, auction, skipped, progress)
     progress("Choosing rules", 0, None)
 
     units, named = ad_units_of(rows), given.table if given else None
@@ -105,14 +107,19 @@ def export_prebid(
     weights = arm_weights(settings, running)
     file = floors_file(plan, current, weights, settings.currency, model.version if model else "")
     content = orjson.dumps(file, option=orjson.OPT_APPEND_NEWLINE)
-    with writing(out) as stream:
-        stream.write(content)
+    if out:
+        with writing(out) as stream:
+            stream.write(content)
 
     notes += current.notes
     notes += _notes_on_the_model(settings, model, running, plan.steered, weights)
     notes += _notes_on_the_host(file, len(content), host, rows, units)
     if by_bidder and running and not judged:
         notes.append("No bidder has yet shown how it responds, so they share the single floor.")
+    if running and plan.steered and not changes.moved:
+        notes.append("The model has not seen another floor clearly earn more than the current one.")
+    if running and not by_bidder and _some_bidder_responds(model):
+        notes.append("Some bidders raise their bids to follow a floor, so --bidders may earn more.")
     return Exported(file, weights, changes, impressions, unlike_log, notes + skipped.lines())
 
 
@@ -151,26 +158,17 @@ def _with_unseen(lookups: pl.DataFrame, unseen: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([lookups, unseen.with_columns(real=False)], how="diagonal")
 
 
-def _given_floors(path: Path, out: Path, settings: Settings) -> CurrentFloors:
+def _given_floors(path: Path, out: Path | None, settings: Settings) -> CurrentFloors:
     current = read_current_file(path, settings)
     # A later export can take the floors from this one's control group, if it has one.
     carried_on = current.exported and settings.experiment.control > 0
-    if out.exists() and out.samefile(path) and not carried_on:
+    if out and out.exists() and out.samefile(path) and not carried_on:
         raise FloorcastError(f"{out}: --out would replace your own floors; name another file")
     return current
 
 
-def _header_model(
-    models: Path, auction: Auction, settings: Settings, notes: list[str]
-) -> Model | None:
-    require_models_folder(models)
-    model = load_latest(models, auction, settings, lambda fault: notes.append(f"Skipped {fault}"))
-    if model is not None and model.manifest.demand == "exchange":
-        raise ModelError(
-            f"{model.folder}: this is a model of the exchange's bids, and Prebid floors apply to "
-            "header bidders; train one on a log from `floorcast import prebid`"
-        )
-    return model
+def _some_bidder_responds(model: Model | None) -> bool:
+    return bool(model and model.bidders and Evidence.RESPONDS in model.bidders.traits.evidence)
 
 
 def _notes_on_the_model(
@@ -201,7 +199,8 @@ def _notes_on_the_host(
     if host is Host.JS and (own := sorted(used - BUILT_IN[host])):
         notes.append(
             f"Every page must define {' and '.join(own)} in additionalSchemaFields, or Prebid.js "
-            "drops the whole file."
+            "drops the whole file. The script of `floorcast export prebid-script` defines bidder, "
+            "country and deviceType as floorcast.fields."
         )
     if any(
         floor is None

@@ -5,7 +5,7 @@ import 'prebid.js/modules/prebidServerBidAdapter';
 import 'prebid.js/modules/priceFloors';
 
 // Stub bidders. They answer at once, with whatever visit.js has them bid.
-for (const code of ['a', 'b', 'c', 'meets', 'shades', 'ignores', 'unjudged']) {
+for (const code of window.bidders) {
   pbjs.registerBidAdapter(null, code, {
     code,
     supportedMediaTypes: ['banner', 'video'],

@@ -20,12 +20,10 @@ function bidder(visit, made) {
     const [width, height] = sizes[Math.floor(random() * sizes.length)];
     const worth = (visit.worth[code] ?? 1) * (mediaType === 'video' ? 4 : 1);
     let cpm = Math.round(worth * Math.exp(random() + random() - 1) * 100) / 100;
-    if (visit.meet.includes(name)) {
-      const floor = request.getFloor?.({ mediaType, size: [width, height] })?.floor;
-      if (floor > cpm && floor < 3 * cpm) cpm = floor;
-    }
+    const floor = request.getFloor?.({ mediaType, size: [width, height] })?.floor;
+    if (visit.meet.includes(name) && floor > cpm && floor < 3 * cpm) cpm = floor;
     const currency = visit.currencies[name] ?? 'USD';
-    made.at(-1).push({ bidder: name, code, mediaType, size: `${width}x${height}`, cpm, currency });
+    made.at(-1).push({ bidder: name, code, mediaType, size: `${width}x${height}`, cpm, currency, floor });
     return [{ cpm, currency, mediaType, width, height }];
   });
 }
@@ -50,6 +48,7 @@ async function open(visit) {
   const { window } = new JSDOM('<!doctype html><body>', { url: visit.url, runScripts: 'outside-only' });
   const events = [], made = [], toServer = [];
   window.Math.random = randomFrom(visit.seed);
+  window.bidders = visit.bidders;
   window.bidsOf = bidder(visit, made);
   class PageRequest extends Request {
     constructor(target, options) {
@@ -75,7 +74,8 @@ async function open(visit) {
   for (let done = 0; done < visit.auctions; done++) {
     made.push([]);
     const country = visit.countries[done % visit.countries.length];
-    const options = { adUnits: visit.adUnits, ortb2: { device: { geo: { country } } } };
+    const adUnits = visit.inTurn ? [visit.adUnits[done % visit.adUnits.length]] : visit.adUnits;
+    const options = { adUnits, ortb2: { device: { geo: { country } } } };
     await window.pbjs.requestBids({
       ...window.JSON.parse(JSON.stringify(options)), timeout: 60000, auctionId: visit.auctionId,
     });

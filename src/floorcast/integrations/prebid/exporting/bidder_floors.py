@@ -19,7 +19,7 @@ from floorcast.model_store.bidders import Evidence
 from floorcast.pricing.batches import BATCH_ROWS
 from floorcast.pricing.bidder_table import asked_in, known_bidders, price_bidders, probe_bidders
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.table import PredictedRows
+from floorcast.pricing.table import PredictedRows, price_table
 
 # The rules could not serve more. Those that are asked most come first.
 MOST_JUDGED = 30
@@ -62,7 +62,7 @@ class BidderFloors:
         judged: list[str],
     ) -> None:
         self._rows, self._lookups, self._pricer = rows.drop("bids"), lookups, pricer
-        self.judged, self._names = judged, known_bidders(pricer)
+        self.judged, self._names, self._risk = judged, known_bidders(pricer), risk
         self._named, self._bidder_of = number_keys(lookups.select(column(BIDDER)).rows())
         self._row_of = lookups["row"].to_numpy()
         self._asked = _asked(rows, self._names)
@@ -122,6 +122,12 @@ class BidderFloors:
         floors = np.where(self._asked, lowest[:, places], np.nan)
         found = probe_bidders(self._pricer, self._rows, self._names, floors)
         return found.failure_rate, found.expected_revenue
+
+    def single_floor_revenue(self) -> Floats:
+        """Each row's, if all its bidders got the model's single floor. NaN if it cannot tell."""
+        single = price_table(self._pricer, self._rows, Auction.FIRST, self._risk)
+        floors = np.where(self._asked, single.select("recommended_floor").to_numpy(), np.nan)
+        return probe_bidders(self._pricer, self._rows, self._names, floors).expected_revenue
 
     def too_risky(self, table: RuleTable, limits: Floats) -> set[tuple[str, ...]]:
         """The rules that apply to traffic which is over its limit, by the other fields' values."""

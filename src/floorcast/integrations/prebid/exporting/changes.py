@@ -22,6 +22,10 @@ class Changes:
     moved: float
     # What the exploring groups earn for a thousand impressions.
     explored_revenue: float
+    # The lowest and the highest floor that they try.
+    explored_floors: tuple[float, float]
+    # With floors by bidder: what the same estimate gives for one floor for all of them.
+    single_floor_revenue: float | None
     # Where the fill and the revenue come from, as a sentence.
     basis: str
     # Each named bidder's lowest and highest floor: now, and then new.
@@ -75,10 +79,16 @@ def expected_changes(
         )
     )
     weights = by_row["weight"].to_numpy()
+    explored, single = lookups.select(*tables).drop("new").to_numpy(), None
+    if bidders:
+        earned = bidders.single_floor_revenue()
+        single = float(weights @ np.where(np.isnan(earned), revenue[:, 1], earned))
     return Changes(
         segments_of(by_row, fill, revenue),
         float(weights[by_row["moved"].to_numpy()].sum()),
         float(weights @ revenue[:, 2:].mean(axis=1)),
+        (float(explored.min()), float(explored.max())),
+        single,
         basis,
         {name: tuple(ends) for name, *ends in sorted(ranges.rows())},
     )

@@ -1,23 +1,20 @@
 """A sample of recent traffic."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
 from floorcast.auction import Auction
-from floorcast.errors import FloorcastError
+from floorcast.integrations.export_inputs import Traffic, sample_of
 from floorcast.integrations.prebid.ad_unit_column import COLUMN
 from floorcast.logs.chunks import one_ahead
 from floorcast.logs.columns import FILE, LINE, WantedColumns
 from floorcast.logs.formats.tables import read_table
 from floorcast.logs.reader import Needs, Skipped, read_outcomes
-from floorcast.logs.sample import EvenSample
-from floorcast.logs.schema import FEATURE_COLUMNS, counts_in, with_absent
+from floorcast.logs.schema import FEATURE_COLUMNS, counts_in
 from floorcast.progress import Progress, counted
 from floorcast.settings import Settings
 
-SAMPLE_ROWS = 50_000
 # A floor is set before the header bids come, so they are no part of any row.
 KEPT = (
     "timestamp", *FEATURE_COLUMNS, "floor", "current_floor", "arm", "demand",
@@ -25,27 +22,14 @@ KEPT = (
 )  # fmt: skip
 
 
-class Traffic(NamedTuple):
-    # In time order. `row` numbers them, and their `weight` is 1 on average.
-    rows: pl.DataFrame
-    # How many the logs hold in all.
-    impressions: int
-
-
 def sample_traffic(
     files: list[Path], settings: Settings, auction: Auction, skipped: Skipped, progress: Progress
 ) -> Traffic:
-    sample, impressions = EvenSample(SAMPLE_ROWS), 0
+    """In time order. `row` numbers the rows, and their `weight` is 1 on average."""
     log = read_outcomes(files, settings, skipped, auction, Needs.OUTCOMES_OR_TRUE_BIDS)
-    for chunk in counted(one_ahead(log), progress, "Reading"):
-        if "demand" in chunk and (chunk["demand"] == "exchange").any():
-            raise FloorcastError(
-                "the log describes the exchange's bids, and Prebid floors apply to header bidders; "
-                "use a log from `floorcast import prebid`"
-            )
-        impressions += int(counts_in(chunk).sum())
-        sample.add(with_absent(chunk, *KEPT).select(*KEPT, FILE, pl.col(LINE).cast(pl.Int64)))
-    rows = _with_ad_units(sample.rows(), settings).sort("timestamp", FILE, LINE).drop(FILE, LINE)
+    log = (each.cast({LINE: pl.Int64}) for each in counted(one_ahead(log), progress, "Reading"))
+    rows, impressions = sample_of("header", log, (*KEPT, FILE, LINE))
+    rows = _with_ad_units(rows, settings).sort("timestamp", FILE, LINE).drop(FILE, LINE)
     counts = counts_in(rows)
     return Traffic(
         rows.with_columns(weight=counts / counts.mean()).with_row_index("row"), impressions
