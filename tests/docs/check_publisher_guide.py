@@ -1,0 +1,59 @@
+"""Follows the publisher's guide on a market that shares no code with floorcast."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.commands import floorcast
+from tests.docs.manual import ROOT, blocks
+from tests.docs.publisher_site import Site
+
+GUIDE = ROOT / "docs/guide-publisher.md"
+# The audit of this market shows floors that turn bids away. Where they do not, little can be won.
+SEED, AUCTIONS_A_DAY = 7000, 8000
+# The bid tables that the guide has its reader save, and the days that each covers.
+DAYS = {"bids.csv": 7, "explored-bids.csv": 7, "test-bids.csv": 14, "bidder-bids.csv": 14}
+VERDICT = re.compile(r"earned (\S+) USD more .*?\(95%: (\S+) to (\S+)\)", re.S)
+
+
+def follow_guide(site):
+    """In the working folder. Gives each table's period, and what `uplift` printed of it."""
+    served = Path("my-floors.json")
+    served.write_text(json.dumps(site.static_floors()))
+    periods, printed = {}, {}
+    for line in "".join(blocks(GUIDE, "sh")).replace("\\\n", " ").splitlines():
+        program, *arguments = shlex.split(line)
+        assert program == "floorcast"
+        for name in DAYS.keys() & arguments - periods.keys():
+            periods[name] = site.run(DAYS[name], json.loads(served.read_text()))
+            periods[name].bid_table().write_csv(name)
+        output = floorcast(*arguments).stdout
+        if "floors.json" in arguments:
+            served = Path("floors.json")
+        if arguments[0] == "uplift":
+            printed[list(periods)[-1]] = output
+    return periods, printed
+
+
+@pytest.fixture(scope="module")
+def followed(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("publisher"))
+        yield follow_guide(Site(SEED, AUCTIONS_A_DAY))
+
+
+@pytest.mark.timeout(1200)
+def test_the_floors_earn_more_and_the_report_agrees(followed):
+    periods, printed = followed
+    for table, by_bidder in (("test-bids.csv", False), ("bidder-bids.csv", True)):
+        period = periods[table]
+        assert (period.floors.min(axis=1) < period.floors.max(axis=1)).any() == by_bidder
+        gain = period.revenue - period.static_revenue
+        _, low, high = map(float, VERDICT.search(printed[table]).groups())
+        assert 0 < low < gain < high
+    # The gain also pays for the week of exploring.
+    so_far = [periods[table] for table in ("explored-bids.csv", "test-bids.csv")]
+    assert sum(each.revenue - each.static_revenue for each in so_far) > 0
