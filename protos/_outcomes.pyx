@@ -137,6 +137,7 @@ cdef class OutcomeBatch:
         except UnicodeDecodeError:
             raise RequestError(NOT_UTF8) from None
         self.check_numbers()
+        self.numbers["price"][~self.sold] = np.nan
         for count in range(count if self.bids.count else 0):
             self.take_lowest_floor(count)
 

@@ -86,10 +86,11 @@ def range_fault(column: str, numbers: Floats) -> Fault:
 
 
 def sale_faults(floor: Floats, sold: Flags, price: Floats) -> list[Fault]:
+    """Some exchanges repeat the floor as the price of what went unsold, which is no fault."""
     return [
         Fault("floor", np.isnan(floor), "is not a floor; 0 means none"),
         Fault("price", sold & np.isnan(price), "is not a price, and the row is sold"),
-        Fault("price", ~sold & (price > 0), "is a price, but the row is unsold"),
+        Fault("price", ~sold & (price > 0) & (price != floor), "is a price, but the row is unsold"),
     ]
 
 

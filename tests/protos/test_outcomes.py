@@ -120,3 +120,11 @@ def test_text_that_is_not_utf_8_is_refused(row):
 def test_bad_bids_are_refused(bids, cause):
     with pytest.raises(RequestError, match=rf"outcomes\[0\].{cause}"):
         OutcomeBatch(serialised([pb.Outcome(floor=1, bids=bids)]), 3, 100)
+
+
+def test_an_unsold_price_that_repeats_the_floor_is_dropped_as_the_log_reader_drops_it():
+    outcomes = [pb.Outcome(floor=0.5, price=0.5, sold=sold) for sold in (False, True)]
+    lines = lines_of(OutcomeBatch(serialised(outcomes), 3, 100))
+    assert [line.get("price") for line in lines] == [None, 0.5]
+    with pytest.raises(RequestError, match=r"outcomes\[0\].price: 0.6 is a price, but"):
+        OutcomeBatch(serialised([pb.Outcome(floor=0.5, price=0.6)]), 3, 100)
