@@ -68,6 +68,16 @@ def test_only_arms_that_the_settings_name_count_as_the_model_and_exploring_does_
     assert not brake_trips(totals_of(pl.concat([log, exploring.filter(arm="explore")])))
 
 
+def test_a_model_that_keeps_the_current_floors_but_explores_ruinously_is_paused(log, tmp_path):
+    """As one does that learned from a log in cents: it explores around its own idea of prices."""
+    ruined = (
+        lose(log, 0.9).filter(arm="model").with_columns(arm=pl.lit("explore")).sample(3000, seed=0)
+    )
+    ruined = ruined.with_columns(pl.col("user_id") + " explores")
+    assert check(pl.concat([log, ruined]), tmp_path) == {Auction.FIRST}
+    assert "its explored floors earned" in read_brake(tmp_path, Auction.FIRST).reason
+
+
 @pytest.mark.parametrize("arm", ["model", "control"])
 @pytest.mark.parametrize(("count", "price"), [(1, 5000), (1, 5e9), (10, 5000)])
 def test_a_handful_of_huge_sales_neither_hide_a_loss_nor_make_one(arm, count, price):

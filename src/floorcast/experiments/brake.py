@@ -5,12 +5,15 @@ has started three more. So some test began shortly before any loss, whatever cam
 is a mixture likelihood ratio, which under no loss reaches 1/p with a chance of at most p, however
 often it is looked at (Ville's inequality, for a difference that is normal in large samples).
 The false alarm rate is shared out among the tests that run in any 30 days.
+
+Exploring is meant to cost a little, so it is tested by itself, and only for a ruinous loss.
 """
 
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +34,8 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 FEWEST_UNITS = 100
 # The loss that the test is keenest on, as a share of control's revenue.
 TYPICAL_LOSS = 0.2
+# Explored floors must earn this share of control's revenue. A sound model's come nowhere near it.
+LEAST_EXPLORED_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,12 @@ class RevenueLoss:
     change: float
     # The log of the evidence for a loss over the evidence that is needed. From 0 up, it trips.
     margin: float
+    exploring: bool
+
+    def __str__(self) -> str:
+        loser = "its explored floors" if self.exploring else "it"
+        start = f"{self.start:%Y-%m-%d %H:%M} UTC"
+        return f"{loser} earned {-self.change:.1%} less than control from {start} on"
 
 
 def apply_brakes(
@@ -65,9 +76,7 @@ def apply_brakes(
         loss = None if state.paused else clearest_loss(rows, false_alarm_rate, arms)
         # Someone may have resumed it while the logs were being read.
         if loss and loss.margin >= 0 and read_brake(models_dir, auction) == state:
-            start = f"{loss.start:%Y-%m-%d %H:%M} UTC"
-            reason = f"it earned {-loss.change:.1%} less than control from {start} on"
-            pause(models_dir, auction, reason)
+            pause(models_dir, auction, str(loss))
         if (stored := read_brake(models_dir, auction)).paused:
             states[auction] = stored
         elif loss:
@@ -87,7 +96,10 @@ def clearest_loss(
     """
     if unit_totals.is_empty() or unit_totals["sold"].sum() == unit_totals["requests"].sum():
         return None
-    arms = set(arms) - {CONTROL, EXPLORE}
+    # The arms that are tested together, and the share of control's revenue that they must earn.
+    standards = [(set(arms) - {CONTROL, EXPLORE}, 1.0)]
+    if (unit_totals["arm"] == EXPLORE).any():
+        standards.append(({EXPLORE}, LEAST_EXPLORED_SHARE))
     first, last = unit_totals.select(first=pl.min("period"), last=pl.max("period")).row(0)
     # Tests that began before the log did see the same rows, so they pool their allowances.
     allowances: dict[datetime, float] = {}
@@ -95,12 +107,13 @@ def clearest_loss(
         start = max(start, first)
         allowances[start] = allowances.get(start, 0) + share * false_alarm_rate
     losses = []
-    for start, allowance in allowances.items():
+    for (start, allowance), (tested, least_share) in product(allowances.items(), standards):
         # A few busy units would otherwise leave as much doubt after a week as after an hour.
-        sides = contrast(unit_totals.filter(pl.col("period") >= start), arms, limit_busiest=True)
+        sides = contrast(unit_totals.filter(pl.col("period") >= start), tested, limit_busiest=True)
         if sides.fewest_units >= FEWEST_UNITS and sides.control["capped"].sum() > 0:
-            change, log_evidence = _evidence_of_loss(sides)
-            losses.append(RevenueLoss(start, change, log_evidence + math.log(allowance)))
+            change, log_evidence = _evidence_of_loss(sides, least_share)
+            margin = log_evidence + math.log(allowance)
+            losses.append(RevenueLoss(start, change, margin, exploring=EXPLORE in tested))
     return max(losses, key=lambda loss: loss.margin, default=None)
 
 
@@ -112,8 +125,11 @@ def _running_tests(now: datetime) -> Iterator[tuple[datetime, float]]:
             yield now - (now - EPOCH) % scale - age * scale, 1 / (len(SCALES) * tests)
 
 
-def _evidence_of_loss(sides: Contrast) -> tuple[float, float]:
-    """The relative change in revenue per request, and the log likelihood ratio for a loss."""
+def _evidence_of_loss(sides: Contrast, least_share: float) -> tuple[float, float]:
+    """The relative change in revenue per request, and the log likelihood ratio for a loss.
+
+    A loss is to earn less than `least_share` of what control does.
+    """
     treated, treated_variance = _rate(sides.treated)
     control, control_variance = _rate(sides.control)
     # A small arm that has missed the rare large sales looks both poor and steady. Without a
@@ -121,7 +137,8 @@ def _evidence_of_loss(sides: Contrast) -> tuple[float, float]:
     borrowed = control_variance * sides.control.height / sides.treated.height
     variance = max(control_variance + max(treated_variance, borrowed), (1e-6 * control) ** 2)
     information = (TYPICAL_LOSS * control) ** 2 / variance
-    score = (control - treated) * math.sqrt(information / (1 + information) / variance)
+    shortfall = least_share * control - treated
+    score = shortfall * math.sqrt(information / (1 + information) / variance)
     log_ratio = (score**2 - math.log1p(information)) / 2 + math.log(2) + special.log_ndtr(score)
     return treated / control - 1, float(log_ratio)
 
