@@ -106,6 +106,8 @@ class Reloader:
 
     def _refresh_pause(self) -> None:
         paused = self._pause_watch.poll(self._paused)
+        # A rollback adds a version and then resumes. The losing model must not serve in between.
+        paused |= {a for a in self._paused if self._loaders[a].is_behind(self._settings)}
         if changed := paused ^ self._paused:
             with self._swapping:
                 self._swap(self._settings, self._models, paused)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 
 from floorcast.auction import Auction
@@ -58,6 +59,13 @@ class VersionLoader:
             if in_hand:
                 break  # Damage on disk does not reach what is already in memory.
         self._failures = failures
+
+    def is_behind(self, settings: Settings) -> bool:
+        """Whether a version that it would rather serve has yet to be tried."""
+        in_hand = int(self.model.version) if self.model else None
+        wanted = wanted_versions(self._models, self._auction, settings)
+        better = takewhile(lambda version: version != in_hand, wanted)
+        return any(version not in self._failures for version in better)
 
     @property
     def skipped(self) -> int:

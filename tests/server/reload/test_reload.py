@@ -142,6 +142,28 @@ def test_a_model_that_is_slow_to_load_stalls_no_call_pause_or_setting(trained, m
             eventually(lambda: first_floor(gateway).reason == pb.REASON_OFF)
 
 
+def test_a_pause_ends_only_once_the_model_that_came_with_the_resume_has_loaded(
+    trained, models, tmp_path
+):
+    slow = shutil.copytree(trained / "2", tmp_path / "slow")
+    (slow / MANIFEST_FILE).unlink()
+    os.mkfifo(slow / MANIFEST_FILE)
+    pause(models, Auction.FIRST, "losing to control")
+    with Gateway(models, tmp_path) as gateway:
+        arrived = slow.rename(models / "first_price/2")
+        with (arrived / MANIFEST_FILE).open("wb") as manifest:
+            resume(models, Auction.FIRST)
+            # Once this has been noticed, so has the resume.
+            pause(models, Auction.SECOND, "losing to control")
+            eventually(lambda: gateway.metric("paused", auction="second"))
+            assert first_floor(gateway).reason == pb.REASON_PAUSED
+            shutil.copy(trained / "2" / MANIFEST_FILE, tmp_path / "whole")
+            (tmp_path / "whole").replace(arrived / MANIFEST_FILE)
+            manifest.write((trained / "2" / MANIFEST_FILE).read_bytes())
+        eventually(lambda: first_floor(gateway).reason == pb.REASON_RISK)
+        assert gateway.stub.GetFloors(floors_request()).model_version == "2"
+
+
 def test_a_pause_outlasts_the_models_folder_and_the_worker(models, tmp_path):
     pause(models, Auction.FIRST, "losing to control")
     with Gateway(models, tmp_path) as gateway:

@@ -15,7 +15,7 @@ def resume(
     auction: Annotated[Auction | None, typer.Option(help="Resume this kind alone.")] = None,
     config: ConfigOption = None,
 ) -> None:
-    """Let a model that the brake has paused set floors again."""
+    """Let the model that the brake paused set floors again. To replace it, use `rollback`."""
     from floorcast.model_store import pause
     from floorcast.settings import load_settings
 
