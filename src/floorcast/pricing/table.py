@@ -1,6 +1,5 @@
 """Prices the rows of a log."""
 
-
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
