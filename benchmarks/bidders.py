@@ -118,6 +118,9 @@ def main():
         print(f"market {seed}: {shown}; {seconds:.0f} CPU seconds", flush=True)
     means = pl.DataFrame(results).mean().row(0, named=True)
     print("Mean:", "; ".join(f"{name} {value:+.2%}" for name, value in means.items()))
+    for promised, real in (("promised", "each bidder"), ("promised over static", "over static")):
+        errors = np.abs([each[promised] - each[real] for each in results])
+        print(f"{promised}: off by {errors.mean():.2%} on average, and at most {errors.max():.2%}")
 
 
 if __name__ == "__main__":

@@ -14,11 +14,12 @@ from floorcast import api
 from floorcast.auction import Auction
 from floorcast.logs.bids import entries_of
 from floorcast.logs.reader import load_log
-from floorcast.model_store.bidders import Evidence
+from floorcast.model_store.bidders import BAND_EDGES, Evidence
 from floorcast.model_store.model import load_model
 from floorcast.pricing.bidder_table import by_bidder
 from floorcast.protos import floors_pb2 as pb
 from floorcast.settings import Settings
+from floorcast.simulation.simulator import bids_column
 from tests.commands import floorcast
 from tests.gateway import Gateway
 from tests.server.stand_in import StandIn
@@ -72,6 +73,29 @@ def test_no_bidder_that_ignores_floors_is_taken_to_respond(folder):
     assert responding and not responding & {"plain", "tiers", "leaves"}
     shown = run(folder, "explain").stdout
     assert "A floor for each bidder" in shown and all(name in shown for name in kinds)
+
+
+def test_floors_that_know_more_than_the_log_shows_do_not_pass_for_a_response(tmp_path):
+    """Both bidders go up to a floor that is near, and leave every other bid as it is."""
+    rng, rows = np.random.default_rng(0), 30_000
+    value = rng.lognormal(0, 0.4, (rows, 1))
+    current = np.round(0.7 * value, 2)
+    floors = np.round(current * rng.lognormal(0, 0.5, (rows, 2)), 2)
+    own = np.round(value * rng.gamma(8, 1 / 8, (rows, 2)), 2) * (rng.random((rows, 2)) < 0.6)
+    bids = np.maximum(own, floors) * (1.3 * own >= floors)
+    pl.DataFrame(
+        {
+            "current_floor": current[:, 0],
+            "floor": floors.min(axis=1),
+            "sold": bids.any(axis=1),
+            "price": pl.Series(bids.max(axis=1)).replace(0, None),
+            "arm": "explore",
+            "bids": bids_column(["a", "b"], floors, bids),
+        }
+    ).write_parquet(tmp_path / "log.parquet")
+    model = api.train(tmp_path / "log.parquet", "first", tmp_path, model="landscape:max_epochs=3")
+    lifts = BAND_EDGES - load_model(model, Auction.FIRST).bidders.traits.sources
+    assert (lifts[:, 0] - lifts[:, 1] > 0.15).all() and np.abs(lifts[:, 1:]).max() < 0.1
 
 
 def test_the_saved_model_gives_what_the_embedded_engine_does(folder):

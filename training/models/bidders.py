@@ -1,19 +1,17 @@
 """The network behind a floor for each bidder. model_store/bidders.py describes the model."""
 
+import math
+
 import numpy as np
 import polars as pl
 import tensorflow as tf
 
 from floorcast.auction import MOST_BIDDERS, Auction
 from floorcast.logs.bids import entries_of
-from floorcast.model_store.bidders import (
-    BAND_EDGES,
-    LEVEL_WEIGHTS,
-    LEVELS,
-    WITHDRAWAL_EDGES,
-    Evidence,
-)
+from floorcast.measurement.bidder_response import other_draws
+from floorcast.model_store.bidders import LEVEL_WEIGHTS, LEVELS, Evidence
 from floorcast.training.data.dataset import Dataset
+from floorcast.training.models.bid_likelihood import BANDS, Bids, likelihood, paired_score
 from floorcast.training.models.network import (
     FAST_WEIGHT,
     Hyperparameters,
@@ -28,14 +26,17 @@ from floorcast.training.models.network import (
 
 FEWEST_BIDS = 100
 LEAST_LIKELIHOOD, LEAST_SCALE, LEAST_FLOOR = 1e-6, 0.04, 1e-6
-BANDS = np.diff(BAND_EDGES).astype(np.float32)
 # A priori, how much wider than each band its source may be, in logs. A floor changes the bids that
 # are near it, and what noise did to the others would count for much more money.
 WIDENING = np.array([0.3, 0.15, 0.12, 0.1, 0.1, 0.1, 0.08, 0.06, 0.03, 0.02], np.float32)
+# A source may be a little narrower too, or noise could only ever add to the promised gain.
+NARROWING = 0.6 * np.minimum(WIDENING, BANDS / 2)
 MOST_SKEW = 0.7
 # No bid is lifted past its value, and few bidders shade by more than this, in logs. Where every
 # floor tried was high, bids would otherwise pass for far lower ones that were lifted.
 MOST_LIFT = 0.9
+# A compiled step needs fixed shapes, so at most this share of its rows teach the response.
+PAIRED_SHARE = 0.25
 
 
 def frequent_bidders(sample: pl.DataFrame) -> list[str]:
@@ -47,10 +48,7 @@ def frequent_bidders(sample: pl.DataFrame) -> list[str]:
 
 
 class BidderNetwork(Network):
-    """`findings` has each bidder to learn. A floor does to it only what they do not rule out.
-
-    Otherwise the response would soak up whatever else fits its bids badly.
-    """
+    """`findings` has each bidder to learn. A floor does to it only what they do not rule out."""
 
     def __init__(
         self,
@@ -61,7 +59,7 @@ class BidderNetwork(Network):
     ) -> None:
         super().__init__(data, Auction.FIRST, options, rng)
         self.names, self.evidence = findings["bidder"], findings["evidence"].to_numpy()
-        self._rows, count = data.rows, findings.height
+        self._rows, self._rng, count = data.rows, rng, findings.height
         self._lifts = (self.evidence == Evidence.RESPONDS).astype(np.float32)[:, None]
         self._withdraws = findings[["withdraws"]].to_numpy().astype(np.float32)
         entries = self.entries(data.sample)
@@ -92,14 +90,18 @@ class BidderNetwork(Network):
         row = entries["row"].to_numpy()
         place = np.arange(len(row)) - row.searchsorted(row)
         fits, floor = place < self._width, pl.col("floor").clip(LEAST_FLOOR)
-        columns = entries.filter(fits).select(
+        entries = entries.with_columns(
+            header_bid=rows["best_header_bid"].fill_null(0.0).gather(row)
+        )
+        other = other_draws(entries, self._rng).clip(LEAST_FLOOR)
+        columns = entries.select(
             pl.col("slot").cast(pl.Int32),
             asked=True,
             made=pl.col("price").is_not_null(),
-            random=pl.col("centre").is_not_null(),
             floor=floor.log().cast(pl.Float32),
             above=(pl.col("price") / floor).log().clip(0).fill_null(0).cast(pl.Float32),
-        )
+            other=(pl.lit(other) / floor).log().cast(pl.Float32),
+        ).filter(fits)
         labels = {}
         for column in columns:
             values = column.to_numpy()
@@ -108,42 +110,20 @@ class BidderNetwork(Network):
         return labels
 
     def loss(self, embedded: tf.Tensor, labels: Tensors) -> tf.Tensor:
-        """Arrays are [rows, levels, entries]. A bid has its density, and no bid what is left."""
-        slot, above = labels["slot"], labels["above"]
+        """The likelihood teaches the bids alone, and pairs of random floors the response alone."""
+        slot, response = labels["slot"], tf.concat(self.response(), axis=1)
         median, join = self._of_entries(embedded, slot)
-        response = tf.gather(tf.concat(self.response(), axis=1), slot)
-        # At a floor that was not random, a response cannot be told from the impression's own bids.
-        response = tf.where(labels["random"][..., None], response, tf.stop_gradient(response))
-        extra, near, far = tf.split(response, [len(BANDS), 1, 1], axis=2)
-        near, far = near[:, None, :, 0], far[:, None, :, 0]
-        scale, skew = (tf.gather(each, slot)[:, None] for each in self.spreads())
-        floor = labels["floor"][:, None] - median
-
-        def beyond(price: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            """The chance of a bid that lands above the price, and its density before the floor."""
-            below = tf.clip_by_value((BAND_EDGES[1:] - price[..., None]) / BANDS, 0, 1)
-            scaled = (floor + (price - tf.reduce_sum(extra * below, axis=2))[:, None]) / scale
-            bend = tf.sqrt(1 + tf.square(scaled))
-            chance = tf.sigmoid(-scaled - skew * (bend - 1))
-            return chance, chance * (1 - chance) * (1 + skew * scaled / bend) / scale
-
-        edges = BAND_EDGES[list(WITHDRAWAL_EDGES)].astype(np.float32)
-        reach = [beyond(tf.constant(edge, shape=(1, 1)))[0] for edge in edges]
-        bids = near * reach[0] + (far - near) * reach[1] + (1 - far) * reach[2]
-
-        # Bids pile up at the floor, so the first band counts as a whole.
-        (at_bid, density), in_band = beyond(tf.maximum(above, BANDS[0])), above[..., None]
-        band = tf.cast((in_band >= BAND_EDGES[:-1]) & (in_band < BAND_EDGES[1:]), tf.float32)
-        slope = 1 + tf.reduce_sum(band * extra / BANDS, axis=2)[:, None]
-        above = above[:, None]
-        density = tf.where(above < BANDS[0], (reach[0] - at_bid) / BANDS[0], slope * density)
-        density *= tf.where(above < edges[1], near, tf.where(above < edges[2], far, 1.0))
-        likelihood = tf.where(labels["made"][:, None], join * density, 1 - join * bids)
-        logs = tf.math.log(tf.nn.relu(likelihood) + LEAST_LIKELIHOOD)
-        by_level = tf.reduce_sum(tf.where(labels["asked"][:, None], logs, 0.0), axis=2)
-        by_row = tf.reduce_logsumexp(by_level + np.log(LEVEL_WEIGHTS), axis=1)
+        spreads = (tf.gather(each, slot)[:, None] for each in self.spreads())
+        bids = Bids(labels["floor"][:, None] - median, join, *spreads)
+        chances = likelihood(bids, tf.gather(tf.stop_gradient(response), slot), labels)
+        logs = tf.where(labels["asked"][:, None], tf.math.log(chances + LEAST_LIKELIHOOD), 0.0)
+        by_level = tf.reduce_sum(logs, axis=2) + np.log(LEVEL_WEIGHTS)
+        # The other bidders' bids tell the price level, and do not depend on this one's draw.
+        bids = bids._replace(join=join * tf.nn.softmax(by_level[..., None] - logs, axis=1))
+        score = _mean_paired_score(bids, response, labels)
         prior = tf.reduce_sum(tf.square(self.response()[0] / WIDENING)) / 2
-        return prior / self._rows - tf.reduce_mean(by_row)
+        fit = tf.reduce_mean(tf.reduce_logsumexp(by_level, axis=1))
+        return prior / self._rows - fit - (score - tf.stop_gradient(score))
 
     def predict(self, embedded: tf.Tensor) -> tf.Tensor:
         own, level = self._describe(embedded)
@@ -166,7 +146,7 @@ class BidderNetwork(Network):
 
     def response(self) -> tuple[tf.Tensor, tf.Tensor]:
         """How much wider than each band its source is, and the shares of bids that are kept."""
-        extra = WIDENING * tf.nn.softplus(4 * FAST_WEIGHT * self.widening - 2)
+        extra = WIDENING * tf.nn.softplus(4 * FAST_WEIGHT * self.widening - 1) - NARROWING
         lift = tf.reduce_sum(extra, axis=1, keepdims=True) / MOST_LIFT
         extra /= (1 + lift**4) ** 0.25
         withdrawn = tf.sigmoid(4 * FAST_WEIGHT * self.withdrawal - 3)
@@ -188,3 +168,13 @@ class BidderNetwork(Network):
             for n in (0, 1)
         )
         return median, tf.sigmoid(join)
+
+
+def _mean_paired_score(bids: Bids, response: tf.Tensor, labels: Tensors) -> tf.Tensor:
+    paired = tf.cast(tf.reduce_any(labels["other"] != 0, axis=1), tf.float32)
+    picked, rows = tf.math.top_k(paired, math.ceil(PAIRED_SHARE * paired.shape[0]))
+    bids, labels = tf.nest.map_structure(
+        lambda each: tf.stop_gradient(tf.gather(each, rows)), (bids, labels)
+    )
+    score = paired_score(bids, tf.gather(response, labels["slot"]), labels)
+    return score * tf.reduce_mean(paired) / tf.maximum(tf.reduce_sum(picked), 1)

@@ -66,16 +66,33 @@ def complete_bids(log: pl.DataFrame) -> pl.DataFrame:
     ).drop("row", "floor")
 
 
+def _drawn_alike() -> pl.Expr:
+    """Equal for entries whose floors were drawn from one distribution. It needs a `header_bid`."""
+    centre = pl.col("centre") + 0.01
+    # The header bid cuts off the lower draws, so a pair must be alike in that too.
+    cut = (10 * pl.col("header_bid") / centre).clip(0, 30).round()
+    return pl.struct("bidder", place=(centre.log() / CENTRE_WIDTH).round(), cut=cut).hash()
+
+
+def other_draws(entries: pl.DataFrame, rng: np.random.Generator) -> pl.Series:
+    """For each entry, the floor of a random other that was drawn alike, or else its own."""
+    drawn = entries.with_row_index().drop_nulls("centre")
+    others = (
+        drawn[rng.permutation(drawn.height)]
+        .select("index", pl.col("floor").shift().over(_drawn_alike()))
+        .drop_nulls()
+    )
+    return entries["floor"].clone().scatter(others["index"], others["floor"])
+
+
 def response_evidence(entries: pl.DataFrame) -> pl.DataFrame:
     """For each `bidder`, its `evidence`, and whether it may be one that `withdraws` bids.
 
     It takes complete entries that have a centre and a `header_bid`, in an order that is random.
     """
-    centre = pl.col("centre") + 0.01
-    # The header bid cuts off the lower draws, so a pair must be alike in that too.
-    cut = (10 * pl.col("header_bid") / centre).clip(0, 30).round()
-    cell = pl.struct("bidder", place=(centre.log() / CENTRE_WIDTH).round(), cut=cut).hash()
-    entries = entries.select("bidder", "floor", pl.col("price").fill_null(-1.0), cell=cell)
+    entries = entries.select(
+        "bidder", "floor", pl.col("price").fill_null(-1.0), cell=_drawn_alike()
+    )
     entries = entries.sort("cell", maintain_order=True).head(entries.height // 2 * 2)
     pairs = entries[::2].hstack(entries[1::2].select(pl.all().name.prefix("other_")))
     floors, prices = ("floor", "other_floor"), ("price", "other_price")
