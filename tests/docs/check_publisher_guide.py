@@ -6,7 +6,11 @@ import shlex
 from pathlib import Path
 
 import pytest
+from polars.testing import assert_frame_equal
 
+from floorcast.logs.bids import entries_of
+from floorcast.logs.reader import load_log
+from floorcast.settings import Settings
 from tests.commands import floorcast
 from tests.docs.manual import ROOT, blocks
 from tests.docs.publisher_site import Site
@@ -17,6 +21,8 @@ SEED, AUCTIONS_A_DAY = 7000, 8000
 # The bid tables that the guide has its reader save, and the days that each covers.
 DAYS = {"bids.csv": 7, "explored-bids.csv": 7, "test-bids.csv": 14, "bidder-bids.csv": 14}
 VERDICT = re.compile(r"earned (\S+) USD more .*?\(95%: (\S+) to (\S+)\)", re.S)
+
+pytestmark = pytest.mark.timeout(1200)
 
 
 def follow_guide(site):
@@ -45,7 +51,6 @@ def followed(tmp_path_factory):
         yield follow_guide(Site(SEED, AUCTIONS_A_DAY))
 
 
-@pytest.mark.timeout(1200)
 def test_the_floors_earn_more_and_the_report_agrees(followed):
     periods, printed = followed
     for table, by_bidder in (("test-bids.csv", False), ("bidder-bids.csv", True)):
@@ -57,3 +62,17 @@ def test_the_floors_earn_more_and_the_report_agrees(followed):
     # The gain also pays for the week of exploring.
     so_far = [periods[table] for table in ("explored-bids.csv", "test-bids.csv")]
     assert sum(each.revenue - each.static_revenue for each in so_far) > 0
+
+
+def test_the_pages_events_give_the_same_log_as_the_bid_table(followed, tmp_path):
+    period = followed[0]["bidder-bids.csv"].first(10_000)
+    period.bid_table().write_csv(tmp_path / "bids")
+    period.write_events(tmp_path / "prebid")
+    logs = []
+    for kind in ("bids", "prebid"):
+        floorcast("import", kind, tmp_path / kind, "--out", out := tmp_path / f"{kind}.parquet")
+        logs.append(load_log([out], Settings()).sort("request_id"))
+    columns = "arm", "model_version", "floor", "current_floor", "explore_centre", "sold", "price"
+    assert_frame_equal(*(log.select(columns) for log in logs))
+    assert_frame_equal(*(entries_of(log["bids"]).sort("row", "bidder") for log in logs))
+    assert logs[0]["explore_centre"].count() > 900

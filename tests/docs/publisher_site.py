@@ -4,7 +4,7 @@ A page for each auction would be too slow. So prebid.js runs one auction for eac
 group of the floors file, and the market's auctions take their floors and their events from those.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -54,6 +54,12 @@ class Period:
             bidder=pl.Series(self.bidders * rows.height),
             floor=self.floors.ravel(),
             bid=pl.Series(self.bids.ravel()).replace(0, None),
+        )
+
+    def first(self, count):
+        """Its first auctions. The money is still that of them all."""
+        return replace(
+            self, auctions=self.auctions[:count], floors=self.floors[:count], bids=self.bids[:count]
         )
 
     def write_events(self, path):

@@ -8,7 +8,7 @@ import typer
 from floorcast.cli.app import app
 
 EXAMPLE = (
-    "Example: floorcast export prebid log.parquet --auction first "
+    "Example: floorcast export prebid log.parquet "
     "--models saved_models --current my-floors.json --out floors.json"
 )
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from floorcast.auction import Auction
 from floorcast.cli.commands.export import EXAMPLE, OptionalModels, group
 from floorcast.cli.options import (
     AuctionOption,
@@ -20,7 +21,7 @@ from floorcast.cli.progress import progress_bar
 @group.command(epilog=EXAMPLE)
 def prebid(
     logs: LogsArgument,
-    auction: AuctionOption,
+    auction: AuctionOption = Auction.FIRST,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE.json", help="The floors file. Without it, this is a preview."),
