@@ -70,3 +70,10 @@ def test_the_command_says_what_it_counts_and_reads_a_report_as_downloaded(tmp_pa
     printed = floorcast("uplift", log, "--ad-server", report).stdout
     uplift = total_with(REPORT, tmp_path).arms["model"].revenue.estimate
     assert "plus the ad server's" in printed and f"{uplift:+.1%}" in printed
+
+
+def test_a_losing_segment_is_said_to_be_of_header_revenue(tmp_path):
+    HEADER.with_columns(country=pl.lit("us")).write_parquet(log := tmp_path / "log.parquet")
+    SERVER.write_parquet(added := tmp_path / "added.parquet")
+    printed = floorcast("uplift", log, "--by", "country", "--ad-server", added).stdout
+    assert "clearly loses header revenue in country “us”" in printed

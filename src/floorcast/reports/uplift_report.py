@@ -47,7 +47,8 @@ def report_on_uplift(uplift: Uplift, unit_totals: pl.DataFrame, findings: list[s
 def describe_brakes(brakes: Mapping[Auction, Brake]) -> list[str]:
     lines = []
     for auction, brake in brakes.items():
-        state = "is PAUSED until `floorcast resume`" if brake.paused else "is not paused"
+        until = "until `floorcast rollback` or `floorcast resume`"
+        state = f"is PAUSED {until}" if brake.paused else "is not paused"
         lines.append(f"The {auction}-price model {state}: {brake.reason}.")
     return lines
 
@@ -148,7 +149,7 @@ def _revenue(basis: Basis, uplift: Uplift) -> str:
     if basis.demand == "header":
         return (
             "This is header revenue alone. The ad server may fill what the floors turn away, so "
-            "total revenue can do better. Add its revenue with --ad-server."
+            "total revenue can do better. `floorcast uplift LOG --ad-server FILE` adds its revenue."
         )
     if basis.demand == "both":
         return (
@@ -167,7 +168,8 @@ def _losing_segments(uplift: Uplift) -> list[str]:
     losing = [each for each in uplift.segments if each.arms[arm].verdict == "loses"]
     losing.sort(key=lambda each: each.arms[arm].money.value or 0)
     names = [f"{each.column} “{segment_name(each.value)}”" for each in losing]
-    return [f"The {arm} arm clearly loses in {listed(names, MOST_NAMED)}."] if names else []
+    loses = "loses header revenue" if uplift.with_ad_server else "loses"
+    return [f"The {arm} arm clearly {loses} in {listed(names, MOST_NAMED)}."] if names else []
 
 
 def _day(day: UnusualDay, currency: str) -> str:
