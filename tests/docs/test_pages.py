@@ -30,7 +30,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_links_every_page():
     linked = set(re.findall(r"\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
-    assert {page.name for page in ROOT.glob("docs/*.md") if not page.match("guide-*.md")} <= linked
+    assert {page.name for page in ROOT.glob("docs/*.md")} <= linked
 
 
 def test_the_architecture_names_files_that_exist():
