@@ -21,7 +21,7 @@ from floorcast.model_store.manifest import (
     VOCABULARY_FILE,
     WARMUP_FILE,
 )
-from floorcast.model_store.model import Model, seal
+from floorcast.model_store.model import Model, save_arrays, seal
 from floorcast.quiet import silenced
 from floorcast.training.data.dataset import Dataset
 from floorcast.training.loop import Fit
@@ -51,9 +51,9 @@ def export(
     np.save(draft / VOCABULARY_FILE, data.vocabulary.keys)
     _write_warmup(draft / WARMUP_FILE, network.auction, data, list(parts))
     if model.bidders:
-        model.bidders.traits.save(draft / BIDDER_TRAITS_FILE)
+        save_arrays(model.bidders.traits, draft / BIDDER_TRAITS_FILE)
     if model.revenue_curve:
-        model.revenue_curve.save(draft / REVENUE_CURVE_FILE)
+        save_arrays(model.revenue_curve, draft / REVENUE_CURVE_FILE)
     seal(draft, model.manifest)
 
 

@@ -73,20 +73,31 @@ class Trained:
             lines += _on_bidders(self.model.bidders)
         elif self.had_bids and manifest.auction is Auction.FIRST:
             lines.append(
-                f"It learned no bidder. That takes the landscape model, {FEWEST_BIDS} bids from "
-                "each, and an entry too for each auction in which it was asked and made none."
+                "It learned no bidder, since it was read as a log of wins alone."
+                if self.wins_only
+                else f"It learned no bidder. That takes the landscape model, {FEWEST_BIDS} bids "
+                "from each, and an entry too for each auction in which it was asked and made none."
             )
         return lines
 
     def _on_revenue(self) -> list[str]:
-        lines = [
-            f"What floors earn was measured on {self.explored_rows:,} explored rows. The revenue "
-            "objective moves a floor, up or down, as far as they show a gain."
-            if self.model.revenue_curve
-            else "Your current floors stay: this log cannot tell what other floors would earn. "
-            "That takes hundreds of rows whose arm is explore and whose floors were "
-            "drawn at random, unsold ones included."
-        ]
+        if self.model.revenue_curve:
+            line = (
+                f"What floors earn was measured on {self.explored_rows:,} explored rows. The "
+                "revenue objective moves a floor, up or down, as far as they show a gain."
+            )
+        elif self.model.bidders and self.model.bidders.traits.evidence.any():
+            line = (
+                "The single floor stays your current one: too few of the bidders could be judged "
+                "to tell what one floor for all would earn. More explored rows will settle it."
+            )
+        else:
+            line = (
+                "Your current floors stay: this log cannot tell what other floors would earn. "
+                "That takes hundreds of rows whose arm is explore and whose floors were "
+                "drawn at random, unsold ones included."
+            )
+        lines = [line]
         if self.uncentred_rows:
             lines.append(
                 f"{self.uncentred_rows:,} explored rows do not say what their floor was drawn "

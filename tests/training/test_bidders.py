@@ -66,6 +66,11 @@ def test_floors_by_bidder_earn_more_and_evaluate_can_tell(folder):
     assert "How each bidder moves with its floor" in (folder / "page.html").read_text()
 
 
+def test_evaluate_needs_no_risk_in_the_settings(folder, tmp_path):
+    (config := tmp_path / "floorcast.toml").write_text('policy.objective = "risk"')
+    assert json.loads(run(folder, "evaluate", "--json", "--config", config).stdout)["bidders"]
+
+
 def test_no_bidder_that_ignores_floors_is_taken_to_respond(folder):
     traits = load_model(folder / "first_price/1", Auction.FIRST).bidders.traits
     kinds = dict(zip(MARKET.day(1, 0).names, MARKET.kinds, strict=True))

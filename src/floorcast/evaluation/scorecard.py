@@ -157,14 +157,15 @@ class Scorecard:
     def _against_by_bidder(
         self, log: pl.DataFrame, other: "Scorecard | None"
     ) -> FloorChange | None:
+        if np.isnan(current := self._floors(log)).all():
+            return None
         names = known_bidders(self._pricer)
         asked = asked_in(log, names)
         floors = price_bidders(self._pricer, log, names, asked=asked).floors
         if other:
             others = price_bidders(other._pricer, log, names, asked=asked).floors
         else:
-            current = self._floors(log)[1]
-            others = np.where(asked, current[:, None], np.nan)
+            others = np.where(asked, current[1][:, None], np.nan)
         rows = np.asarray(~np.isnan(others).all(axis=1))
         return bidder_change(self._pricer, log.filter(rows), names, floors[rows], others[rows])
 

@@ -7,8 +7,7 @@ of prices above the floor receives a wider band of the bids that would have been
 
 from dataclasses import dataclass
 from enum import IntEnum
-from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,14 +47,6 @@ class BidderTraits(NamedTuple):
     tried: Floats
     # What the explored rows earned, over what the model expected of them. It has no axes.
     revenue_factor: Floats
-
-    def save(self, path: Path) -> None:
-        np.savez(path, **self._asdict())
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        with np.load(path) as arrays:
-            return cls(*(arrays[name] for name in cls._fields))
 
     def reach(self, bidder: int, floors: Floats, prices: Floats) -> Floats:
         """[floors, prices]: the chance that the bidder, once it has joined, bids a price or more.

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -27,6 +28,8 @@ from floorcast.model_store.manifest import (
 from floorcast.model_store.revenue_curve import RevenueCurve
 from floorcast.model_store.versions import version_folder, wanted_versions
 from floorcast.settings import Settings
+
+Arrays = TypeVar("Arrays", RevenueCurve, BidderTraits)
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,9 @@ def load_model(folder: Path, auction: Auction) -> Model:
                 raise ModelError(f"{folder}: {name} is damaged or only partly copied")
         vocabulary = Vocabulary(manifest.columns, np.load(folder / VOCABULARY_FILE))
         measured = REVENUE_CURVE_FILE in manifest.checksums
-        revenue_curve = RevenueCurve.load(folder / REVENUE_CURVE_FILE) if measured else None
+        revenue_curve = (
+            _load_arrays(RevenueCurve, folder / REVENUE_CURVE_FILE) if measured else None
+        )
         engine = EmbeddedEngine((folder / LITERT_FILE).read_bytes())
         curves = engine.curves(np.zeros((1, len(manifest.columns)), np.int32))
         bidders = _load_bidders(folder, manifest)
@@ -117,11 +122,20 @@ def _load_bidders(folder: Path, manifest: Manifest) -> BidderModel | None:
     if BIDDER_TRAITS_FILE not in manifest.checksums:
         return None
     engine = EmbeddedEngine((folder / BIDDER_LITERT_FILE).read_bytes())
-    bidders = BidderModel(BidderTraits.load(folder / BIDDER_TRAITS_FILE), engine)
+    bidders = BidderModel(_load_arrays(BidderTraits, folder / BIDDER_TRAITS_FILE), engine)
     output = engine.curves(np.zeros((1, len(manifest.columns)), np.int32))
     if output.shape[1:] != bidders.shape or not np.isfinite(output).all():
         raise ValueError(f"its bidders are not those of {BIDDER_TRAITS_FILE}")
     return bidders
+
+
+def save_arrays(arrays: Arrays, path: Path) -> None:
+    np.savez(path, **arrays._asdict())
+
+
+def _load_arrays(kind: type[Arrays], path: Path) -> Arrays:
+    with np.load(path) as arrays:
+        return kind(*(arrays[name] for name in kind._fields))
 
 
 def seal(draft: Path, manifest: Manifest) -> None:

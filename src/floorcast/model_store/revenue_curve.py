@@ -1,7 +1,6 @@
 """What a first-price floor earns, as measured from the random floors of the training log."""
 
-from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,11 +22,3 @@ class RevenueCurve(NamedTuple):
     covariances: Floats
     # The highest floor that was tried often, as a multiple of the price level. It has no axes.
     highest_tried: Floats
-
-    def save(self, path: Path) -> None:
-        np.savez(path, **self._asdict())
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        with np.load(path) as arrays:
-            return cls(*(arrays[name] for name in cls._fields))
