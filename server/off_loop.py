@@ -1,31 +1,29 @@
-"""Answers requests on threads, for work that waits on a disk."""
+"""Answers requests on a thread, for work that waits on a disk."""
 
 import asyncio
-import math
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from floorcast.model_store.engine import TimeRemaining
 from floorcast.server._call import Request
 from floorcast.server.admission import OverloadError
 
-# Each has a thread, so none waits unseen for one.
-MOST_UNDER_WAY = 128
+# With more than this under way, the disk is not keeping up.
+MOST_UNDER_WAY = 64
 
 
 class OffLoopHandler:
-    def __init__(self, respond: Callable[[bytes, TimeRemaining], bytes]) -> None:
+    """One request at a time, so that they never crowd floors out of the GIL."""
+
+    def __init__(self, respond: Callable[[bytes], bytes]) -> None:
         self._respond = respond
-        self._threads = ThreadPoolExecutor(MOST_UNDER_WAY)
+        self._thread = ThreadPoolExecutor(1)
         self._under_way = 0
 
     def handle(self, request: Request) -> None:
         if self._under_way >= MOST_UNDER_WAY:
             raise OverloadError("too many of these calls are under way")
-        time_remaining = partial(_time_until, request.call.deadline)
-        job = self._threads.submit(self._respond, request.message, time_remaining)
+        job = self._thread.submit(self._respond, request.message)
         self._under_way += 1
         asyncio.wrap_future(job).add_done_callback(partial(self._reply, request))
 
@@ -35,7 +33,3 @@ class OffLoopHandler:
             request.fail(error)
         else:
             request.answer(job.result())
-
-
-def _time_until(deadline: float) -> float | None:
-    return None if deadline == math.inf else deadline - time.monotonic()

@@ -11,12 +11,10 @@ import numpy as np
 from floorcast.arrays import Indices
 from floorcast.auction import HIGHEST_PRICE, Auction, Outcomes
 from floorcast.errors import no_rate
-from floorcast.model_store.engine import TimeRemaining
 from floorcast.pricing._auction_pricer import AuctionPricer
 from floorcast.pricing.pricer import Pricer
 from floorcast.protos._outcomes import OutcomeBatch
 from floorcast.protos.floors_pb2 import ReportOutcomesResponse
-from floorcast.server.admission import OverloadError
 from floorcast.server.counters import WorkerCounters
 from floorcast.server.log import log, log_bug
 from floorcast.server.outcomes.outcome_log import OutcomeLog, StorageError, line_opening
@@ -26,8 +24,6 @@ from floorcast.server.reload.reloader import Reloader
 from floorcast.server.shared_state import turn_at
 
 AUCTIONS = {auction.wire_number: auction for auction in Auction}
-# With more than this under way, the disk is not keeping up.
-MAX_REPORTS_AT_ONCE = 64
 # How often a worker looks for what the others have learned, and tells what it has priced.
 REFRESH_SECONDS, SHARE_SECONDS = 0.05, 0.5
 
@@ -35,7 +31,6 @@ REFRESH_SECONDS, SHARE_SECONDS = 0.05, 0.5
 class OutcomeRecorder:
     def __init__(self, reloader: Reloader, counters: WorkerCounters, state_dir: Path) -> None:
         self._reloader, self._counters, self._state_dir = reloader, counters, state_dir
-        self._room = threading.Semaphore(MAX_REPORTS_AT_ONCE)
         self._turn, self._sharing = threading.Lock(), threading.Lock()
         self._log, self._seen = OutcomeLog(), SeenOutcomes(state_dir)
         self._priced = {auction: each.priced for auction, each in counters.pricing_counters.items()}
@@ -43,15 +38,9 @@ class OutcomeRecorder:
         self._priced_noted = dict.fromkeys(Auction, 0)
         self._failing = False
 
-    def take(self, message: bytes, _: TimeRemaining) -> bytes:
-        if not self._room.acquire(blocking=False):
-            raise OverloadError("too many reports are under way")
-        try:
-            # One at a time, so that reports never crowd floors out of the GIL.
-            with self._turn:
-                return self._take(message)
-        finally:
-            self._room.release()
+    def take(self, message: bytes) -> bytes:
+        with self._turn:
+            return self._take(message)
 
     def keep_in_step(self) -> None:
         threading.Thread(target=self._refresh_and_share, daemon=True).start()

@@ -5,7 +5,9 @@ import resource
 import shutil
 import signal
 import stat
+from collections import Counter
 from datetime import UTC, datetime
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -19,6 +21,7 @@ from floorcast.logs.reader import load_log
 from floorcast.protos import floors_pb2 as pb
 from floorcast.protos._outcomes import OutcomeBatch
 from floorcast.server.outcomes import outcome_log, seen
+from floorcast.server.shared_state import turn_at
 from floorcast.settings import Settings
 from tests.gateway import Gateway, eventually, floors_request, refusal
 
@@ -261,3 +264,13 @@ def test_ids_are_new_from_another_publisher_and_a_win_follows_an_unsold_report(t
         ("first", "a", 2),
         ("first", "c", 2),
     ]
+
+
+def test_reports_past_the_limit_are_refused_while_the_disk_is_stuck(tmp_path):
+    with logging_gateway(tmp_path) as gateway:
+        with turn_at(Path(gateway.events("ready")[0]["state_dir"], "outcomes.lock")):
+            calls = [gateway.stub.ReportOutcomes.future(batch([outcome(n)])) for n in range(70)]
+            eventually(lambda: sum(call.done() for call in calls) == 6)
+            assert gateway.stub.GetFloors(floors_request()).floors
+        codes = Counter(call.code() for call in calls)
+    assert codes == {grpc.StatusCode.OK: 64, grpc.StatusCode.RESOURCE_EXHAUSTED: 6}
