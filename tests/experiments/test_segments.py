@@ -83,3 +83,15 @@ def test_the_command_splits_by_a_column_of_the_users_own(tmp_path):
     assert "&lt;London&gt;" in (tmp_path / "r.html").read_text()
     with pytest.raises(FloorcastError, match="has no such column"):
         SegmentColumns(["team"], [path], DEFAULTS)
+
+
+def test_any_number_of_the_users_own_columns_can_be_split_by(tmp_path):
+    names = ["revenue", "buyer", *(f"team {number}" for number in range(6))]
+    log = LOSING[:2000].drop("header_bids").with_columns(**dict.fromkeys(names, 7))
+    log[:1000].write_csv(tmp_path / "1.csv")
+    log[1000:].with_columns(listed=[1]).write_parquet(tmp_path / "2.parquet")
+    done = floorcast("uplift", tmp_path, *(f"--by={name}" for name in names), "--json")
+    found = [(each["column"], each["value"]) for each in json.loads(done.stdout)["segments"]]
+    assert found == [(name, "7") for name in names]
+    refused = floorcast("uplift", tmp_path / "2.parquet", "--by", "listed", status=1)
+    assert "not single values" in refused.stderr

@@ -94,7 +94,7 @@ def opened_experiment(
 ) -> Iterator[Experiment]:
     """`since` is a time in `logs.time_zone`."""
     segments, hours = SegmentColumns(by, files, settings), HourlyCounts(files, skipped)
-    log = at_least(CHUNK_ROWS, read_outcomes(files, segments.settings, skipped))
+    log = at_least(CHUNK_ROWS, read_outcomes(files, settings, skipped, extra=segments.extra))
     with scratch_folder(settings.train.scratch_dir) as scratch:
         log = counted(log, progress, "Reading")
         yield experiment_of(log, settings, segments, hours, skipped, scratch, since)

@@ -21,8 +21,6 @@ SET_BY_THE_ARM = (
     "bid", "floor_probability", "explore_centre", "true_top_bid", "true_second_bid",
 )  # fmt: skip
 IDS = ("user_id", "request_id", "impression_id")
-# The reader keeps only a log's own columns, so one of the user's is read in the place of these.
-SPARE = ("model_version", "trending", "bandwidth", "referrer", "page_url", "region")
 
 
 class SegmentColumns:
@@ -30,28 +28,19 @@ class SegmentColumns:
         self._zone = settings.logs.time_zone
         # For each column that was asked for, the log's column that it is read as.
         self._read_as: dict[str, str] = {}
+        # The user's own columns among them, for the reader.
+        self.extra: dict[str, str] = {}
         known = WantedColumns([*SCHEMA, *FROM_THE_TIME, "bidder"], settings.logs.columns)
-        ours = {
-            name: next(iter(known.locate(Path(), [name])))
-            for name in names
-            if known.count_in([name])
-        }
-        used = {*ours.values(), *settings.uplift.adjust_for}
-        spare = [name for name in SPARE if name not in used]
-        renamed = dict(settings.logs.columns)
-        for name in dict.fromkeys(names):
-            if name in ours:
-                _check_known(ours[name])
-                self._read_as[ours[name]] = ours[name]
-            elif spare:
-                _check_present(name, files)
-                self._read_as[name] = spare.pop(0)
-                renamed[self._read_as[name]] = name
+        for name in names:
+            if known.count_in([name]):
+                (ours,) = known.locate(Path(), [name])
+                _check_known(ours)
+                self._read_as[ours] = ours
             else:
-                raise FloorcastError(f"--by {name}: too many columns of your own for one run")
-        logs = settings.logs.model_copy(update={"columns": renamed})
-        # Those to read the log with.
-        self.settings = settings.model_copy(update={"logs": logs})
+                _check_present(name, files)
+                # Read under another name, it cannot be taken for a column that is worked out.
+                self._read_as[name] = f"the user's {name}"
+                self.extra[self._read_as[name]] = name
 
     @property
     def names(self) -> list[str]:
@@ -64,7 +53,8 @@ class SegmentColumns:
         elif name == "hour":
             values = log["timestamp"].dt.convert_time_zone(self._zone).dt.strftime("%H")
         else:
-            values = with_absent(log, self._read_as[name])[self._read_as[name]]
+            absent = pl.Series(dtype=pl.String).clear(log.height)
+            values = log.get_column(self._read_as[name], default=absent)
         return spelled(values.alias(name))
 
 
@@ -101,3 +91,5 @@ def _check_present(name: str, files: list[Path]) -> None:
         first = next(read_table(path, WantedColumns([*SCHEMA, name])), pl.DataFrame())
         if first.height and name not in first:
             raise FloorcastError(f"--by {name}: {path} has no such column")
+        if first.height and first[name].dtype.is_nested():
+            raise FloorcastError(f"--by {name}: in {path} it holds lists, not single values")

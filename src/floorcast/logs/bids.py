@@ -64,7 +64,13 @@ def names_bidders(cells: pl.Series) -> pl.Series:
 def in_currency(bids: pl.Series, rates: pl.Series) -> pl.Series:
     """Each row's floors and prices, times its rate."""
     entries = entries_of(bids)
-    entries = entries.with_columns(pl.col(BID_PRICES) * rates.gather(entries["row"]))
+    return with_entries(
+        bids, entries.with_columns(pl.col(BID_PRICES) * rates.gather(entries["row"]))
+    )
+
+
+def with_entries(bids: pl.Series, entries: pl.DataFrame) -> pl.Series:
+    """The column again, from its `entries_of` after they were changed."""
     rows = entries.group_by("row", maintain_order=True).agg(bids=pl.struct(*BID))
     every = bids.to_frame("before").with_row_index("row")
     every = every.join(rows, on="row", how="left", maintain_order="left")

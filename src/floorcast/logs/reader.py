@@ -8,7 +8,7 @@ import polars as pl
 
 from floorcast.auction import WELL_BELOW, Auction, look_net, sale_faults
 from floorcast.errors import FloorcastError
-from floorcast.logs.cells import CellReader, blame
+from floorcast.logs.cells import CellReader, blame, read_texts
 from floorcast.logs.chunks import one_ahead
 from floorcast.logs.columns import FAULT, FILE, LINE, REPLACES, ROW_KEY, WantedColumns
 from floorcast.logs.counts import one_by_one
@@ -107,15 +107,17 @@ def read_rows(rows: Rows, settings: Settings) -> pl.DataFrame:
 
 
 def wanted_columns(
-    settings: Settings, names: Sequence[str] = (*SCHEMA, *OWN_KEYS)
+    settings: Settings,
+    names: Sequence[str] = (*SCHEMA, *OWN_KEYS),
+    extra: Mapping[str, str] | None = None,
 ) -> WantedColumns:
-    """`names`, as `[logs.columns]` spells them."""
+    """`names`, as `[logs.columns]` spells them, and the keys of `extra`, as it does."""
     if unknown := sorted(settings.logs.columns.keys() - {*SCHEMA, *BID_TABLE_COLUMNS}):
         raise FloorcastError(
             f"logs.columns.{unknown[0]}: not a column of the log. Put the log's name on the left "
             'and yours on the right, as in floor = "reserve_price"'
         )
-    return WantedColumns(names, settings.logs.columns)
+    return WantedColumns([*names, *(extra or {})], {**settings.logs.columns, **(extra or {})})
 
 
 def typed_tables(
@@ -174,14 +176,20 @@ def sound_rows(
     skipped: Skipped,
     needs: Needs = Needs.OUTCOMES,
     extent: Extent | None = None,
+    extra: Mapping[str, str] | None = None,
 ) -> Iterator[pl.DataFrame]:
-    """One file's valid outcomes, in the settings' currency, with their FILE and LINE."""
+    """One file's valid outcomes, in the settings' currency, with their FILE and LINE.
+
+    `extra` has further columns to read as text: the name to give each, and its name in the file.
+    """
     renamed = settings.logs.columns
     unwanted = (*LIKE_BIDDERS, *LIKE_BUYERS) if renamed.get("bidder") == "" else ()
     telltales = [] if day_written(path) else [name for name in TELLTALES if name not in unwanted]
-    wanted = wanted_columns(settings, [*SCHEMA, *OWN_KEYS, *telltales])
+    wanted = wanted_columns(settings, [*SCHEMA, *OWN_KEYS, *telltales], extra)
     for typed in typed_tables(path, read_table(path, wanted, extent, skipped), settings, skipped):
         table = check_row_meaning(path, typed, renamed)
+        if texts := [name for name in extra or () if name in table]:
+            table = table.with_columns(read_texts(table[texts]))
         if table.height and table[FAULT][-1] == UNFINISHED:
             table = table.head(-1)
             skipped.left_out["an unfinished last line"] += 1
@@ -198,6 +206,7 @@ def read_outcomes(
     skipped: Skipped,
     auction: Auction | None = None,
     needs: Needs = Needs.OUTCOMES,
+    extra: Mapping[str, str] | None = None,
 ) -> Iterator[pl.DataFrame]:
     """As `read_log`, but each row keeps its FILE and LINE, and a chunk may be empty."""
     kept = others = 0
@@ -206,7 +215,7 @@ def read_outcomes(
         nonlocal kept, others
         net_prices = NetPrices()
         for path in files:
-            for log in sound_rows(path, settings, skipped, needs):
+            for log in sound_rows(path, settings, skipped, needs, extra=extra):
                 if auction and "auction" in log:
                     sound, log = (
                         log.height,
@@ -274,9 +283,6 @@ def _check_outcomes(path: Path, table: pl.DataFrame, needs: Needs) -> pl.DataFra
             f"{path}: no column is named {' or '.join(missing)}. A log needs floor, sold and "
             f"price{other}. If yours have other names, give them under [logs.columns]"
         )
-    # Some exchanges repeat the floor as the price of what went unsold.
-    repeats_floor = (~pl.col("sold") & (pl.col("price") == pl.col("floor"))).fill_null(False)
-    table = table.with_columns(price=pl.when(~repeats_floor).then("price"))
     floor, sold = prices_in(table, "floor"), table["sold"].fill_null(False).to_numpy()
     table = blame(table, "sold", table["sold"].is_null(), "is not true or false")
     for name, rows, cause in sale_faults(floor, sold, prices_in(table, "price")):

@@ -12,8 +12,8 @@ from floorcast.auction import PRICE_TOLERANCE
 from floorcast.integrations.prebid.exporting.fields import SETTING_FOR
 from floorcast.integrations.prebid.group_names import PATTERN, GroupName
 from floorcast.integrations.prebid.importing.experiment import STEPS_FOR_A_CENTRE
-from floorcast.logs.bids import entries_of
-from floorcast.logs.schema import BID, with_absent
+from floorcast.logs.bids import entries_of, with_entries
+from floorcast.logs.schema import with_absent
 from floorcast.settings import Settings
 
 FILLED_IN = ("arm", "current_floor", "explore_centre", "demand")
@@ -86,8 +86,6 @@ class FloorGroups:
         entries = entries_of(log["bids"])
         own = self._looked_up(rows[entries["row"]].with_columns(entries["bidder"]))
         entries = entries.with_columns(pl.col("centre").fill_null(own["middle"]))
-        lists = entries.group_by("row").agg(bids=pl.struct(*BID))
-        lists = log.select(row=pl.row_index()).join(lists, "row", "left", maintain_order="left")
         lowest = self._looked_up(rows.with_columns(bidder=pl.lit(LOWEST)))
         group = pl.lit(rows["group"])
         has_model = group.is_in(["model", "explore"]) & pl.lit(rows["version"] != "")
@@ -102,7 +100,7 @@ class FloorGroups:
             .then("model_version")
             .when(has_model)
             .then(rows["version"]),
-            bids=pl.coalesce(lists["bids"], "bids"),
+            bids=with_entries(log["bids"], entries),
         )
 
     def _looked_up(self, rows: pl.DataFrame) -> pl.DataFrame:
