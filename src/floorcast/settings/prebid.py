@@ -23,4 +23,4 @@ class PrebidSettings(Section):
     max_rules: int = Field(default=100, ge=1, le=5000)
     """The most rules in each group. A longer `--current` file raises it. At 100 the file is under
     60 KB, which every host takes. Prebid Server drops a larger one, unless its host has raised the
-    limit."""
+    limit. While this is left unset, a file with floors by bidder for Prebid.js may have 300."""

@@ -143,3 +143,15 @@ def test_a_single_floor_that_stays_points_to_the_bidders_that_respond(export):
     notes = export(by_bidder=False).notes
     assert any("--bidders" in each for each in notes)
     assert not any("--bidders" in each for each in export().notes)
+
+
+def test_prebid_js_gets_more_rules_for_bidders_unless_the_settings_say_how_many(export, tmp_path):
+    places = pl.DataFrame({"placement_id": [f"p{number}" for number in range(40)] * 5})
+    log = places.with_columns(floor=0.3, sold=True, price=1.0)
+    log.write_parquet(tmp_path / "log.parquet")
+
+    def rules(**options):
+        return len(export(**options).file["modelGroups"][0]["values"])
+
+    assert rules() > 100
+    assert max(rules(host=Host.SERVER), rules(config={"prebid": {"max_rules": 100}})) <= 100

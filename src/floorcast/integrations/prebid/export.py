@@ -43,6 +43,8 @@ from floorcast.settings import Settings
 
 # Prebid Server's limit, unless its host has set another.
 SERVER_BYTES = 100 * 1024
+# Each bidder needs rules of its own, and Prebid.js takes a file of any size.
+BIDDER_RULES = 300
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def export_prebid(
     fields = Fields.of(rows, units, host, settings, named, by_bidder)
     seen = make_lookups(rows, units, fields.all(), host, settings, named).with_columns(real=True)
     guardrails = Guardrails(seen, fields, settings, paused)
-    most_rules = max(settings.prebid.max_rules, len(named.floors) if named else 0)
+    most_rules = max(_most_rules(settings, host, by_bidder), len(named.floors) if named else 0)
     current, lookups = _current_floors(seen, given, fields, guardrails, most_rules)
     table = current.table
     unlike_log = _share_unlike(lookups.filter("real"), table)
@@ -121,6 +123,13 @@ def export_prebid(
     if running and not by_bidder and _some_bidder_responds(model):
         notes.append("Some bidders raise their bids to follow a floor, so --bidders may earn more.")
     return Exported(file, weights, changes, impressions, unlike_log, notes + skipped.lines())
+
+
+def _most_rules(settings: Settings, host: Host, by_bidder: bool) -> int:
+    is_default = "max_rules" not in settings.prebid.model_fields_set
+    return (
+        BIDDER_RULES if is_default and by_bidder and host is Host.JS else settings.prebid.max_rules
+    )
 
 
 def _current_floors(
