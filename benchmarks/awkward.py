@@ -12,7 +12,8 @@ from benchmarks.gam_import import SETTINGS, as_transfer
 from floorcast.auction import Auction
 from floorcast.logs.writer import write_table
 from floorcast.simulation.market import Market
-from floorcast.simulation.simulator import simulate
+from floorcast.simulation.responses import BidderResponse
+from floorcast.simulation.simulator import LoggingPolicy, simulate
 
 AGENT = "Mozilla/5.0 (Linux; Android 14) AppleWebKit/537.36 Chrome/{}.0.0.0 Mobile Safari/537.36"
 
@@ -61,10 +62,37 @@ def as_prebid_events(log):
     )
 
 
+def as_bid_table(log):
+    """A row for each bidder asked, shuffled."""
+    ids = {"request_id": pl.format("request-{}", pl.int_range(pl.len()))}
+    table = log.select("timestamp", "user_id", "placement_id", "country", "bids", **ids)
+    table = table.explode("bids").unnest("bids").drop("centre").rename({"price": "bid"})
+    return table.sample(fraction=1, shuffle=True, seed=0)
+
+
+def as_report(log):
+    """Each row of the log stands for a segment of a hundred requests."""
+    sales = 20 + 60 * pl.col("sold")
+    return log.select(
+        pl.col("timestamp").dt.date().alias("Date"),
+        pl.format("{}-{}", "placement_id", pl.int_range(pl.len()) % 50).alias("Ad unit"),
+        pl.col("country").alias("Country"),
+        pl.col("device").alias("Device category"),
+        pl.lit(100).alias("Ad Exchange ad requests"),
+        sales.alias("Ad Exchange impressions"),
+        (sales * (pl.col("true_top_bid") + 0.5) / 1000).round(4).alias("Ad Exchange revenue"),
+    )
+
+
 def write_files(folder, rows):
     log = awkward(simulate(Market(7), Auction.SECOND, rows))
     write_table([log], folder / "log.csv")
     write_table([awkward(simulate(Market(7), Auction.FIRST, rows))], folder / "first.csv")
+    market = Market(7, response=BidderResponse.VARIED)
+    with_bids = simulate(market, Auction.FIRST, rows, logging_policy=LoggingPolicy(bids=True))
+    write_table([awkward(with_bids).with_columns(with_bids["arm"])], folder / "bidders.parquet")
+    as_bid_table(with_bids).write_csv(folder / "bids.csv")
+    as_report(log).write_csv(folder / "report.csv")
     as_bid_requests(log).write_ndjson(folder / "requests.jsonl")
     as_prebid_events(log).write_ndjson(folder / "events.jsonl")
     (folder / "gam.toml").write_text(SETTINGS)

@@ -17,8 +17,15 @@ from floorcast.server.local import local_gateway
 FLOORCAST = Path(sys.executable).with_name("floorcast")
 LOG = "log.csv --auction second"
 PRICED = f"{LOG} --models models"
+REQUESTS = "requests.jsonl --auction second"
+BIDS = "bidders.parquet --auction first"
+BY_BIDDER = f"{BIDS} --models by-bidder"
 BASELINES = {
     "log.csv": "read_csv('log.csv')",
+    "first.csv": "read_csv('first.csv')",
+    "bidders.parquet": "read_parquet('bidders.parquet')",
+    "bids.csv": "read_csv('bids.csv')",
+    "report.csv": "read_csv('report.csv')",
     "requests.jsonl": "read_ndjson('requests.jsonl')",
     "events.jsonl": "read_ndjson('events.jsonl')",
     "transfer": "read_csv('transfer/*', separator='^')",
@@ -31,13 +38,23 @@ JOBS = {
     "simulate": "simulate --auction second --rows {rows} --out out.csv",
     "score": f"score {PRICED} --out out.csv",
     "score --server": f"score {LOG} --server {{address}} --out out.csv",
-    "score, OpenRTB": "score requests.jsonl --auction second --models models --out out.csv",
+    "score, OpenRTB": f"score {REQUESTS} --models models --out out.csv",
+    "score --server, OpenRTB": f"score {REQUESTS} --server {{address}} --out out.csv",
     "explain": f"explain {PRICED} --row {{rows}}",
     "evaluate": f"evaluate {PRICED}",
     "evaluate --report": f"evaluate {PRICED} --report out.html",
     "replay": f"replay {LOG}",
     "uplift": "uplift log.csv",
+    "uplift --by --report": "uplift log.csv --by country --report out.html",
+    "audit --report": "audit first.csv --report out.html",
     "export prebid": f"export prebid {PRICED} --out out.json",
+    "train, with bids": f"train {BIDS} --out by-bidder",
+    "score --bidders": f"score {BY_BIDDER} --bidders --out out.parquet",
+    "evaluate, with bids": f"evaluate {BY_BIDDER}",
+    "export prebid --bidders": f"export prebid {BY_BIDDER} --bidders --out out.json",
+    "export gam": f"export gam {BY_BIDDER} --out rules.csv",
+    "import bids": "import bids bids.csv --out out.parquet",
+    "import gam-report": "import gam-report report.csv --floor 0.5 --out out.parquet",
     "import gam": "import gam transfer --config gam.toml --out out.parquet",
     "import prebid": "import prebid events.jsonl --out out.parquet",
 }
@@ -58,13 +75,15 @@ def measure(folder, *command):
 def time_jobs(folder, rows, names):
     """Yield each job's name, seconds, multiple of its baseline, and megabytes."""
     subprocess.run([sys.executable, "-m", "benchmarks.awkward", folder, str(rows)], check=True)
+    jobs = " ".join((JOBS | API_JOBS)[name] for name in names)
     baselines = {}
     for file, read in BASELINES.items():
-        command = sys.executable, "-c", f"import polars; polars.{read}"
-        runs = [measure(folder, *command) for _ in range(3 if rows < 100_000 else 1)]
-        baselines[file], megabytes = min(runs)
-        yield f"polars reads {file}", baselines[file], 1, megabytes
-    for name in dict.fromkeys(["train", *names]):
+        if file == "log.csv" or file in jobs:
+            command = sys.executable, "-c", f"import polars; polars.{read}"
+            runs = [measure(folder, *command) for _ in range(3 if rows < 100_000 else 1)]
+            baselines[file], megabytes = min(runs)
+            yield f"polars reads {file}", baselines[file], 1, megabytes
+    for name in dict.fromkeys(["train", *["train, with bids"] * ("by-bidder" in jobs), *names]):
         if name in API_JOBS:
             job = f"from floorcast import api; {API_JOBS[name]}"
             seconds, megabytes = measure(folder, sys.executable, "-c", job)
