@@ -48,7 +48,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "The brake has paused the {{ $labels.auction }}-price model, which was losing to control."
+          summary: "The brake has paused the {{ $labels.auction }}-price model, which was losing to control. End the pause with floorcast rollback, or floorcast resume."
       - alert: FloorcastBrakeNotRunning
         expr: max(floorcast_brake_age_seconds) > 3 * 3600
         for: 5m
