@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.experiments import assign, lose, traffic
 from benchmarks.gateway_logs import write_outcomes, write_priced
+from floorcast.logs.balance import ArmCounts, bias_in
 from floorcast.logs.completeness import HourlyCounts
 from floorcast.logs.skipped import Skipped
 from floorcast.simulation.market import FIRST_DAY
@@ -97,3 +98,17 @@ def test_net_prices_hold_an_hour_from_training_alone(tmp_path):
     net = LOG.with_columns(pl.col("price") * pl.when(LAST_MINUTES).then(0.1).otherwise(1))
     assert held(tmp_path, net) == {}
     assert held(tmp_path, net, for_training=True) == {3: "prices are below their floors"}
+
+
+@pytest.mark.parametrize("share", [0.98, 0.1])
+def test_a_model_that_fails_far_more_than_it_expects_is_not_taken_for_missing_wins(share):
+    """Else the worst models would hide from the brake wherever a few reports are lost."""
+    priced, expected = np.array([[90_000, 5000, 5000], [0.25, 0.02, 0.3]])
+    unsold, sold = share * priced * np.array([[0.7, 0.3, 1], [0.3, 0.7, 0]])
+
+    def bias(sold):
+        counts = ArmCounts(priced, priced, expected * priced, unsold + sold, sold, np.ones(3))
+        return bias_in(counts)
+
+    assert bias(sold) is None
+    assert bias(sold / 10) == "wins are missing"

@@ -65,14 +65,14 @@ def bias_in(counts: ArmCounts) -> str | None:
     surprise = reported - sold - failure * reported
     clear = abs(surprise) > ERRORS * math.sqrt(reported * failure * (1 - failure))
     side = LOSSES_MISSING if odds < 0 else WINS_MISSING
-    if clear and (abs(odds) > GROSS or (differ and abs(odds) > TOLERANCE / 2)):
+    # A bad model or a market that has moved can mimic that, but then the arms are short alike.
+    short, full = (unsold, arms.sold) if odds < 0 else (arms.sold, unsold)
+    alike = _unevenness(short, np.maximum(arms.priced - full, 1)) > unevenness + ERRORS**2
+    if clear and ((abs(odds) > GROSS and not alike) or (differ and abs(odds) > TOLERANCE / 2)):
         return side
     if differ and reported > NEARLY_COMPLETE * priced:
         return ARMS_DIFFER
     other_side_is_full = abs(max(unsold_share, sold_share)) < abs(odds) / 3
-    # A market that has moved can mimic that, but then the arms are short alike.
-    short, full = (unsold, arms.sold) if odds < 0 else (arms.sold, unsold)
-    alike = _unevenness(short, np.maximum(arms.priced - full, 1)) > unevenness + ERRORS**2
     return side if clear and abs(odds) > TOLERANCE and other_side_is_full and not alike else None
 
 
