@@ -59,6 +59,10 @@ class SharedDrift(Adaptation):
         """The other workers hear of them with the next change."""
         self._unshared_priced.append((count, latest))
 
+    def note_replaced(self, count: int) -> None:
+        with self._changing():
+            super().note_replaced(count)
+
     def learn(self, evidence: Evidence, now: float, stands_for: float) -> None:
         with self._changing():
             super().learn(evidence, now, stands_for)

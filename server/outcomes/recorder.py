@@ -89,12 +89,15 @@ class OutcomeRecorder:
             raise no_rate(currency)
         with turn_at(self._state_dir / "outcomes.lock"):
             rows = self._seen.new_rows(batch, auction)
+            replaced = self._seen.replaced(batch, rows)
             # A crash between these two steps logs a retry twice, which readers of the log undo.
             # In the other order, it would lose the outcome.
             self._store(pricer, auction, currency, batch, rows)
             self._seen.add(batch, rows)
         if len(rows) and settings.adaptation.enabled and pricer.by_auction[auction].model:
             self._note_priced()
+            if replaced and (drift := self._reloader.drifts.get(auction)):
+                drift.note_replaced(replaced)
             # What sold at several floors says nothing of the curves of a single one.
             single = np.where(batch.by_bidder, np.nan, batch.numbers["floor"])
             columns = batch.numbers | {"sold": batch.sold, "floor": single}

@@ -44,6 +44,12 @@ class SeenOutcomes:
                     return rows[[not _in_v1(file.fileno(), auction, *batch.ids(n)) for n in rows]]
         return rows
 
+    def replaced(self, batch: OutcomeBatch, rows: Indices) -> int:
+        """How many of the `new_rows` are sales that were first reported as unsold."""
+        keys = batch.keys[rows[batch.sold[rows]]]
+        unheard = new_rows(self._memory[1:].reshape(BUCKETS, -1), keys, np.zeros(len(keys), bool))
+        return len(keys) - len(unheard)
+
     def add(self, batch: OutcomeBatch, rows: Indices) -> None:
         self._map()
         remember(self._memory[1:].reshape(BUCKETS, -1), batch.keys[rows], batch.sold[rows])

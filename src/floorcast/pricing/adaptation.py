@@ -93,6 +93,14 @@ class Adaptation(Drift):
         # No outcome can be newer than what is being priced, unless its clock was wrong.
         self.tally.newest_auction = min(self.tally.newest_auction, latest)
 
+    def note_replaced(self, count: int) -> None:
+        """Sales that were first reported as unsold.
+
+        They swell the count, and for a moment can make up for outcomes that are still on their way.
+        As earlier reports with nothing priced, they keep that from passing for complete.
+        """
+        self.tally.reported_before += count
+
     def learn(self, evidence: Evidence, now: float, stands_for: float) -> None:
         tally = self.tally
         if tally.reported and abs(now - tally.waiting_since) > self.half_life:

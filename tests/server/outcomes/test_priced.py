@@ -139,3 +139,17 @@ def test_metrics_say_why_outcomes_do_not_move_the_drift(market, models, tmp_path
         report(gateway.stub, outcomes)
         assert gateway.metric("outcomes_ignored_total", reason="implausible") == 200
         assert gateway.metric("drift_factor") == pytest.approx(learned, abs=0.001)
+
+
+@direct_only
+def test_wins_that_replace_a_no_sale_do_not_make_reports_complete(market, models, tmp_path):
+    with Gateway(models, tmp_path) as gateway:
+        outcomes = auctions(gateway.stub, market, np.random.default_rng(0), 1000, 0.01, risk=0.3)
+        early = [pb.Outcome.FromString(each.SerializeToString()) for each in outcomes[:600]]
+        for each in early:
+            each.sold = False
+            each.ClearField("price")
+        report(gateway.stub, early)
+        report(gateway.stub, wins := [each for each in outcomes[:600] if each.sold][:400])
+        assert len(early) + len(wins) > 985
+        assert gateway.metric("drift_factor") == 1
