@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from floorcast.auction import Auction
 from floorcast.errors import RequestError
-from floorcast.pricing.bidder_table import price_bidders, probe_bidders
+from floorcast.pricing.bidder_table import gains_of_other_floors, price_bidders, probe_bidders
 from floorcast.pricing.pricer import Pricer
 from floorcast.settings import Settings
 from tests.pricing.known_bidders import NAMES, KnownBidders
@@ -49,6 +49,19 @@ def test_a_bidder_adds_what_the_auction_would_lose_without_it():
     lost = found.expected_revenue - without.expected_revenue
     assert found.contributions[0, 0] == pytest.approx(lost[0], rel=1e-3)
     assert found.bid_chances[0, 2] == pytest.approx(0.6, abs=0.001)
+
+
+def test_the_gain_of_one_bidders_other_floor_is_that_of_probing_it():
+    rows, rng = pl.DataFrame({"header_bids": [[0.3], None]}), np.random.default_rng(0)
+    own, others = np.array([[1.1, 0.9, 0, 0.4], [0.5, np.nan, 1, 2]]), rng.uniform(0, 2, (2, 4, 3))
+    gains = gains_of_other_floors(PRICER, rows, NAMES, own, others)
+    before = probe_bidders(PRICER, rows, NAMES, own).expected_revenue
+    assert np.isnan(gains[1, 1]).all()
+    for row, bidder, trial in np.argwhere(np.isfinite(own[:, :, None] + others)):
+        floors = own.copy()
+        floors[row, bidder] = others[row, bidder, trial]
+        gain = probe_bidders(PRICER, rows, NAMES, floors).expected_revenue - before
+        assert gains[row, bidder, trial] == pytest.approx(gain[row], abs=1e-5)
 
 
 def test_only_bidders_that_respond_are_pushed_and_nearly_as_far_as_is_best():

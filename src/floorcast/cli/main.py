@@ -21,6 +21,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # A last collection would spend up to a second on memory that is about to be freed anyway.
     atexit.register(gc.freeze)
+    # Events and bid requests make many small objects and no cycles. A gateway sets its own.
+    gc.set_threshold(200_000)
     # No model uses Keras. This keeps TensorFlow from loading it, which is a quarter of its start.
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
     try:

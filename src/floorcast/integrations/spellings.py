@@ -9,6 +9,7 @@ import pycountry
 from floorcast.features.synonyms import canonical, without_accents
 
 HOST = r"^(?:[a-z][a-z0-9+.-]*://)?(?:[^/?#@]*@)?(?:www\.)?([^/?#:]*)"
+_find_host = re.compile(HOST).match
 
 
 def product_name(column: str, name: str) -> str:
@@ -38,11 +39,14 @@ def _region_codes() -> dict[tuple[str, str], str]:
 
 def host(address: str) -> str:
     """The site in a URL or a domain name, without `www.`."""
-    found = re.match(HOST, address.strip().lower())
+    found = _find_host(address.strip().lower())
     return found[1] if found else ""
 
 
 def largest_size(sizes: Iterable[tuple[int, int]]) -> str:
     """One size to stand for a slot that takes several, whatever their order. Empty if none."""
-    area, width, height = max(((w * h, w, h) for w, h in sizes), default=(0, 0, 0))
+    area = width = height = 0
+    for w, h in sizes:
+        if (w * h, w) > (area, width):
+            area, width, height = w * h, w, h
     return f"{width}x{height}" if area else ""

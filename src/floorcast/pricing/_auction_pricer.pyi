@@ -37,6 +37,7 @@ class AuctionPricer:
         names: NDArray[np.uint64],
         floors: NDArray[np.float64],
         goal: tuple[float | None, int] | None,
+        trials: NDArray[np.float64] | None = None,
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
     def price(
         self, predictions: Predictions, risk: float | None, objective: int

@@ -160,15 +160,22 @@ cdef class AuctionPricer:
         """A row of DECISION_COLUMNS for each impression, outside the experiment."""
         return self.decide(predictions, NAN if risk is None else risk, objective, None, NULL)
 
-    def for_bidders(self, Predictions predictions not None, const uint64_t[::1] names, double[:, ::1] floors, goal):
+    def for_bidders(
+        self, Predictions predictions not None, const uint64_t[::1] names, double[:, ::1] floors, goal,
+        double[:, :, ::1] trials=None,
+    ):
         """As `price`, where each row asks the bidders whose `floors` are not NaN.
 
         Given a risk and an objective, it sets those floors. Given None, it tells their figures.
         It also returns [2, rows, bidders]: each one's chance of a bid, and what it adds to revenue.
+        Each floor in `trials`, [rows, bidders, tries], becomes what its bidder would add with it.
         """
         cdef Impressions impressions = predictions.impressions
         if not (floors.shape[0] == impressions.count and floors.shape[1] == names.shape[0] <= MOST_ENTRANTS):
             raise ValueError("expected a floor for each impression and bidder")
+        cdef int tries = 0 if trials is None or not names.shape[0] else trials.shape[2]
+        if tries and (trials.shape[0], trials.shape[1]) != (floors.shape[0], floors.shape[1]):
+            raise ValueError("expected trials for each impression and bidder")
         cdef cnp.ndarray answers = np.full((impressions.count, sizeof(Decision) // sizeof(double)), np.nan)
         cdef Decision* answer = <Decision*>cnp.PyArray_DATA(answers)
         each = np.full((2, impressions.count, names.shape[0] + 1), np.nan)
@@ -198,7 +205,9 @@ cdef class AuctionPricer:
                 for at in range(bidders.count):
                     self.bidder_policy.asked[at].floor = floors[row, columns[at]]
                 self.bidder_policy.describe(answer + row)
-            self.bidder_policy.describe_each(columns, &figures[0, row, 0], &figures[1, row, 0])
+            self.bidder_policy.describe_each(
+                columns, &figures[0, row, 0], &figures[1, row, 0], &trials[row, 0, 0] if tries else NULL, tries
+            )
         return answers, each[:, :, :names.shape[0]]
 
     def limits(self, Predictions predictions not None, risk, int objective):

@@ -53,4 +53,6 @@ cdef class BidderPolicy:
     cdef void keep_within(self, double risk) noexcept
     cdef double settle(self, double share) noexcept
     cdef void describe(self, Decision* decision) noexcept
-    cdef void describe_each(self, const int* columns, double* bid_chances, double* contributions) noexcept
+    cdef void describe_each(
+        self, const int* columns, double* bid_chances, double* contributions, double* trials, int tries
+    ) noexcept

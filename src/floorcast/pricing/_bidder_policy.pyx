@@ -172,8 +172,15 @@ cdef class BidderPolicy:
         if known and 2 * known >= self.count:
             decision.failure_rate, decision.expected_revenue = self.curves.failure_rate(), self.curves.revenue()
 
-    cdef void describe_each(self, const int* columns, double* bid_chances, double* contributions) noexcept:
-        """After `describe`. Each bidder that the model knows has its figures put in its column."""
+    cdef void describe_each(
+        self, const int* columns, double* bid_chances, double* contributions, double* trials, int tries
+    ) noexcept:
+        """After `describe`. Each bidder that the model knows has its figures put in its column.
+
+        Its `tries` other floors in `trials` are each replaced by what it would add with that one.
+        """
+        cdef double* own
+        cdef int trial
         cdef Entrant* entrant
         cdef bint begun = False
         cdef int at
@@ -185,4 +192,10 @@ cdef class BidderPolicy:
                     begun = True
                 bid_chances[columns[at]] = self.curves.bid_chance(entrant)
                 contributions[columns[at]] = self.curves.contribution(entrant)
+                if tries:
+                    own = trials + tries * columns[at]
+                    for trial in range(tries):
+                        self.curves.set_floor(entrant, own[trial])
+                        own[trial] = self.curves.contribution(entrant)
+                    self.curves.set_floor(entrant, self.asked[at].floor)
                 self.curves.pass_by(entrant)

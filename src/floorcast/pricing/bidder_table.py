@@ -80,6 +80,18 @@ def probe_bidders(
     return _described(pricer, log, names, floors.astype(float), None)
 
 
+def gains_of_other_floors(
+    pricer: Pricer, log: pl.DataFrame, names: Sequence[str], floors: Floats, others: Floats
+) -> Floats:
+    """What revenue gains if one bidder alone gets another floor. NaN where the model cannot tell.
+
+    `others` is [rows, bidders, tries], and so is the result.
+    """
+    trials = others.astype(float)
+    _, (_, contributions) = _answers(pricer, batches_of(log), names, floors.copy(), None, trials)
+    return np.asarray(trials - contributions[:, :, None])
+
+
 def by_bidder(entries: pl.DataFrame, column: str, rows: int, names: Sequence[str]) -> Floats:
     """A column of `entries_of` as [rows, bidders], with NaN where it is absent."""
     slot = pl.col("bidder").replace_strict(names, range(len(names)), default=None)
@@ -103,14 +115,24 @@ def _described(
 
 
 def _answers(
-    pricer: Pricer, batches: Batches, names: Sequence[str], floors: Floats, goal: Goal | None
+    pricer: Pricer,
+    batches: Batches,
+    names: Sequence[str],
+    floors: Floats,
+    goal: Goal | None,
+    trials: Floats | None = None,
 ) -> tuple[Floats, Floats]:
-    """As `AuctionPricer.for_bidders`, which sets the floors if there is a goal."""
+    """As `AuctionPricer.for_bidders`, which sets the floors if there is a goal, and any trials."""
     first_price = pricer.by_auction[Auction.FIRST]
     hashes = np.array([hash_bidder(name) for name in names], np.uint64)
     answers, each = np.empty((batches.rows, len(DECISION_COLUMNS))), np.empty((2, *floors.shape))
     for currency, rows, impressions in batches.each:
         predictions, own = first_price.predict(impressions, currency, bidders=True), floors[rows]
-        answers[rows], each[:, rows] = first_price.for_bidders(predictions, hashes, own, goal)
+        tried = None if trials is None else trials[rows]
+        answers[rows], each[:, rows] = first_price.for_bidders(
+            predictions, hashes, own, goal, tried
+        )
         floors[rows] = own
+        if trials is not None:
+            trials[rows] = tried
     return answers, each

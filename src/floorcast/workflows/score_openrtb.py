@@ -16,7 +16,6 @@ from floorcast.integrations.openrtb.request_files import (
     read_requests,
     with_floors,
 )
-from floorcast.logs.chunks import one_ahead
 from floorcast.logs.formats.files import find_inputs, format_of
 from floorcast.logs.writer import write_table, writing
 from floorcast.progress import Progress, no_progress
@@ -26,7 +25,7 @@ from floorcast.workflows.score import PriceRows
 # Some requests, and a row for each of their impressions.
 Chunk = tuple[list[StoredRequest], pl.DataFrame]
 
-CHUNK_ROWS, CHUNK_BYTES = 8192, 16_000_000
+CHUNK_ROWS, CHUNK_BYTES = 4096, 16_000_000
 COLUMN_OF = {field.proto_path: field.column for field in TEXT_FIELDS}
 IMP = {
     "impression_id": pl.String,
@@ -54,7 +53,8 @@ def score_openrtb(
     requests = itertools.chain.from_iterable(map(read_requests, files))
 
     def answered() -> Iterator[Chunk]:
-        for stored, rows in one_ahead(iter(lambda: _read_chunk(requests, settings), None)):
+        while chunk := _read_chunk(requests, settings):
+            stored, rows = chunk
             answers = _answers(rows, price)
             reasons.update(dict(answers["reason"].value_counts().iter_rows()))
             progress("Scoring", reasons.total(), None)
@@ -69,7 +69,8 @@ def score_openrtb(
 
 def _read_chunk(requests: Iterator[StoredRequest], settings: Settings) -> Chunk | None:
     """The next requests as the rows of a log."""
-    stored, visits, users, pages, placements, imps = [], [], [], [], [], []  # type: ignore[var-annotated]
+    stored: list[StoredRequest] = []
+    visits, users, pages, placements, imps = [], [], [], [], []
     size = 0
     for request in requests:
         try:

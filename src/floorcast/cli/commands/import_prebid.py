@@ -1,7 +1,5 @@
 """`floorcast import prebid`."""
 
-import gc
-
 import typer
 
 from floorcast.cli.commands.import_ import Files, Out, group
@@ -15,8 +13,6 @@ def prebid(files: Files, out: Out, config: ConfigOption = None) -> None:
     from floorcast.integrations.prebid.events import import_prebid
     from floorcast.settings import load_settings
 
-    # Events make many small objects and no cycles, so frequent collections only cost time.
-    gc.set_threshold(200_000)
     with progress_bar() as show:
         imported = import_prebid(files, load_settings(config), out, show)
     typer.echo("\n".join(imported.lines()))

@@ -159,14 +159,14 @@ def read_placement(imp: Json) -> Json:
         or text(part(ext, "data").get("pbadslot"))
         or text(part(part(ext, "prebid"), "storedrequest").get("id"))
     )
-    placement = {"id": name}
     for media_type in MEDIA_TYPES:
         if type(medium := imp.get(media_type)) is dict:
-            shapes = (medium, *parts(medium, "format"))
-            size = largest_size([(pixels(s.get("w")), pixels(s.get("h"))) for s in shapes])
-            position = POSITIONS.get(text(medium.get("pos")), "")
-            return placement | {"media_type": media_type, "size": size, "position": position}
-    return placement
+            sizes = [(pixels(medium.get("w")), pixels(medium.get("h")))]
+            if "format" in medium:
+                sizes += [(pixels(s.get("w")), pixels(s.get("h"))) for s in parts(medium, "format")]
+            size, position = largest_size(sizes), POSITIONS.get(text(medium.get("pos")), "")
+            return {"id": name, "media_type": media_type, "size": size, "position": position}
+    return {"id": name}
 
 
 def pixels(value: object) -> int:

@@ -17,7 +17,13 @@ from floorcast.integrations.prebid.exporting.rule_table import (
 )
 from floorcast.model_store.bidders import Evidence
 from floorcast.pricing.batches import BATCH_ROWS
-from floorcast.pricing.bidder_table import asked_in, known_bidders, price_bidders, probe_bidders
+from floorcast.pricing.bidder_table import (
+    asked_in,
+    gains_of_other_floors,
+    known_bidders,
+    price_bidders,
+    probe_bidders,
+)
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import PredictedRows, price_table
 
@@ -25,6 +31,8 @@ from floorcast.pricing.table import PredictedRows, price_table
 MOST_JUDGED = 30
 # A bidder's floor is tried at these multiples of its best one, and is interpolated between them.
 MULTIPLES = np.array([0, 0.3, 0.5, 0.7, 0.85, 1, 1.2, 1.45, 1.8, 2.5, 4])
+# They are tried for this many rows at once.
+TRIED_ROWS = 2048
 # Where a floor makes no difference, this cost for each unit of price keeps it near its best.
 NUDGE = 1e-4
 # A risk holds floors down where the failure rate is this close to it.
@@ -78,20 +86,27 @@ class BidderFloors:
             part.curve_terms(np.zeros(size))[0] for part, size in zip(parts, sizes, strict=True)
         ]
         self._level = np.nan_to_num(np.concatenate(levels))
+        self._targets = np.where(self._asked, self._best.floors, rows[["current_floor"]].to_numpy())
+        self._bases = np.maximum(self._targets, np.maximum(self._level / 2, 0.01)[:, None])
+        self._losses = np.concatenate(
+            [self._losses_from(start) for start in range(0, rows.height, TRIED_ROWS)]
+        )
+
+    def _losses_from(self, start: int) -> Floats:
+        """[rows, judged, MULTIPLES]: what each loses against its best floor."""
+        own = slice(start, start + TRIED_ROWS)
+        others = self._bases[own, :, None] * MULTIPLES
+        gains = gains_of_other_floors(
+            self._pricer, self._rows[own], self._names, self._best.floors[own], others
+        )
+        # Whatever looks better than the best floor is beyond what was tried or is allowed.
+        return np.nan_to_num(gains[:, list(map(self._names.index, self.judged))]).clip(max=0)
 
     def values(self, bidder: str, members: csr_array, prices: Floats) -> FloorValues:
         """With the others at their best floors. `members` is [cells, rows]."""
         at, best = self._names.index(bidder), self._best
-        asked = self._asked[:, at]
-        target = np.where(asked, best.floors[:, at], self._rows["current_floor"].to_numpy())
-        base = np.maximum(target, np.maximum(self._level / 2, 0.01))
-        losses = np.empty((len(base), len(MULTIPLES)))
-        for step, multiple in enumerate(MULTIPLES):
-            floors = best.floors.copy()
-            floors[asked, at] = multiple * base[asked]
-            revenue = probe_bidders(self._pricer, self._rows, self._names, floors).expected_revenue
-            # Whatever looks better than the best floor is beyond what was tried or is allowed.
-            losses[:, step] = np.nan_to_num(revenue - best.expected_revenue).clip(max=0)
+        asked, target, base = self._asked[:, at], self._targets[:, at], self._bases[:, at]
+        losses = self._losses[:, self.judged.index(bidder)]
         place = np.interp(prices / base[:, None], MULTIPLES, np.arange(len(MULTIPLES)))
         below = np.minimum(place.astype(np.int64), len(MULTIPLES) - 2)
         low, high = (np.take_along_axis(losses, each, axis=1) for each in (below, below + 1))
