@@ -28,9 +28,9 @@ def log():
     return traffic(0, 40_000)
 
 
-def measure(log):
+def measure(log, settings=NO_EXPLORING):
     with experiment_in([log]) as experiment:
-        return measure_uplift(experiment.usable(), NO_EXPLORING)
+        return measure_uplift(experiment.usable(), settings)
 
 
 def sides(treated, control):
@@ -154,6 +154,12 @@ def test_the_share_check_is_pearsons_test_on_users(log):
     assert measure(assign(log, 0)).shares.passed
     assert not measure(assign(log, 0, control=0.07)).shares.passed
     assert not check_shares({"control": 5, "other": 5}, {"control": 0.5, "model": 0.5}).passed
+
+
+def test_shares_may_be_the_whole_percentages_of_a_prebid_file(log):
+    settings = Settings(experiment={"control": 0.004, "explore": 0})
+    assert measure(assign(log, 0, control=0.01), settings).shares.passed
+    assert not measure(assign(log, 0, control=0.02), settings).shares.passed
 
 
 def test_a_log_of_wins_alone_gets_no_verdict(log):

@@ -242,7 +242,8 @@ def _shares(
         requests = {name: arm.requests for name, arm in totals.items()}
         return replace(check_shares(requests, asked), p_value=None)
     units = {name: units.get(name, 0) for name in totals}
-    checks = (check_shares(units, each) for each in (asked, _as_prebid_deals(asked)))
+    exported = {arm: share / 100 for arm, share in settings.experiment.percentages().items()}
+    checks = (check_shares(units, each) for each in (asked, exported, _as_prebid_deals(asked)))
     return max(checks, key=lambda check: check.p_value or 0)
 
 
@@ -259,7 +260,7 @@ def check_shares(units: Mapping[str, int], shares: Mapping[str, float]) -> Share
 
 
 def _as_prebid_deals(shares: Mapping[str, float]) -> dict[str, float]:
-    """Prebid picks a group first, and then holds out the control share of every group."""
+    """Under a file of version 0.1, Prebid held out the control share of every group."""
     lost = shares[EXPLORE] * shares[CONTROL]
     return {**shares, EXPLORE: shares[EXPLORE] - lost, "model": shares["model"] + lost}
 

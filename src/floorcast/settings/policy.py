@@ -172,6 +172,17 @@ class ExperimentSettings(Section):
         shares |= {arm.name: arm.share for arm in self.arms}
         return shares | {"model": max(0.0, 1 - sum(shares.values()))}
 
+    def percentages(self) -> dict[str, int]:
+        """The arms of a Prebid file, whose hosts take whole percentages."""
+        control = _percent(self.control)
+        explore = min(_percent(self.explore), 100 - control)
+        return {"model": 100 - control - explore, "control": control, "explore": explore}
+
+
+def _percent(share: float) -> int:
+    """Only none is none, and only all is all."""
+    return round(100 * share) if share in (0, 1) else min(max(round(100 * share), 1), 99)
+
 
 class AdaptationSettings(Section):
     """The gateway's correction for prices that have moved since training."""

@@ -12,18 +12,9 @@ from floorcast.integrations.prebid.group_names import GroupName
 from floorcast.settings import Settings
 
 
-def _percent(share: float) -> int:
-    """Hosts take whole percentages. Only none is none, and only all is all."""
-    return round(100 * share) if share in (0, 1) else min(max(round(100 * share), 1), 99)
-
-
 def arm_weights(settings: Settings, running: bool) -> dict[str, int]:
     """Each arm's percentage. Nothing is held out or explored unless the model is `running`."""
-    if not running:
-        return {"off": 100}
-    control = _percent(settings.experiment.control)
-    explore = min(_percent(settings.experiment.explore), 100 - control)
-    return {"model": 100 - control - explore, "control": control, "explore": explore}
+    return settings.experiment.percentages() if running else {"off": 100}
 
 
 def floors_file(
