@@ -82,31 +82,32 @@ class BidderNetwork(Network):
 
     def entries(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Those of the bidders that it knows, each with the bidder's `slot` in the output."""
-        slot = pl.col("bidder").replace_strict(self.names, range(len(self.names)), default=None)
-        return entries_of(rows["bids"]).with_columns(slot=slot).drop_nulls("slot")
+        slot = pl.col("bidder").cast(pl.Enum(self.names), strict=False).to_physical()
+        return entries_of(rows["bids"]).with_columns(slot=slot.cast(pl.Int32)).drop_nulls("slot")
 
     def labels(self, rows: pl.DataFrame) -> Labels:
         entries = self.entries(rows)
-        row = entries["row"].to_numpy()
-        place = np.arange(len(row)) - row.searchsorted(row)
-        fits, floor = place < self._width, pl.col("floor").clip(LEAST_FLOOR)
+        row, floor = entries["row"].to_numpy(), pl.col("floor").clip(LEAST_FLOOR)
+        counts = np.bincount(row, minlength=rows.height)
+        place = np.arange(len(row)) - np.repeat(counts.cumsum() - counts, counts)
+        fits = place < self._width
         entries = entries.with_columns(
             header_bid=rows["best_header_bid"].fill_null(0.0).gather(row)
         )
         other = other_draws(entries, self._rng).clip(LEAST_FLOOR)
         columns = entries.select(
-            pl.col("slot").cast(pl.Int32),
+            "slot",
             asked=True,
             made=pl.col("price").is_not_null(),
             floor=floor.log().cast(pl.Float32),
             above=(pl.col("price") / floor).log().clip(0).fill_null(0).cast(pl.Float32),
             other=(pl.lit(other) / floor).log().cast(pl.Float32),
         ).filter(fits)
-        labels = {}
+        labels, cells = {}, (row.astype(np.intp) * self._width + place)[fits]
         for column in columns:
             values = column.to_numpy()
             labels[column.name] = np.zeros((rows.height, self._width), values.dtype)
-            labels[column.name][row[fits], place[fits]] = values
+            labels[column.name].ravel()[cells] = values
         return labels
 
     def loss(self, embedded: tf.Tensor, labels: Tensors) -> tf.Tensor:
