@@ -107,7 +107,7 @@ def measure(market, seed, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=300_000)
-    parser.add_argument("--seed", type=int, default=5000, help="the first market")
+    parser.add_argument("--seed", type=int, default=6000, help="the first market")
     parser.add_argument("--markets", type=int, default=10)
     parser.add_argument("--market", choices=MARKETS, default="varied")
     options, results = parser.parse_args(), []
