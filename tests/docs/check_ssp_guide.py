@@ -103,9 +103,11 @@ def test_a_bad_model_is_caught_and_rolled_back_with_no_failed_call(tmp_path):
         wait_for_more_outcomes(tmp_path, 10_000)
         assert latest_floors(tmp_path, "none") == CURRENT_FLOORS
 
-        terminal.run(terminal.take("train"))
+        summary = terminal.run(terminal.take("train"))
         good = wait_for(lambda: latest_floors(tmp_path, 1))
-        assert good["gamma"] <= 1 and all(1.1 < good[name] < 4 for name in ("alpha", "beta"))
+        assert all(1.1 < good[name] < 4 for name in ("alpha", "beta"))
+        assert re.search(r"each gets its own: alpha, beta\b", summary)
+        assert good["gamma"] == 0 or "lowest floor allowed: gamma" not in summary
 
         terminal.run(terminal.take("sed"))
         ship_bad_model, brake = terminal.take("train"), terminal.take("--brake")
