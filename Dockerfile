@@ -1,7 +1,7 @@
-# docker build --target slim --tag floorcast-slim:0.1.0 .   The embedded gateway and the brake.
-# docker build --target full --tag floorcast-full:0.1.0 .   Training and the TF Serving gateway too.
+# docker build --target slim --tag floorcast-slim:0.3.0 .   The embedded gateway and the brake.
+# docker build --target full --tag floorcast-full:0.3.0 .   Training and the TF Serving gateway too.
 
-FROM python:3.11-bookworm AS wheel
+FROM python:3.14-trixie AS wheel
 WORKDIR /source
 COPY . .
 RUN make wheel
@@ -14,7 +14,7 @@ FROM wheel AS full-environment
 ARG CUDA=
 RUN make environment-full ENVIRONMENTS=/opt CUDA=$CUDA
 
-FROM python:3.11-slim-bookworm AS runtime
+FROM python:3.14-slim-trixie AS runtime
 RUN useradd --uid 10001 --user-group --home-dir /tmp --no-create-home floorcast
 USER 10001:10001
 EXPOSE 50051

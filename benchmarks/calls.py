@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 import grpc
-import orjson
+import msgspec
 import polars as pl
 
 from benchmarks.awkward import as_bid_requests, awkward
@@ -47,7 +47,7 @@ def messages(log, auction):
         shown = {name: row[name] for name in ("floor", "sold", "price", "arm")}
         outcomes.outcomes.add(impression=impression, **shown)
     visits = as_bid_requests(log).to_dicts()
-    bid_request = orjson.dumps(visits[0] | {"imp": [each["imp"][0] for each in visits]})
+    bid_request = msgspec.json.encode(visits[0] | {"imp": [each["imp"][0] for each in visits]})
     openrtb = pb.GetOpenRtbFloorsRequest(bid_request=bid_request, auction=floors.auction, risk=RISK)
     requests = floors, floors, openrtb, outcomes
     names = "GetFloors", "StreamFloors", "GetOpenRtbFloors", "ReportOutcomes"

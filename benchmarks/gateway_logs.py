@@ -3,7 +3,7 @@
 import uuid
 from datetime import UTC, datetime
 
-import orjson
+import msgspec
 import polars as pl
 
 from floorcast.logs.gateway_files import FORMAT_VERSION, OUTCOMES_SUFFIX, PRICED_SUFFIX, new_path
@@ -33,4 +33,6 @@ def write_priced(folder, log, forecast=True):
     counts = counts.agg(pl.len(), pl.len().alias("forecast") * forecast, pl.sum("failure"))
     for (hour,), rows in counts.group_by("timestamp"):
         path = new_path(folder, datetime.fromtimestamp(hour, UTC), uuid.uuid4().hex, PRICED_SUFFIX)
-        path.write_bytes(orjson.dumps({"format_version": FORMAT_VERSION, "priced": rows.rows()}))
+        path.write_bytes(
+            msgspec.json.encode({"format_version": FORMAT_VERSION, "priced": rows.rows()})
+        )

@@ -30,7 +30,7 @@ class OpenRtbHandler:
             loading.add_done_callback(self._release)
         self._waiting.append(request)
 
-    def _release(self, loading: "asyncio.Future[type[OpenRtbTranslation]]") -> None:
+    def _release(self, loading: asyncio.Future[type[OpenRtbTranslation]]) -> None:
         waiting, self._waiting = self._waiting, []
         for request in waiting:
             if error := loading.exception():
@@ -40,7 +40,7 @@ class OpenRtbHandler:
                 self.handle(request)
 
 
-def _load() -> "type[OpenRtbTranslation]":
+def _load() -> type[OpenRtbTranslation]:
     from floorcast.integrations.openrtb.floors import OpenRtbTranslation, warm_up
 
     warm_up()

@@ -50,7 +50,7 @@ class Checkpoint:
         """None if there is no checkpoint, or a damaged one."""
         try:
             arrays = list(np.load(self._path).values()) if self._workers.is_chief else []
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except OSError, ValueError, EOFError, zipfile.BadZipFile:
             arrays = []
         if not (arrays := self._workers.from_chief(arrays)):
             return None

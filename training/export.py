@@ -9,6 +9,8 @@ import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
 from floorcast.auction import Auction
+from floorcast.errors import ModelError
+from floorcast.model_store.engine import EmbeddedEngine
 from floorcast.model_store.manifest import (
     BIDDER_LITERT_FILE,
     BIDDER_SIGNATURE,
@@ -26,8 +28,13 @@ from floorcast.quiet import silenced
 from floorcast.training.data.dataset import Dataset
 from floorcast.training.loop import Fit
 from floorcast.training.models.bidders import BidderNetwork
+from floorcast.training.models.network import Tensors
 
 WARMUP_BATCHES = (1, 8, 32, 128)
+# A single row, a padded batch, a full one, and one that the embedded engine runs in parts.
+CHECKED_BATCHES = (1, 3, 32, 77)
+# Relative and absolute. The engines round 32-bit sums in different orders.
+TOLERANCES = (1e-3, 1e-3)
 
 
 def export(
@@ -48,6 +55,9 @@ def export(
         for name, (_, file) in parts.items():
             converter = tf.lite.TFLiteConverter.from_saved_model(str(draft), [name])
             (draft / file).write_bytes(converter.convert())
+        reloaded = tf.saved_model.load(str(draft))
+    for name, (_, file) in parts.items():
+        _check_engines_agree(reloaded.signatures[name], draft / file, data)
     np.save(draft / VOCABULARY_FILE, data.vocabulary.keys)
     _write_warmup(draft / WARMUP_FILE, network.auction, data, list(parts))
     if model.bidders:
@@ -64,6 +74,21 @@ def _served(run: Callable[[tf.Tensor], tf.Tensor], columns: int) -> object:
     return tf.function(
         serve, [tf.TensorSpec([None, columns], tf.int32, INPUT_NAME)], autograph=False
     )
+
+
+def _check_engines_agree(signature: Callable[..., Tensors], converted: Path, data: Dataset) -> None:
+    """A converter's fault must stop the export, and not show up as a wrong floor."""
+    ids = data.ids(data.sample[: max(CHECKED_BATCHES)])
+    fault = "the embedded engine does not agree with the SavedModel, so nothing was published"
+    try:
+        engine = EmbeddedEngine(converted.read_bytes())
+        for batch in (ids[:size] for size in CHECKED_BATCHES):
+            expected = signature(**{INPUT_NAME: tf.constant(batch)})[OUTPUT_NAME].numpy()
+            found = engine.curves(batch)
+            if found.shape != expected.shape or not np.allclose(found, expected, *TOLERANCES):
+                raise ModelError(f"{fault}: their answers for {len(batch)} impressions differ")
+    except (ValueError, RuntimeError) as error:
+        raise ModelError(f"{fault}: {error}") from None
 
 
 def _write_warmup(path: Path, auction: Auction, data: Dataset, signatures: list[str]) -> None:

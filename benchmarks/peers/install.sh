@@ -1,14 +1,14 @@
 #!/bin/sh
 # Installs the serving benchmark's peers under a folder, each in a virtual environment of its own,
-# since their versions of protobuf and numpy clash with floorcast's. Needs Python 3.11.
+# since their versions of protobuf and numpy clash with floorcast's. They need Python 3.11.
 set -eu
 peers=${1:?usage: install.sh FOLDER}
-uv=$(dirname "$0")/../../.venv/bin/uv
+uv=$(dirname "$0")/../../build/uv/bin/uv
 
 install() {
     environment=$peers/$1
     shift
-    "${PYTHON:-python3}" -m venv --without-pip "$environment"
+    "$uv" venv --quiet --no-project --python "${PYTHON:-3.11}" "$environment"
     "$uv" pip install --quiet --no-config --python "$environment/bin/python" "$@"
 }
 

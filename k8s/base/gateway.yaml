@@ -32,7 +32,7 @@ spec:
           labelSelector: {matchLabels: *labels}
       containers:
         - name: gateway
-          image: floorcast-slim:0.1.0
+          image: floorcast-slim:0.3.0
           command: [floorcast, serve]
           args: [--models=/data/models, --workers=1, --config=/etc/floorcast/floorcast.toml]
           # For one worker. A CPU limit would only add throttling to its latency.

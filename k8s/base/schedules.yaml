@@ -19,7 +19,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: retrain
-              image: floorcast-full:0.1.0
+              image: floorcast-full:0.3.0
               command: [sh, -ec]
               args:
                 - |
@@ -71,7 +71,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: brake
-              image: floorcast-slim:0.1.0
+              image: floorcast-slim:0.3.0
               command: [sh, -ec]
               args:
                 - |

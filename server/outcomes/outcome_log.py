@@ -5,7 +5,7 @@ import uuid
 from datetime import datetime
 from pathlib import Path
 
-import orjson
+import msgspec
 
 from floorcast.atomic import flush_to_disk
 from floorcast.auction import Auction
@@ -30,7 +30,7 @@ def line_opening(auction: Auction, currency: str, settings: Settings) -> bytes:
     if currency != settings.currency:
         # So that the line can still be read once the settings no longer have this rate.
         shared |= {"logged_rate": settings.rates[currency], "logged_rate_in": settings.currency}
-    return orjson.dumps(shared)[:-1]
+    return msgspec.json.encode(shared)[:-1]
 
 
 class OutcomeLog:

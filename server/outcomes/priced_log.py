@@ -7,7 +7,7 @@ import uuid
 from datetime import datetime
 from pathlib import Path
 
-import orjson
+import msgspec
 
 from floorcast.arrays import Floats
 from floorcast.atomic import replacing
@@ -48,7 +48,9 @@ class PricedLog:
         try:
             with replacing(new_path(*self._file, PRICED_SUFFIX)) as draft:
                 draft.touch(0o600)
-                draft.write_bytes(orjson.dumps({"format_version": FORMAT_VERSION, "priced": rows}))
+                draft.write_bytes(
+                    msgspec.json.encode({"format_version": FORMAT_VERSION, "priced": rows})
+                )
             self._unwritten = False
         except OSError as error:
             if not failing:

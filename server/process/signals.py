@@ -3,11 +3,9 @@
 import signal
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 WAKE_SECONDS = 0.1
-
-Item = TypeVar("Item")
 
 
 def put_stop_signals_on(queue: SimpleQueue[Any]) -> None:
@@ -15,7 +13,7 @@ def put_stop_signals_on(queue: SimpleQueue[Any]) -> None:
         signal.signal(number, lambda number, _: queue.put(number))
 
 
-def next_on(queue: SimpleQueue[Item]) -> Item:
+def next_on[Item](queue: SimpleQueue[Item]) -> Item:
     """Wakes often: a signal that reaches another thread is handled only when this one runs."""
     while True:
         with suppress(Empty):

@@ -82,7 +82,7 @@ class GrpcioTransport:
         await asyncio.sleep(0.005)
         await self._server.stop(timeout)
 
-    def _handler(self, method: Method) -> "grpc.RpcMethodHandler[bytes, bytes]":
+    def _handler(self, method: Method) -> grpc.RpcMethodHandler[bytes, bytes]:
         if method.streams_requests:
             return grpc.stream_stream_rpc_method_handler(partial(self._stream, method))
         if method.streams_responses:

@@ -19,8 +19,8 @@ def labelled(progress: Progress, label: str) -> Progress:
 
 
 def counted(
-    chunks: Iterable["pl.DataFrame"], progress: Progress, stage: str, total: int | None = None
-) -> Iterator["pl.DataFrame"]:
+    chunks: Iterable[pl.DataFrame], progress: Progress, stage: str, total: int | None = None
+) -> Iterator[pl.DataFrame]:
     """The same chunks. Each counts as done when the next is asked for."""
     progress(stage, rows := 0, total)
     for chunk in chunks:

@@ -7,8 +7,8 @@ group of the floors file, and the market's auctions take their floors and their 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 import numpy as np
-import orjson
 import polars as pl
 
 from benchmarks.bidder_markets import Other
@@ -75,7 +75,7 @@ class Period:
                 for bidder, bid, floor in zip(self.bidders, bids, floors, strict=True):
                     if bid:
                         _add_bid(event, bidder, bid, floor)
-                file.write(orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE))
+                file.write(msgspec.json.encode(event) + b"\n")
 
 
 class Site:
@@ -133,7 +133,7 @@ def _ask_prebid(floors_file, bidders):
         ]
         for each in (each["made"] for each in visits)
     ]
-    samples = [[orjson.loads(event) for event in each["events"]] for each in visits]
+    samples = [[msgspec.json.decode(event) for event in each["events"]] for each in visits]
     weights = [group.get("modelWeight", 1) for group in groups]
     return np.array(weights), samples, np.array(told, dtype=float)
 

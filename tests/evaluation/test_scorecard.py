@@ -1,7 +1,7 @@
 import pickle
 
+import msgspec
 import numpy as np
-import orjson
 import polars as pl
 import pytest
 from scipy.stats import mannwhitneyu
@@ -236,7 +236,7 @@ def test_the_report_is_one_file_with_no_user_ids_or_markup_from_the_log(found, t
     assert sorted(order, key=page.index) == order and page.count('class="wide"') == 3
     assert "&lt;b&gt;dear" in page and "<b>" not in page and "user-" not in page
     assert " src=" not in page and "<link" not in page
-    assert b"_replicates" not in orjson.dumps(found)
+    assert b"_replicates" not in msgspec.json.encode(found)
 
 
 @pytest.mark.parametrize("rows", [1, 40])

@@ -1,7 +1,7 @@
 """Whatever columns and gaps a log has, `uplift` and `audit` give figures that add up."""
 
+import msgspec
 import numpy as np
-import orjson
 import polars as pl
 import pytest
 
@@ -61,4 +61,4 @@ def test_the_figures_add_up(seed):
     assert audit.overall.likely_turned_away <= audit.overall.turned_away_at_most
     for report in (report_on_uplift(uplift, experiment.totals, []), report_on_audit(audit, [])):
         assert "nan" not in repr((report.verdict, report.findings, report.tables))
-    assert orjson.dumps([uplift.as_json(), audit.as_json()])
+    assert msgspec.json.encode([uplift.as_json(), audit.as_json()])

@@ -136,5 +136,5 @@ class Pod:
         try:
             with opener.open(f"http://127.0.0.1:{self.ports[port]}{path}", timeout=60) as response:
                 return response.read().decode()
-        except (urllib.error.URLError, ConnectionError):
+        except urllib.error.URLError, ConnectionError:
             return None

@@ -3,15 +3,14 @@
 See `make test-installs`. The git URL gives the last commit, and the archives the working tree.
 """
 
-import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PYTHONS = os.environ.get("PYTHONS", "python3").split()
 SOURCES = {
     "wheel": lambda folder: next(folder.glob("*.whl")),
     "source archive": lambda _: next((ROOT / "build/wheel").glob("*.tar.gz")),
@@ -21,14 +20,13 @@ SOURCES = {
 
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize("source", SOURCES)
-@pytest.mark.parametrize("python", PYTHONS)
-def test_the_demo_runs(python, source, tmp_path):
+def test_the_demo_runs(source, tmp_path):
     def run(*command, **options):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **options)
         assert done.returncode == 0, done.stderr
         return done
 
-    run(python, "-m", "venv", "environment")
+    run(sys.executable, "-m", "venv", "environment")
     programs = tmp_path / "environment/bin"
     if source == "wheel":
         run(programs / "pip", "wheel", "--no-deps", SOURCES["source archive"](tmp_path))

@@ -61,7 +61,7 @@ def place_in(tf_config: str) -> tuple[int, int]:
         ports = [int(address.rpartition(":")[2]) for address in addresses]
         if jobs.keys() <= {"chief", "worker"} and len(set(addresses)) == len(tasks) and all(ports):
             return tasks.index((config["task"]["type"], int(config["task"]["index"]))), len(tasks)
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         pass
     raise FloorcastError(f"TF_CONFIG must list each worker once and name this one, as in {EXAMPLE}")
 

@@ -51,7 +51,7 @@ spec:
             - {name: scratch, mountPath: /tmp}
       containers:
         - name: gateway
-          image: floorcast-full:0.1.0
+          image: floorcast-full:0.3.0
           args:
             - --models=/data/models
             - --workers=4

@@ -20,7 +20,7 @@ spec:
       subdomain: floorcast-train
       containers:
         - name: train
-          image: floorcast-full:0.1.0
+          image: floorcast-full:0.3.0
           command: [floorcast, train]
           args:
             - /data/history

@@ -30,6 +30,6 @@ def present(report: Report, page: Path | None = None, json: object = None) -> No
 
         print_report(report)
     else:
-        import orjson
+        import msgspec
 
-        typer.echo(orjson.dumps(json, option=orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS))
+        typer.echo(msgspec.json.format(msgspec.json.encode(json)))

@@ -46,7 +46,7 @@ class RiskScores:
 
 
 class RiskTally:
-    def __init__(self, auction: Auction, risk: float, sold: "CoverageTally") -> None:
+    def __init__(self, auction: Auction, risk: float, sold: CoverageTally) -> None:
         self._auction, self._risk = auction, risk
         self._floors = Sums(len(PRICES))
         self._promised, self._surely, self._maybe = Mean(), Mean(), Mean()

@@ -142,7 +142,7 @@ class Scorecard:
         if trained_to and "timestamp" in log:
             counts.before_training_ended += int((log["timestamp"] < trained_to).sum())
 
-    def against(self, other: "Scorecard | None") -> FloorChange | None:
+    def against(self, other: Scorecard | None) -> FloorChange | None:
         """What its floors would earn against another model's, or else against the current ones."""
         if self._bidders and self._bidders.explored_by_bidder:
             return self._against_by_bidder(self._bidders.drawn.rows(), other)
@@ -154,9 +154,7 @@ class Scorecard:
             return None
         return self._floor_change.result(sample.filter(known), floors[known], others[known])
 
-    def _against_by_bidder(
-        self, log: pl.DataFrame, other: "Scorecard | None"
-    ) -> FloorChange | None:
+    def _against_by_bidder(self, log: pl.DataFrame, other: Scorecard | None) -> FloorChange | None:
         if np.isnan(current := self._floors(log)).all():
             return None
         names = known_bidders(self._pricer)

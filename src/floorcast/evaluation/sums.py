@@ -4,7 +4,7 @@ Rows are dealt into groups by user, since one user's auctions are alike. Leaving
 turn (the jackknife) shows how much a figure owes to chance.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass
 from typing import Any
 
 import numpy as np
@@ -26,14 +26,17 @@ class Estimate:
     value: float
     low: float
     high: float
-    # The figure from all groups, then without each one.
-    _replicates: Floats = field(repr=False, compare=False)
+    # The figure from all groups, then without each one. It is no field, so JSON leaves it out.
+    replicated: InitVar[Floats]
 
-    def minus(self, other: "Estimate") -> "Estimate | None":
+    def __post_init__(self, replicated: Floats) -> None:
+        self._replicates = replicated
+
+    def minus(self, other: Estimate) -> Estimate | None:
         """The difference from a figure on the same rows, whose luck it shares."""
         return estimate(self._replicates - other._replicates)
 
-    def gain_over(self, other: "Estimate") -> "Estimate | None":
+    def gain_over(self, other: Estimate) -> Estimate | None:
         return ratio(self._replicates - other._replicates, other._replicates)
 
 

@@ -16,10 +16,10 @@ class Amount:
     low: float | None = None
     high: float | None = None
 
-    def times(self, factor: float) -> "Amount":
+    def times(self, factor: float) -> Amount:
         return Amount(*(each and each * factor for each in (self.value, self.low, self.high)))
 
-    def centred_on(self, value: float) -> "Amount":
+    def centred_on(self, value: float) -> Amount:
         move = value - (self.value or 0)
         return Amount(
             value, *(None if end is None else end + move for end in (self.low, self.high))

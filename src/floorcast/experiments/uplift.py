@@ -84,7 +84,7 @@ class Uplift:
     shares: ShareCheck
     wins_alone: bool
     # The same for each kind of auction, if the log holds both.
-    auctions: dict[str, "Uplift"]
+    auctions: dict[str, Uplift]
     # Whether the hours that can be used hold no experiment, so that nothing is compared.
     withheld: bool = False
     # Of all other arms together: what the experiment earned above control's rate.

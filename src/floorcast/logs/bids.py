@@ -1,6 +1,6 @@
 """The `bids` column: an entry for each bidder asked, with what it was told and what it bid."""
 
-import orjson
+import msgspec
 import polars as pl
 
 from floorcast.auction import HIGHEST_PRICE, MOST_BIDDERS
@@ -95,9 +95,11 @@ def _decoded(texts: pl.Series) -> pl.Series:
 
 def _plain_json(text: str | None) -> str | None:
     try:
-        entries = [{name: each.get(name) for name in BID} for each in orjson.loads(text or "")]
-    except (orjson.JSONDecodeError, AttributeError):
+        entries = [
+            {name: each.get(name) for name in BID} for each in msgspec.json.decode(text or "")
+        ]
+    except ValueError, RecursionError, AttributeError:
         return None
     values = (value for entry in entries for value in entry.values())
     is_flat = not any(isinstance(value, dict | list) for value in values)
-    return orjson.dumps(entries).decode() if is_flat else None
+    return msgspec.json.encode(entries).decode() if is_flat else None

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import orjson
+import msgspec
 import polars as pl
 
 from floorcast.atomic import replacing
@@ -30,7 +30,7 @@ class Cache:
         self._files: dict[str, Path] = {}
         self._checksums: dict[Path, int] = {}
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-            stored = orjson.loads((folder / INDEX).read_bytes())[stamp]
+            stored = msgspec.json.decode((folder / INDEX).read_bytes())[stamp]
             checksums = {folder / file: checksum for file, checksum in stored.values()}
             if all(_checksum(path) == checksum for path, checksum in checksums.items()):
                 self._files = {name: folder / file for name, (file, _) in stored.items()}
@@ -69,7 +69,7 @@ class Cache:
         self._checksums = {path: self._checksums.get(path) or _checksum(path) for path in paths}
         stored = {name: [path.name, self._checksums[path]] for name, path in self._files.items()}
         with replacing(self._folder / INDEX) as draft:
-            draft.write_bytes(orjson.dumps({self._stamp: stored}))
+            draft.write_bytes(msgspec.json.encode({self._stamp: stored}))
         for unused in set(self._folder.glob(f"*{SUFFIX}")).difference(paths):
             unused.unlink()
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
 
+import msgspec
 import numpy as np
-import orjson
 import polars as pl
 
 from floorcast.arrays import Floats
@@ -172,10 +172,12 @@ class HourlyCounts:
                             float(b),
                             float(c),
                         )
-                        for hour, auction, arm, a, b, c in orjson.loads(path.read_bytes())["priced"]
+                        for hour, auction, arm, a, b, c in msgspec.json.decode(path.read_bytes())[
+                            "priced"
+                        ]
                     ]
                     read.append(path.name)
-            except (OSError, ValueError, LookupError, TypeError):
+            except OSError, ValueError, LookupError, TypeError:
                 self._skipped.notes.append(f"Went on past {path}: its counts cannot be read")
         kept = self._priced.filter(~pl.col("file").is_in(read))
         self._priced = pl.concat([kept, pl.DataFrame(rows, PRICED, orient="row")])

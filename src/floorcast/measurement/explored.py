@@ -87,7 +87,7 @@ class Draws:
         floors = (rows["floor"] / rows["level"]).to_numpy()
         alike = rows.select("place", level.log(), pl.col("header_bid") / level).to_numpy()
         random = _less_expected(np.column_stack([terms, earned, floors]), cells, alike)
-        noise = float(np.square(random[:, -2]).sum()) / max(rows.height - cells.max() - 4, 1)
+        noise = float(np.square(random[:, -2]).sum()) / max(rows.height - int(cells.max()) - 4, 1)
         noise *= _clumping(rows["draw"], random[:, -2] * random[:, -1])
         return cls(
             rows["placement"].to_numpy(),

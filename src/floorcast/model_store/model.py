@@ -5,7 +5,6 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -28,8 +27,6 @@ from floorcast.model_store.manifest import (
 from floorcast.model_store.revenue_curve import RevenueCurve
 from floorcast.model_store.versions import version_folder, wanted_versions
 from floorcast.settings import Settings
-
-Arrays = TypeVar("Arrays", RevenueCurve, BidderTraits)
 
 
 @dataclass(frozen=True)
@@ -87,7 +84,7 @@ def read_manifest(folder: Path) -> Manifest:
         return Manifest.model_validate(document)
     except OSError as error:
         raise ModelError(f"{folder}: cannot read {MANIFEST_FILE}: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except ValueError, LookupError, TypeError, RecursionError:
         raise ModelError(f"{folder}: {MANIFEST_FILE} is damaged") from None
 
 
@@ -129,11 +126,11 @@ def _load_bidders(folder: Path, manifest: Manifest) -> BidderModel | None:
     return bidders
 
 
-def save_arrays(arrays: Arrays, path: Path) -> None:
+def save_arrays[Arrays: (RevenueCurve, BidderTraits)](arrays: Arrays, path: Path) -> None:
     np.savez(path, **arrays._asdict())
 
 
-def _load_arrays(kind: type[Arrays], path: Path) -> Arrays:
+def _load_arrays[Arrays: (RevenueCurve, BidderTraits)](kind: type[Arrays], path: Path) -> Arrays:
     with np.load(path) as arrays:
         return kind(*(arrays[name] for name in kind._fields))
 

@@ -46,9 +46,9 @@ def read_brake(models_dir: Path, auction: Auction) -> Brake:
                 "reason": str(reason),
             } if version == FORMAT_VERSION:
                 return Brake(paused, datetime.fromisoformat(since).astimezone(UTC), reason)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return Brake()
-    except (OSError, ValueError, OverflowError, RecursionError):
+    except OSError, ValueError, OverflowError, RecursionError:
         pass
     return Brake(paused=True, reason=f"{path} cannot be read")
 

@@ -27,7 +27,7 @@ class PlainRows:
         """None unless every value is plain. The reader of logs takes the rest, and names faults."""
         try:
             return self._hash(rows) if 0 < len(rows) <= BATCH_ROWS else None
-        except (TypeError, ValueError, AttributeError):
+        except TypeError, ValueError, AttributeError:
             return None
 
     def _hash(self, rows: Sequence[Mapping[str, Any]]) -> Batches | None:

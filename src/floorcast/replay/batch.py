@@ -24,7 +24,7 @@ class Tobit:
     spread: float
 
     @classmethod
-    def fit(cls, features: Floats, values: Floats, censored: Flags) -> "Tobit":
+    def fit(cls, features: Floats, values: Floats, censored: Flags) -> Tobit:
         """Newton's method on Olsen's (weights / spread, 1 / spread), where the loss is convex."""
         rows = np.column_stack([-features, values])
         bounded, exact = rows[censored], rows[~censored]
@@ -60,7 +60,7 @@ class KaplanMeier:
     chances_below: Floats
 
     @classmethod
-    def fit(cls, values: Floats, censored: Flags) -> "KaplanMeier":
+    def fit(cls, values: Floats, censored: Flags) -> KaplanMeier:
         curve = stats.ecdf(stats.CensoredData.right_censored(-values, censored)).sf
         return cls(-curve.quantiles[::-1], curve.probabilities[::-1])
 
@@ -75,7 +75,7 @@ class Aalen:
     hazards: Floats
 
     @classmethod
-    def fit(cls, features: Floats, values: Floats, censored: Flags) -> "Aalen":
+    def fit(cls, features: Floats, values: Floats, censored: Flags) -> Aalen:
         """At each value, regress "it is this" on the features of the rows known to be no higher."""
         order = np.argsort(values)
         x, width = features[order], features.shape[1]

@@ -172,7 +172,7 @@ class _Words:
         )
         shown = self._audit.segments.get(column, [])[:MOST_BARS]
 
-        def draw(axes: "Axes") -> None:
+        def draw(axes: Axes) -> None:
             rows = range(len(shown))
             axes.barh(rows, [self._lost(each) * self._factor for each in shown], color=COLOURS[1])
             axes.set_yticks(rows, [short(segment_name(each.value), 20) for each in shown])

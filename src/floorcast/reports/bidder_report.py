@@ -57,7 +57,7 @@ def bidder_parts(bidders: Sequence[Bidder], currency: str) -> list[Table | Chart
     return parts
 
 
-def _draw(bidders: Sequence[Bidder], axes: "Axes") -> None:
+def _draw(bidders: Sequence[Bidder], axes: Axes) -> None:
     across = 1 if is_narrow(axes) else ACROSS
     grid = panels(axes, rows := -(-len(bidders) // across), across).ravel()
     grid[0].figure.set_figheight(0.6 + 1.7 * rows)

@@ -21,7 +21,7 @@ REAL, PROMISED, GREY = COLOURS[0], COLOURS[1], "#8a929c"
 
 
 def calibration_chart(calibration: Calibration) -> Chart:
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         left, right = panels(axes, 1, 2)[0]
         left.plot([0, 1], [0, 1], "--", color=PROMISED, label="A promise kept")
         bands = calibration.bands
@@ -63,7 +63,7 @@ def calibration_chart(calibration: Calibration) -> Chart:
 
 
 def risk_chart(found: Evaluation) -> Chart:
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         scores = found.risks
         earned = [each.revenue for each in scores if each.revenue]
         parts = panels(axes, 1, 2 + (len(earned) == len(scores)))[0]
@@ -92,7 +92,7 @@ def risk_chart(found: Evaluation) -> Chart:
 
 
 def placement_chart(found: Evaluation) -> Chart:
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         narrow = is_narrow(axes)
         earns = any(np.isfinite([*p.promised_revenue, *p.revenue]).any() for p in found.placements)
         parts = panels(axes, 1 + earns, len(found.placements), sharex="col")
@@ -118,7 +118,7 @@ def ranking_chart(title: str, note: str, measures: dict[str, dict[str, Estimate]
     """A panel for each measure, with a row for each model."""
     names = list(dict.fromkeys(name for figures in measures.values() for name in figures))
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         parts = panels(axes, 1, len(measures), sharey="all")[0]
         for panel, (measure, figures) in zip(parts, measures.items(), strict=True):
             rows = [names.index(name) for name in figures]
@@ -132,7 +132,7 @@ def ranking_chart(title: str, note: str, measures: dict[str, dict[str, Estimate]
     return Chart(title, draw, note, 1 + 0.28 * len(names))
 
 
-def panels(axes: "Axes", rows: int, columns: int, **sharing: Any) -> np.ndarray:
+def panels(axes: Axes, rows: int, columns: int, **sharing: Any) -> np.ndarray:
     """In place of `axes`. On a phone, each column goes under the one before."""
     from matplotlib.figure import Figure
 
@@ -146,17 +146,17 @@ def panels(axes: "Axes", rows: int, columns: int, **sharing: Any) -> np.ndarray:
     return np.asarray(stacked).reshape(columns, rows).T
 
 
-def is_narrow(axes: "Axes") -> bool:
+def is_narrow(axes: Axes) -> bool:
     return axes.figure.bbox.width < NARROW_INCHES * axes.figure.dpi
 
 
-def _points(axes: "Axes", at: Sequence[float], figures: Sequence[Estimate]) -> None:
+def _points(axes: Axes, at: Sequence[float], figures: Sequence[Estimate]) -> None:
     margins = [each.high - each.value for each in figures]
     axes.errorbar(at, [each.value for each in figures], margins, fmt="o-", color=REAL)
 
 
 def _fill(
-    axes: "Axes",
+    axes: Axes,
     at: Sequence[float],
     promised: Sequence[float],
     least: Sequence[float],

@@ -27,7 +27,7 @@ MOST_HOURS = 48
 def report_on_replay(replay: Replay) -> Report:
     hours = _by_hour(replay)
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         marker = "." if hours.height <= MOST_HOURS else ""
         for name, label in NAMES.items():
             line = "--" if name in BATCH else "-"

@@ -20,7 +20,7 @@ class Chart:
     """`draw` plots on the axes that it is given. Whatever it labels gets a legend."""
 
     title: str
-    draw: Callable[["Axes"], object]
+    draw: Callable[[Axes], object]
     note: str = ""
     height_inches: float = 3.6
 
@@ -81,7 +81,7 @@ def short(name: str, longest: int = 26) -> str:
     return name if len(name) <= longest else f"{name[:6]}…{name[7 - longest :]}"
 
 
-def space_dates(axes: "Axes") -> None:
+def space_dates(axes: Axes) -> None:
     """Puts few enough dates on the x axis for a phone."""
     from matplotlib import dates
 

@@ -16,7 +16,7 @@ HOURLY_UP_TO = timedelta(days=3)
 
 
 def intervals_chart(uplift: Uplift) -> Chart:
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         axes.axvline(0, color="black", linewidth=1)
         for row, arm in enumerate(uplift.arms.values()):
             change, colour = arm.revenue, VERDICT_COLOURS[arm.verdict]
@@ -32,7 +32,7 @@ def intervals_chart(uplift: Uplift) -> Chart:
 
 
 def history_charts(uplift: Uplift, unit_totals: pl.DataFrame) -> list[Chart]:
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         span = unit_totals.select(pl.max("period") - pl.min("period")).item()
         step, label = ("1h", "Hour") if span <= HOURLY_UP_TO else ("1d", "Day")
         history = unit_totals.group_by("arm", pl.col("period").dt.truncate(step)).agg(

@@ -11,7 +11,7 @@ from floorcast.settings.section import Section
 def _known_zone(name: str) -> str:
     try:
         return name if name == "UTC" else ZoneInfo(name).key
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise ValueError(f"{name!r} is not a time zone, such as America/New_York") from None
 
 

@@ -23,7 +23,6 @@ from floorcast.training.models.network import (
     Labels,
     Network,
     Tensors,
-    summed_shift,
 )
 
 EDGE = 1e-6
@@ -58,7 +57,8 @@ class PriceOnly(Network):
         return -tf.reduce_mean(tf.math.log(labels["likelihood"] + EDGE))
 
     def predict(self, embedded: tf.Tensor) -> tf.Tensor:
-        return closed(0 * summed_shift(embedded) + self._curve.astype(np.float32))
+        curve = self._curve.astype(np.float32)[None]
+        return closed(tf.tile(curve, [tf.shape(embedded)[0], 1]))
 
 
 class KaplanMeierCurve(PriceOnly):

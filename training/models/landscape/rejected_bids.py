@@ -21,7 +21,7 @@ class RejectedBids(tf.Module):
     def __init__(self, sample: pl.DataFrame) -> None:
         super().__init__()
         outcomes = outcomes_of(sample)
-        share = shows_rejected_bid(outcomes).sum() / max((~outcomes.sold).sum(), 1)
+        share = shows_rejected_bid(outcomes).sum() / max(int((~outcomes.sold).sum()), 1)
         self.odds = variable(logit(min(share, 0.95)) / FAST_WEIGHT) if share else None
 
     def share_logged(self) -> tf.Tensor:

@@ -156,9 +156,13 @@ def order_curves(
     bidders = (
         tf.split(each[:, :, None], each.shape[1], axis=1) for each in (median, precision, join)
     )
-    none, at_most_one = 1.0, 1.0
-    for centre, sharpness, chance in zip(*bidders, strict=True):
-        reaches = chance * tf.sigmoid((distance + centre) * sharpness)
+    first, *others = (
+        chance * tf.sigmoid((distance + centre) * sharpness)
+        for centre, sharpness, chance in zip(*bidders, strict=True)
+    )
+    # Not a loop from (1, 1): LiteRT's converter folds `0 * tensor` into a constant with no rows.
+    none, at_most_one = 1 - first, 1.0
+    for reaches in others:
         at_most_one -= (at_most_one - none) * reaches
         none -= none * reaches
     return tuple(tf.reduce_sum(each * weights[:, :, None], axis=1) for each in (none, at_most_one))

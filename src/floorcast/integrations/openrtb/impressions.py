@@ -67,7 +67,7 @@ def _own_floor(imp: Json, at: int) -> float | None:
         return None
     try:
         floor = float(stated)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         floor = math.nan
     if type(stated) is bool or not 0 <= floor < math.inf:
         raise RequestError(f"bid_request.imp[{at}].bidfloor: must be a number of zero or more")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-import orjson
+import msgspec
 
 from floorcast.integrations.openrtb.bid_request import MEDIA_TYPES, Json, part, parts, text
 from floorcast.settings import Settings
@@ -60,7 +60,7 @@ def _code(currency: object) -> str:
 def _price(value: object) -> float:
     """0 for anything that is not a price."""
     try:
-        price = float(orjson.dumps(value) if isinstance(value, orjson.Fragment) else text(value))
+        price = float(bytes(value) if isinstance(value, msgspec.Raw) else text(value))
     except ValueError:
         return 0.0
     return price if 0 < price < math.inf else 0.0

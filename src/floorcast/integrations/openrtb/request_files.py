@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import orjson
+import msgspec
 
 from floorcast.errors import FloorcastError
 from floorcast.integrations.openrtb.prebid_floors import raise_format_floors
@@ -57,16 +57,16 @@ def read_requests(path: Path) -> Iterator[StoredRequest]:
             raise FloorcastError(f"{path}: a file over 16 MB must hold one bid request a line")
         elif first[2].lstrip().startswith(b"["):
             for number, request in enumerate(_parse_exactly(first[2].decode()), start=1):
-                yield StoredRequest(orjson.dumps(request), path, listed=number)
+                yield StoredRequest(msgspec.json.encode(request), path, listed=number)
         elif first[2].strip():
             yield StoredRequest(first[2], path)
-    except (ValueError, RecursionError, orjson.JSONEncodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise FloorcastError(f"{path}: not valid JSON in UTF-8: {error}") from None
 
 
 def _parse_exactly(source: str) -> Any:
     """Numbers keep their own digits, so that a long id or `1.50` is written back as it came."""
-    return json.loads(source, parse_int=orjson.Fragment, parse_float=orjson.Fragment)
+    return json.loads(source, parse_int=msgspec.Raw, parse_float=msgspec.Raw)
 
 
 def with_floors(
@@ -85,6 +85,7 @@ def with_floors(
             if reason != NO_RATE:
                 imp |= {"bidfloor": floor, "bidfloorcur": currency}
                 raise_format_floors(imp, floor, currency, settings)
-        return orjson.dumps(document, option=orjson.OPT_INDENT_2 if indent else None)
-    except (ValueError, RecursionError, orjson.JSONEncodeError) as error:
+        written = msgspec.json.encode(document)
+        return msgspec.json.format(written) if indent else written
+    except (ValueError, RecursionError) as error:
         raise FloorcastError(f"{request.place}: cannot be written back: {error}") from None

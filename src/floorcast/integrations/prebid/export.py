@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import orjson
+import msgspec
 import polars as pl
 
 from floorcast.auction import Auction
@@ -108,7 +108,7 @@ def export_prebid(
     changes = expected_changes(priced, seen, table, plan, pricer, auction, bidders)
     weights = arm_weights(settings, running)
     file = floors_file(plan, current, weights, settings.currency, model.version if model else "")
-    content = orjson.dumps(file, option=orjson.OPT_APPEND_NEWLINE)
+    content = msgspec.json.encode(file) + b"\n"
     if out:
         with writing(out) as stream:
             stream.write(content)

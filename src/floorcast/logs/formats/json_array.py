@@ -46,7 +46,7 @@ def _whole_items(text: str) -> tuple[list[str], str, bool]:
     while True:
         try:
             _, end = decoder.raw_decode(text, at)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return items, text[at:], False
         if not (mark := AFTER_ITEM.match(text, end)):
             return items, text[at:], False

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import orjson
+import msgspec
 import polars as pl
 
 from floorcast.errors import FloorcastError
@@ -25,8 +25,8 @@ UNFINISHED = ": the last line is unfinished"
 
 def parse_object(text: bytes) -> dict[str, Any] | None:
     try:
-        value = orjson.loads(text)
-    except orjson.JSONDecodeError:
+        value = msgspec.json.decode(text)
+    except ValueError, RecursionError:
         return None
     return value if isinstance(value, dict) else None
 
@@ -98,8 +98,8 @@ def _parse_carefully(
             row = parse_object(text)
             fault = NOT_AN_OBJECT if text.endswith(b"\n") else UNFINISHED
             if row and nested and isinstance(row.get(nested), list | dict):
-                as_text = orjson.dumps(row[nested]).decode()
-                text = orjson.dumps(row | {nested: as_text}, option=orjson.OPT_APPEND_NEWLINE)
+                as_text = msgspec.json.encode(row[nested]).decode()
+                text = msgspec.json.encode(row | {nested: as_text}) + b"\n"
             texts.append(b"{}\n" if row is None else text)
             faults.append(fault if row is None else None)
             numbers.append(number)

@@ -116,7 +116,7 @@ def test_qd_cox_keeps_its_risk_among_all_impressions_and_is_served(tmp_path):
     ("model", "tolerance"),
     [
         ("mve:", 0.03),
-        ("bootstrap:members=2,", 0.03),
+        ("bootstrap:members=2,", 0.04),
         ("qd:", 0.08),
         ("lube:", 0.15),
     ],

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-import orjson
+import msgspec
 from pydantic import BaseModel, Field, ValidationError
 
 from floorcast.auction import HIGHEST_PRICE
@@ -93,8 +93,8 @@ def _read_groups(path: Path) -> list[_Group]:
     if len(content) > MOST_BYTES:
         raise FloorcastError(f"{path}: a floors file may have at most {MOST_BYTES // 2**20} MB")
     try:
-        whole = _lower_keys(orjson.loads(content.decode("utf-8-sig")))
-    except ValueError as error:
+        whole = _lower_keys(msgspec.json.decode(content.decode("utf-8-sig")))
+    except (ValueError, RecursionError) as error:
         raise FloorcastError(f"{path}: not valid JSON in UTF-8: {error}") from None
     config = _lower_keys(whole.get("floors")) or whole
     data = _lower_keys(config.get("data")) or config

@@ -2,7 +2,7 @@
 
 import hashlib
 
-import orjson
+import msgspec
 
 from floorcast.integrations.openrtb.bid_request import Json
 from floorcast.integrations.prebid.exporting.current_file import CurrentFloors
@@ -31,7 +31,7 @@ def floors_file(
         weight = len(range(number, weights.get("explore", 0), len(plan.exploring)))
         groups.append(("explore", str(step), _group(table, weight, currency)))
     groups = [each for each in groups if each[2]["modelWeight"]]
-    digest = hashlib.sha256(orjson.dumps(groups)).hexdigest()[:8]
+    digest = hashlib.sha256(msgspec.json.encode(groups)).hexdigest()[:8]
     untold = {"noFloorSignalBidders": current.untold} if current.untold else {}
     return {
         "floorsSchemaVersion": 2,

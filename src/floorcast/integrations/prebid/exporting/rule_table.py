@@ -65,7 +65,7 @@ class RuleTable:
     def named_fields(self) -> tuple[str, ...]:
         return tuple(field for field in self.fields if self.values_of(field))
 
-    def without_idle_fields(self) -> "RuleTable":
+    def without_idle_fields(self) -> RuleTable:
         """A field that no rule names is left out, but a file needs one."""
         used = [self.fields.index(field) for field in self.named_fields()] or [0]
         floors = {tuple(key[at] for at in used): floor for key, floor in self.floors.items()}

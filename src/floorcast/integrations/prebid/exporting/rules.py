@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
@@ -91,7 +91,7 @@ class _Rules:
 
 
 def _bytes(key: Key) -> int:
-    return len(orjson.dumps(DELIMITER.join(key))) + len(":1234567.1234,")
+    return len(msgspec.json.encode(DELIMITER.join(key))) + len(":1234567.1234,")
 
 
 def choose_rules(

@@ -19,7 +19,7 @@ def checked_number(value: Any, name: str, lowest: float, highest: float) -> floa
     try:
         if lowest <= (number := float(value)) <= highest:
             return number
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise BrokenEventError(f"{name} cannot be {repr(value)[:60]}")
 
