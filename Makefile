@@ -9,7 +9,7 @@ ENVIRONMENTS ?= build/environments
 NEEDS_slim := --group slim
 NEEDS_full := --requirements pyproject.toml $(if $(CUDA),'tensorflow[and-cuda]')
 SANITIZER_LIBRARIES = $(foreach name,asan stdc++,$(shell $(CC) -print-file-name=lib$(name).so))
-CYTHON_TESTS := tests/features tests/protos tests/pricing tests/replay tests/integrations/openrtb \
+CYTHON_TESTS := tests/features tests/protos tests/pricing tests/replay tests/openrtb tests/ingest/test_plain_rows.py \
 	tests/server/test_calls.py tests/server/transports/test_protocol.py
 
 .PHONY: install demo test test-k8s test-docs test-clients test-bounds test-installs wheel lint protos settings-page constraints clean

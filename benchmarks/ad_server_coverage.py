@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from benchmarks.experiments import DEFAULTS, experiment_in
+from floorcast.analysis.uplift.ad_server import with_ad_server
+from floorcast.analysis.uplift.result import Uplift, measure_experiment
 from floorcast.auction import Auction
-from floorcast.experiments.ad_server import with_ad_server
-from floorcast.experiments.uplift import Uplift, measure_experiment
-from floorcast.logs.skipped import Skipped
+from floorcast.ingest.skipped import Skipped
 from floorcast.logs.spool import scratch_folder
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import simulate

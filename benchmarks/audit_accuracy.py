@@ -8,12 +8,12 @@ import polars as pl
 from scipy import stats
 
 from benchmarks.experiments import DEFAULTS, assign, experiment_in
+from floorcast.analysis.audit.planning import EXPLORE_SHARE
+from floorcast.analysis.audit.results import Audit
+from floorcast.analysis.audit.run import audit_log
+from floorcast.analysis.uplift.result import measure_experiment
 from floorcast.auction import Auction
-from floorcast.audit.planning import EXPLORE_SHARE
-from floorcast.audit.results import Audit
-from floorcast.audit.run import audit_log
-from floorcast.experiments.uplift import measure_experiment
-from floorcast.logs.columns import FILE, LINE
+from floorcast.ingest.formats.columns import FILE, LINE
 from floorcast.logs.spool import scratch_folder
 from floorcast.simulation.market import Market
 from floorcast.simulation.responses import BidderResponse

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from benchmarks.experiments import assign, lose, totals_of, traffic
-from floorcast.experiments.brake import clearest_loss
-from floorcast.experiments.contrast import contrast
-from floorcast.experiments.history import in_groups
-from floorcast.experiments.intervals import relative_change
+from floorcast.analysis.brake.history import in_groups
+from floorcast.analysis.brake.rule import clearest_loss
+from floorcast.analysis.uplift.contrast import contrast
+from floorcast.analysis.uplift.intervals import relative_change
 from floorcast.settings.uplift import UpliftSettings
 from floorcast.simulation.market import FIRST_DAY
 

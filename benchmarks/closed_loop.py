@@ -15,7 +15,7 @@ from benchmarks.ad_platform import failure_gap, platform_on
 from benchmarks.explored_logs import static_floors
 from benchmarks.yardsticks import Day
 from floorcast.auction import Auction
-from floorcast.logs.reader import read_log
+from floorcast.ingest.reader import read_log
 from floorcast.settings import Settings
 from floorcast.simulation.market import Market
 from floorcast.simulation.responses import BidderResponse

@@ -15,8 +15,8 @@ from benchmarks.models import pricer_from
 from benchmarks.yardsticks import Day
 from floorcast.auction import Auction
 from floorcast.features.table import impressions_of
-from floorcast.logs.reader import load_log
-from floorcast.pricing.adaptation import Adaptation
+from floorcast.ingest.reader import load_log
+from floorcast.pricing.drift.adaptation import Adaptation
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import outcomes_of, price_table
 from floorcast.settings import Settings

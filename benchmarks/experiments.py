@@ -6,13 +6,13 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
+from floorcast.analysis.segment_values import SegmentColumns
+from floorcast.analysis.uplift.experiment import Experiment, experiment_of
+from floorcast.analysis.uplift.large_sales import LargeSales
+from floorcast.analysis.uplift.unit_totals import NO_TOTALS, add_up, named_arms, unit_rows
 from floorcast.auction import Auction
-from floorcast.experiments.experiment import Experiment, experiment_of
-from floorcast.experiments.large_sales import LargeSales
-from floorcast.experiments.segment_values import SegmentColumns
-from floorcast.experiments.unit_totals import NO_TOTALS, add_up, named_arms, unit_rows
+from floorcast.ingest.skipped import Skipped
 from floorcast.logs.completeness import HourlyCounts
-from floorcast.logs.skipped import Skipped
 from floorcast.logs.spool import scratch_folder
 from floorcast.settings import Settings
 from floorcast.simulation.market import Market

@@ -13,7 +13,7 @@ import polars as pl
 from benchmarks.models import pricer_from
 from floorcast.auction import Auction, Outcomes, settle
 from floorcast.features.table import impressions_of
-from floorcast.pricing.adaptation import Adaptation
+from floorcast.pricing.drift.adaptation import Adaptation
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table
 from floorcast.settings import Settings

@@ -24,7 +24,7 @@ LOOP = """
 import sys, tempfile, time, pathlib, numpy
 from floorcast.auction import Auction
 from floorcast.progress import no_progress
-from floorcast.logs.reader import read_log
+from floorcast.ingest.reader import read_log
 from floorcast.settings import Settings
 from floorcast.training import catalogue, loop
 from floorcast.training.data import build

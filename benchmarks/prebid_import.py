@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.commands import measure
-from tests.integrations.prebid.pages import BANNER, OLD_SCRIPT, VIDEO, ad_unit, set_up, visit
+from tests.prebid.pages import BANNER, OLD_SCRIPT, VIDEO, ad_unit, set_up, visit
 
 AD_UNITS, AUCTIONS = 10, 300
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.models import pricer_from
 from floorcast.auction import Auction
-from floorcast.logs.reader import Needs, load_log, read_log
+from floorcast.ingest.reader import Needs, load_log, read_log
 from floorcast.pricing.table import price_table
 from floorcast.settings import Settings
 

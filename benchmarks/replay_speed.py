@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from floorcast.auction import Auction
-from floorcast.logs.skipped import Skipped
+from floorcast.ingest.skipped import Skipped
 from floorcast.replay import _filters
 from floorcast.replay.estimators import DRIFT, FORGETTING, WIDTH
 from floorcast.replay.scoring import replay, top_bids

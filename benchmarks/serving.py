@@ -29,7 +29,7 @@ from benchmarks.grpc_load import Call, answers_a_second, open_loop_latencies
 from benchmarks.messages import add_impressions
 from benchmarks.overload import overload
 from floorcast.auction import Auction
-from floorcast.logs.reader import load_log
+from floorcast.ingest.reader import load_log
 from floorcast.protos import floors_pb2 as pb
 from floorcast.server.local import LocalGateway, local_gateway
 from floorcast.settings import Settings

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from benchmarks.experiments import DEFAULTS, assign, experiment_in, lose
+from floorcast.analysis.uplift.result import measure_experiment
 from floorcast.auction import Auction, revenue
-from floorcast.experiments.uplift import measure_experiment
 from floorcast.logs.schema import best_header_bid
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import simulate

@@ -8,7 +8,7 @@ from floorcast.server._call import Request
 from floorcast.server.admission import OverloadError
 
 if TYPE_CHECKING:
-    from floorcast.integrations.openrtb.floors import OpenRtbTranslation
+    from floorcast.openrtb.floors import OpenRtbTranslation
 
 MOST_WAITING = 1000
 
@@ -41,7 +41,7 @@ class OpenRtbHandler:
 
 
 def _load() -> type[OpenRtbTranslation]:
-    from floorcast.integrations.openrtb.floors import OpenRtbTranslation, warm_up
+    from floorcast.openrtb.floors import OpenRtbTranslation, warm_up
 
     warm_up()
     return OpenRtbTranslation

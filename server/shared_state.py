@@ -12,10 +12,10 @@ import numpy as np
 
 from floorcast.arrays import Floats
 from floorcast.model_store.model import Model
-from floorcast.pricing import levels
 from floorcast.pricing._drift import LEVEL_COLUMNS, OVERALL_KEY, v1_key
-from floorcast.pricing.adaptation import Adaptation
-from floorcast.pricing.evidence import Evidence
+from floorcast.pricing.drift import levels
+from floorcast.pricing.drift.adaptation import Adaptation
+from floorcast.pricing.drift.evidence import Evidence
 from floorcast.server.log import log
 from floorcast.settings.policy import AdaptationSettings
 

@@ -8,10 +8,10 @@ import polars as pl
 
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.logs.reader import Needs, Rows, Skipped, load_log, read_log, read_rows
+from floorcast.ingest.plain_rows import PlainRows
+from floorcast.ingest.reader import Needs, Rows, Skipped, load_log, read_log, read_rows
 from floorcast.pricing.batches import Batches
 from floorcast.pricing.bidder_table import price_table_by_bidder
-from floorcast.pricing.plain_rows import PlainRows
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table
 from floorcast.settings import load_settings

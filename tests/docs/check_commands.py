@@ -15,8 +15,8 @@ import pytest
 from floorcast.server.local import LocalGateway, local_gateway
 from tests.commands import floorcast
 from tests.docs.manual import PAGES, blocks
-from tests.integrations.gam.transfer_files import write_transfer
-from tests.integrations.prebid.test_events import FETCHED, bid, event
+from tests.gam.transfer_files import write_transfer
+from tests.prebid.test_events import FETCHED, bid, event
 
 
 def commands_on(page):

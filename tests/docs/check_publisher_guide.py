@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from polars.testing import assert_frame_equal
 
+from floorcast.ingest.reader import load_log
 from floorcast.logs.bids import entries_of
-from floorcast.logs.reader import load_log
 from floorcast.settings import Settings
 from tests.commands import floorcast
 from tests.docs.manual import ROOT, blocks

@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from floorcast.logs.reader import load_log
+from floorcast.ingest.reader import load_log
 from floorcast.settings import Settings
 from tests.commands import FLOORCAST
 from tests.docs.manual import ROOT, blocks

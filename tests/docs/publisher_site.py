@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.bidder_markets import Other
-from tests.integrations.prebid.pages import ad_unit, visit
+from tests.prebid.pages import ad_unit, visit
 
 START = datetime(2026, 3, 2, tzinfo=UTC)
 COUNTRIES = "USA", "DEU", "GBR", "FRA", "CAN", "BRA"

@@ -3,7 +3,7 @@ import json
 import polars as pl
 import pytest
 
-from floorcast.logs.reader import Skipped, load_log
+from floorcast.ingest.reader import Skipped, load_log
 from floorcast.logs.schema import SCHEMA, counts_in
 from floorcast.logs.writer import write_table
 from floorcast.settings import Settings

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.logs.reader import Needs, load_log
+from floorcast.ingest.reader import Needs, load_log
 from floorcast.logs.writer import write_table
 from floorcast.settings import Settings
 from floorcast.simulation.market import Market

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.faulty_reports import BUSIEST, Platform, faults, kept, left_of_a_jump, moved_by
 from floorcast.auction import Auction, Outcomes, settle
 from floorcast.features._hasher import Impressions
-from floorcast.pricing.adaptation import Adaptation
+from floorcast.pricing.drift.adaptation import Adaptation
 from floorcast.simulation.market import Market
 from tests.pricing.known_market import KnownMarket, ask
 

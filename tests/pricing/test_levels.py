@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floorcast.pricing import levels
 from floorcast.pricing._drift import LEVEL_COLUMNS, OVERALL_KEY, Drift
+from floorcast.pricing.drift import levels
 
 NOW, HOUR, BOUND = 1e9, 3600, np.log(2)
 NO_LEVELS = np.empty((0, len(LEVEL_COLUMNS)))

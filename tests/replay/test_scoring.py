@@ -7,7 +7,7 @@ from scipy import stats
 
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.logs.skipped import Skipped
+from floorcast.ingest.skipped import Skipped
 from floorcast.replay.forecasts import Normal
 from floorcast.replay.scoring import log_likelihood, replay, top_bids
 from floorcast.simulation.market import Market

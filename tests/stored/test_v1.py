@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 from floorcast import api
 from floorcast.auction import Auction
 from floorcast.features._hasher import hash_value
-from floorcast.logs.reader import load_log
+from floorcast.ingest.reader import load_log
 from floorcast.model_store.model import load_latest
 from floorcast.model_store.pause import read_brake
 from floorcast.protos._outcomes import OutcomeBatch

@@ -17,10 +17,10 @@ from polars.testing import assert_frame_equal
 from floorcast import api
 from floorcast.auction import Auction
 from floorcast.features._hasher import hash_value
+from floorcast.ingest.reader import load_log
+from floorcast.ingest.skipped import Skipped
 from floorcast.logs.completeness import HourlyCounts
-from floorcast.logs.formats.files import outcome_files
-from floorcast.logs.reader import load_log
-from floorcast.logs.skipped import Skipped
+from floorcast.logs.files import outcome_files
 from floorcast.model_store.model import load_latest
 from floorcast.model_store.pause import read_brakes
 from floorcast.protos._outcomes import OutcomeBatch

@@ -12,8 +12,8 @@ from benchmarks.bidders import earned, explored_log
 from benchmarks.messages import add_impressions
 from floorcast import api
 from floorcast.auction import Auction
+from floorcast.ingest.reader import load_log
 from floorcast.logs.bids import entries_of
-from floorcast.logs.reader import load_log
 from floorcast.model_store.bidders import BAND_EDGES, Evidence
 from floorcast.model_store.model import load_model
 from floorcast.pricing.bidder_table import by_bidder

@@ -14,12 +14,12 @@ import polars as pl
 
 from floorcast.arrays import Floats
 from floorcast.auction import WELL_BELOW, look_net
+from floorcast.ingest.formats.columns import REPLACES
+from floorcast.ingest.skipped import Skipped, count_rows
 from floorcast.logs.balance import ERRORS, ArmCounts, bias_in, is_complete
 from floorcast.logs.cache import Cache
-from floorcast.logs.columns import REPLACES
 from floorcast.logs.gateway_files import priced_files
 from floorcast.logs.schema import SCHEMA, with_absent
-from floorcast.logs.skipped import Skipped, count_rows
 
 HOUR = timedelta(hours=1)
 # Reports may still be on their way for this many of a log's last hours.

@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from floorcast.logs.cells import NOTHING
-from floorcast.logs.columns import REPLACES, ROW_KEY
+from floorcast.ingest.formats.columns import REPLACES, ROW_KEY
+from floorcast.ingest.skipped import Skipped
+from floorcast.ingest.spellings.cells import NOTHING
 from floorcast.logs.schema import with_absent
-from floorcast.logs.skipped import Skipped
 from floorcast.logs.spool import Spool, scratch_folder
 
 IDS = ("request_id", "impression_id")

@@ -17,7 +17,7 @@ from polars.io.plugins import register_io_source
 from floorcast.atomic import replacing
 from floorcast.errors import FloorcastError
 from floorcast.logs.bids import as_json
-from floorcast.logs.formats.files import format_of
+from floorcast.logs.files import format_of
 from floorcast.logs.schema import FORMULA
 
 # The quickest level, since logs are large and the slower ones save little.

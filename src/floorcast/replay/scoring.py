@@ -10,9 +10,9 @@ import polars as pl
 from floorcast.arrays import Flags, Floats
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
+from floorcast.ingest.skipped import Skipped
 from floorcast.logs.keys import key
 from floorcast.logs.schema import with_absent
-from floorcast.logs.skipped import Skipped
 from floorcast.progress import Progress, no_progress
 from floorcast.replay.estimators import Estimators
 from floorcast.replay.forecasts import Forecast

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from floorcast.audit.planning import Plan, Wait
-from floorcast.audit.results import Audit, Segment
+from floorcast.analysis.audit.planning import Plan, Wait
+from floorcast.analysis.audit.results import Audit, Segment
 from floorcast.reports.report import COLOURS, Chart, KeyFigure, Listing, Part, Report, short
 from floorcast.reports.table import MISSING, Table, cell
 from floorcast.reports.wording import duration, listed, money, month_caveats, segment_name

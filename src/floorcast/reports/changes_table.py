@@ -1,6 +1,6 @@
 """How every export shows what its floors will change."""
 
-from floorcast.integrations.changes import Segment
+from floorcast.export.changes import Segment
 from floorcast.reports.table import Table
 
 COLUMNS = (

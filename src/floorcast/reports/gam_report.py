@@ -1,6 +1,6 @@
 """What `export gam` says of the ladder and the sheet that it wrote."""
 
-from floorcast.integrations.gam.export import Exported
+from floorcast.export.gam.run import Exported
 from floorcast.reports.changes_table import changes_table, share_text, what_changes
 from floorcast.reports.report import Report
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from floorcast.analysis.money import IMPRESSIONS_A_PRICE
 from floorcast.auction import Auction
 from floorcast.evaluation.calibration import Calibration
 from floorcast.evaluation.floor_change import Gain
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.risks import Coverage, RiskScores
 from floorcast.evaluation.sums import Estimate
-from floorcast.experiments.money import IMPRESSIONS_A_PRICE
 from floorcast.reports.report import Chart, Fold
 from floorcast.reports.table import MISSING, Table, cell
 from floorcast.reports.wording import money, points

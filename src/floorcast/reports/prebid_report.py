@@ -1,6 +1,6 @@
 """What `export prebid` says of the file that it wrote."""
 
-from floorcast.integrations.prebid.export import Exported
+from floorcast.export.prebid.run import Exported
 from floorcast.reports.changes_table import changes_table, floors_text, share_text, what_changes
 from floorcast.reports.report import Part, Report
 from floorcast.reports.table import Table

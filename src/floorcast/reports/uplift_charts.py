@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from floorcast.experiments.uplift import Uplift
+from floorcast.analysis.uplift.result import Uplift
 from floorcast.reports.report import COLOURS, Chart, short, space_dates
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from floorcast.analysis.uplift.basis import Basis
+from floorcast.analysis.uplift.result import Uplift
+from floorcast.analysis.uplift.unusual_days import UnusualDay
 from floorcast.auction import Auction
-from floorcast.experiments.basis import Basis
-from floorcast.experiments.unusual_days import UnusualDay
-from floorcast.experiments.uplift import Uplift
 from floorcast.model_store.pause import Brake
 from floorcast.reports import uplift_charts as charts
 from floorcast.reports import uplift_tables as tables

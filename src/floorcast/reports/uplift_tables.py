@@ -2,13 +2,13 @@
 
 from itertools import groupby
 
-from floorcast.experiments.comparison import ArmComparison, Gain
-from floorcast.experiments.daily_bidders import BidderChange
-from floorcast.experiments.intervals import Change
-from floorcast.experiments.money import Amount
-from floorcast.experiments.unit_totals import CONTROL, EXPLORE
-from floorcast.experiments.unusual_days import UnusualDay
-from floorcast.experiments.uplift import Uplift
+from floorcast.analysis.money import Amount
+from floorcast.analysis.uplift.comparison import ArmComparison, Gain
+from floorcast.analysis.uplift.daily_bidders import BidderChange
+from floorcast.analysis.uplift.intervals import Change
+from floorcast.analysis.uplift.result import Uplift
+from floorcast.analysis.uplift.unit_totals import CONTROL, EXPLORE
+from floorcast.analysis.uplift.unusual_days import UnusualDay
 from floorcast.reports.table import MISSING, Table, cell
 from floorcast.reports.wording import duration, listed, money, points, segment_name
 

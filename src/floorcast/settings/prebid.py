@@ -8,6 +8,12 @@ from floorcast.settings.section import Section
 
 PrebidField = Literal["placement", "domain", "mediaType", "size", "deviceType", "country"]
 
+# For each column of the log that rules can match, its name in `fields`.
+SETTING_FOR = {
+    "placement_id": "placement", "domain": "domain", "media_type": "mediaType",
+    "ad_size": "size", "device": "deviceType", "country": "country",
+}  # fmt: skip
+
 
 class PrebidSettings(Section):
     """Prebid's events and floors files."""

@@ -9,7 +9,7 @@ import polars as pl
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.features.table import impressions_of
-from floorcast.logs.reader import Needs, read_log
+from floorcast.ingest.reader import Needs, read_log
 from floorcast.model_store.bidders import BidderModel
 from floorcast.model_store.model import Model
 from floorcast.pricing.bidder_table import asked_in, price_bidders

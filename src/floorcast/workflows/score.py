@@ -8,9 +8,9 @@ import polars as pl
 
 from floorcast.auction import Auction
 from floorcast.errors import ModelError
+from floorcast.ingest.reader import Needs, Skipped, read_log
 from floorcast.logs.chunks import one_ahead
-from floorcast.logs.formats.files import find_inputs
-from floorcast.logs.reader import Needs, Skipped, read_log
+from floorcast.logs.files import find_inputs
 from floorcast.logs.writer import write_table
 from floorcast.model_store.model import load_latest
 from floorcast.model_store.pause import paused_auctions

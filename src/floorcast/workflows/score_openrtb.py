@@ -9,15 +9,15 @@ import polars as pl
 
 from floorcast.errors import FloorcastError, RequestError
 from floorcast.features.fields import TEXT_FIELDS
-from floorcast.integrations.openrtb.impressions import read_bid_request
-from floorcast.integrations.openrtb.request_files import (
+from floorcast.ingest.bid_requests import (
     NO_RATE,
     StoredRequest,
     read_requests,
     with_floors,
 )
-from floorcast.logs.formats.files import find_inputs, format_of
+from floorcast.logs.files import find_inputs, format_of
 from floorcast.logs.writer import write_table, writing
+from floorcast.openrtb.impressions import read_bid_request
 from floorcast.progress import Progress, no_progress
 from floorcast.settings import Settings
 from floorcast.workflows.score import PriceRows

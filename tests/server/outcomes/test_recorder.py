@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from benchmarks.messages import add_impressions
 from floorcast.auction import Auction, settle
-from floorcast.logs.reader import load_log
+from floorcast.ingest.reader import load_log
 from floorcast.protos import floors_pb2 as pb
 from floorcast.protos._outcomes import OutcomeBatch
 from floorcast.server.outcomes import outcome_log, seen

@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks.experiments import assign, traffic
 from benchmarks.gateway_logs import with_ids, write_outcomes, write_priced
-from floorcast.logs.formats.files import outcome_files
-from floorcast.logs.skipped import Skipped
+from floorcast.ingest.skipped import Skipped
+from floorcast.logs.files import outcome_files
 from floorcast.settings import Settings
 from floorcast.workflows.retrain.pruning import prune_logs
 from floorcast.workflows.retrain.recent_rows import CACHE_FOLDER, recent_rows

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from floorcast.auction import Auction
-from floorcast.logs.formats.files import outcome_files
-from floorcast.logs.skipped import Skipped
+from floorcast.ingest.skipped import Skipped
+from floorcast.logs.files import outcome_files
 from floorcast.model_store.revenue_curve import KNOTS
 from floorcast.model_store.versions import versions
 from floorcast.settings import Settings

@@ -54,15 +54,15 @@ def audit(
     if out and explore_out and out.resolve() == explore_out.resolve():
         raise typer.BadParameter("--out and --explore-out must be two files")
 
+    from floorcast.analysis.audit.planning import Plan
+    from floorcast.analysis.audit.run import audit_log
+    from floorcast.analysis.audit.sources import as_logs
+    from floorcast.analysis.uplift.experiment import CHUNK_ROWS
     from floorcast.atomic import replacing
-    from floorcast.audit.planning import Plan
-    from floorcast.audit.run import audit_log
-    from floorcast.audit.sources import as_logs
-    from floorcast.experiments.experiment import CHUNK_ROWS
+    from floorcast.ingest.reader import read_outcomes
+    from floorcast.ingest.skipped import Skipped
     from floorcast.logs.chunks import at_least
-    from floorcast.logs.formats.files import find_files
-    from floorcast.logs.reader import read_outcomes
-    from floorcast.logs.skipped import Skipped
+    from floorcast.logs.files import find_files
     from floorcast.logs.spool import scratch_folder
     from floorcast.progress import counted
     from floorcast.reports.audit_report import report_on_audit

@@ -40,7 +40,7 @@ def compare(
     config: ConfigOption = None,
 ) -> None:
     """Train several models on the earlier part of a log, and rank them on the later part."""
-    from floorcast.logs.reader import Needs, Skipped, read_log
+    from floorcast.ingest.reader import Needs, Skipped, read_log
     from floorcast.reports.comparison_report import report_on_comparison
     from floorcast.settings import load_settings
 

@@ -27,7 +27,7 @@ def evaluate(
     config: ConfigOption = None,
 ) -> None:
     """Score a trained model on a later log: do its promises hold, and what would it have earned?"""
-    from floorcast.logs.reader import Needs, Skipped, read_log
+    from floorcast.ingest.reader import Needs, Skipped, read_log
     from floorcast.reports.model_report import report_on
     from floorcast.settings import load_settings
     from floorcast.workflows import evaluate as evaluating

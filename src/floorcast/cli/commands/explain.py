@@ -34,7 +34,7 @@ def explain(
     config: ConfigOption = None,
 ) -> None:
     """Show one impression's curves, the floor chosen and why."""
-    from floorcast.logs.reader import read_rows
+    from floorcast.ingest.reader import read_rows
     from floorcast.logs.schema import SCHEMA
     from floorcast.settings import load_settings
     from floorcast.workflows.explain import explain, row_of

@@ -31,7 +31,7 @@ def gam(
     config: ConfigOption = None,
 ) -> None:
     """Write a ladder of prices as settings, and a sheet of the pricing rules that enforce it."""
-    from floorcast.integrations.gam.export import export_gam
+    from floorcast.export.gam.run import export_gam
     from floorcast.reports.gam_report import gam_report
     from floorcast.settings import load_settings
 

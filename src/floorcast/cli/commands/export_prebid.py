@@ -45,8 +45,8 @@ def prebid(
     config: ConfigOption = None,
 ) -> None:
     """Show what a model's floors would change, and write them as a Prebid floors file."""
-    from floorcast.integrations.prebid.export import export_prebid
-    from floorcast.integrations.prebid.exporting.lookups import Host
+    from floorcast.export.prebid.lookups import Host
+    from floorcast.export.prebid.run import export_prebid
     from floorcast.reports.prebid_report import prebid_report
     from floorcast.settings import load_settings
 
@@ -79,7 +79,5 @@ def prebid_script(
     from floorcast.logs.writer import writing
 
     with writing(out) as stream:
-        stream.write(
-            (files("floorcast.integrations.prebid") / "templates/floorcast.js").read_bytes()
-        )
+        stream.write((files("floorcast.ingest.prebid") / "templates/floorcast.js").read_bytes())
     typer.echo(f"Wrote {out}. Load it on each page, and call floorcast.report(pbjs, URL).")

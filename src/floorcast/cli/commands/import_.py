@@ -21,7 +21,7 @@ app.add_typer(group, name="import", help="Turn an ad platform's files into a log
 @group.command(epilog=EXAMPLE)
 def gam(files: Files, out: Out, config: ConfigOption = None) -> None:
     """Turn Google Ad Manager Data Transfer files into a log of the exchange's auctions."""
-    from floorcast.integrations.gam.data_transfer import import_gam
+    from floorcast.ingest.gam.data_transfer import import_gam
     from floorcast.settings import load_settings
 
     with progress_bar() as show:
@@ -42,7 +42,7 @@ def gam_report(
     config: ConfigOption = None,
 ) -> None:
     """Turn Ad Manager's report downloads into a log of fill and mean prices."""
-    from floorcast.integrations.gam.report import import_gam_report
+    from floorcast.ingest.gam.report import import_gam_report
     from floorcast.settings import load_settings
 
     with progress_bar() as show:
@@ -59,7 +59,7 @@ def bids(
     config: ConfigOption = None,
 ) -> None:
     """Turn a table with a row for each bidder asked into a log with a row for each auction."""
-    from floorcast.integrations.bids.table import import_bids
+    from floorcast.ingest.bids.table import import_bids
     from floorcast.settings import load_settings
 
     with progress_bar() as show:

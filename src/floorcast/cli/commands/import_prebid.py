@@ -10,7 +10,7 @@ from floorcast.cli.progress import progress_bar
 @group.command(epilog="Example: floorcast import prebid events.jsonl --out log.parquet")
 def prebid(files: Files, out: Out, config: ConfigOption = None) -> None:
     """Turn Prebid.js events, as JSON Lines, into a log of the header auctions."""
-    from floorcast.integrations.prebid.events import import_prebid
+    from floorcast.ingest.prebid.events import import_prebid
     from floorcast.settings import load_settings
 
     with progress_bar() as show:

@@ -22,7 +22,7 @@ def replay(
     config: ConfigOption = None,
 ) -> None:
     """Run a log in time order, and score online estimators of the top bid by hour."""
-    from floorcast.logs.reader import Skipped, read_log
+    from floorcast.ingest.reader import Skipped, read_log
     from floorcast.replay import scoring as replaying
     from floorcast.reports.replay_report import report_on_replay
     from floorcast.settings import load_settings

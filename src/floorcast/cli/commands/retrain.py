@@ -27,8 +27,8 @@ def retrain(
     config: ConfigOption = None,
 ) -> None:
     """Train on recent outcomes, publish the model if it is no worse than the live one, prune."""
-    from floorcast.logs.formats.files import outcome_files
-    from floorcast.logs.skipped import Skipped
+    from floorcast.ingest.skipped import Skipped
+    from floorcast.logs.files import outcome_files
     from floorcast.settings import load_settings
 
     settings = load_settings(config)

@@ -48,9 +48,9 @@ def score(
     if (models is None) == (server is None):
         raise FloorcastError("give either --models DIR or --server HOST:PORT")
 
-    from floorcast.integrations.openrtb.request_files import holds_bid_requests
-    from floorcast.logs.formats.files import find_files
-    from floorcast.logs.skipped import Skipped
+    from floorcast.ingest.bid_requests import holds_bid_requests
+    from floorcast.ingest.skipped import Skipped
+    from floorcast.logs.files import find_files
     from floorcast.pricing.bidder_table import price_table_by_bidder
     from floorcast.pricing.table import price_table
     from floorcast.settings import load_settings

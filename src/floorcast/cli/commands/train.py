@@ -29,8 +29,8 @@ def train(
 
     After a kill, the same command resumes. With TF_CONFIG set, it is one of several workers.
     """
-    from floorcast.logs.formats.files import find_files
-    from floorcast.logs.reader import Skipped, read_log
+    from floorcast.ingest.reader import Skipped, read_log
+    from floorcast.logs.files import find_files
     from floorcast.settings import load_settings
 
     settings, skipped = load_settings(config), Skipped()

@@ -54,14 +54,14 @@ def uplift(
             "--brake keeps only totals, so it takes no --by, --ad-server or --since"
         )
 
-    from floorcast.experiments.ad_server import with_ad_server
-    from floorcast.experiments.brake import apply_brakes
-    from floorcast.experiments.experiment import opened_experiment
-    from floorcast.experiments.history import updated_history
-    from floorcast.experiments.unit_totals import named_arms
-    from floorcast.experiments.uplift import is_experiment, measure_experiment
-    from floorcast.logs.formats.files import find_files, outcome_files
-    from floorcast.logs.skipped import Skipped
+    from floorcast.analysis.brake.history import updated_history
+    from floorcast.analysis.brake.rule import apply_brakes
+    from floorcast.analysis.uplift.ad_server import with_ad_server
+    from floorcast.analysis.uplift.experiment import opened_experiment
+    from floorcast.analysis.uplift.result import is_experiment, measure_experiment
+    from floorcast.analysis.uplift.unit_totals import named_arms
+    from floorcast.ingest.skipped import Skipped
+    from floorcast.logs.files import find_files, outcome_files
     from floorcast.model_store.pause import read_brakes
     from floorcast.reports.report import Report
     from floorcast.reports.uplift_report import describe_brakes, report_on_uplift

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from floorcast.ingest.formats.columns import FILE, LINE, REPLACES, ROW_KEY
+from floorcast.ingest.new_rows import NewRows
+from floorcast.ingest.skipped import Skipped, count_rows
 from floorcast.logs.cache import Cache, opened_cache
 from floorcast.logs.chunks import at_least, compacted
-from floorcast.logs.columns import FILE, LINE, REPLACES, ROW_KEY
 from floorcast.logs.completeness import HourlyCounts
 from floorcast.logs.counts import one_by_one
 from floorcast.logs.gateway_files import day_written, older_than
-from floorcast.logs.new_rows import NewRows
 from floorcast.logs.schema import SCHEMA, with_absent
-from floorcast.logs.skipped import Skipped, count_rows
 from floorcast.progress import Progress, counted, no_progress
 from floorcast.settings import Settings
 

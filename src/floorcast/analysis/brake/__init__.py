@@ -1,0 +1,1 @@
+"""Pauses a model that is losing to control."""

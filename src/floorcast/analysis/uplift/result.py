@@ -1,0 +1,308 @@
+"""Each arm of an experiment against control."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from scipy import special
+
+from floorcast.analysis.brake import history
+from floorcast.analysis.money import IMPRESSIONS_A_PRICE, Amount
+from floorcast.analysis.span import MONTH_DAYS, Span
+from floorcast.analysis.uplift.basis import Basis
+from floorcast.analysis.uplift.comparison import (
+    NO_GAIN,
+    NOT_COMPARED,
+    ArmComparison,
+    Gain,
+    Method,
+    compare,
+    gain_of,
+)
+from floorcast.analysis.uplift.contrast import contrast, stages_of
+from floorcast.analysis.uplift.experiment import Experiment
+from floorcast.analysis.uplift.intervals import FEWEST_UNITS, relative_change
+from floorcast.analysis.uplift.segments import Segment, measure_segments
+from floorcast.analysis.uplift.unit_totals import CONTROL, EXPLORE, TOTALS
+from floorcast.analysis.uplift.unusual_days import FEWEST_DAYS, UnusualDay, unusual_days
+from floorcast.errors import FloorcastError
+from floorcast.ingest.skipped import place
+from floorcast.settings import Settings
+
+SHARE_ALARM = 0.001
+# The adjustment is made only if it removes this much of the variance.
+LEAST_REMOVED = 0.05
+# Rows dominate when what they earn above the cap is this share of the rest of their arm's revenue:
+# one row alone, or each of several that reach it together.
+DOMINANT, DOMINANT_TOGETHER = 0.05, 0.005
+
+
+@dataclass(frozen=True)
+class Totals:
+    requests: int
+    units: int
+    # Prices are CPM, so this is per thousand requests.
+    revenue_per_request: float
+    fill_rate: float
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    columns: list[str]
+    variance_removed: float
+    # How much more the other arms' traffic should earn than control's, if chance cannot explain it.
+    imbalance: float | None
+
+
+@dataclass(frozen=True)
+class DominantRow:
+    place: str
+    arm: str
+    revenue: float
+    share_of_arm: float
+
+
+@dataclass(frozen=True)
+class ShareCheck:
+    expected: dict[str, float]
+    observed: dict[str, float]
+    # None for a report, which does not show how many users there were.
+    p_value: float | None
+
+    @property
+    def passed(self) -> bool:
+        return self.p_value is None or self.p_value >= SHARE_ALARM
+
+
+@dataclass(frozen=True)
+class Uplift:
+    currency: str
+    totals: dict[str, Totals]
+    arms: dict[str, ArmComparison]
+    shares: ShareCheck
+    wins_alone: bool
+    # The same for each kind of auction, if the log holds both.
+    auctions: dict[str, Uplift]
+    # Whether the hours that can be used hold no experiment, so that nothing is compared.
+    withheld: bool = False
+    # Of all other arms together: what the experiment earned above control's rate.
+    net: Gain = NO_GAIN
+    adjustment: Adjustment | None = None
+    with_ad_server: bool = False
+    dominant_rows: tuple[DominantRow, ...] = ()
+    basis: Basis | None = None
+    # Its `days` are those of the hours that were used.
+    span: Span | None = None
+    segments: list[Segment] = field(default_factory=list)
+    unusual_days: list[UnusualDay] = field(default_factory=list)
+
+    @property
+    def monthly(self) -> Amount:
+        return self.net.money.times(MONTH_DAYS / self.span.days) if self.span else Amount()
+
+    def earned(self, arm: str) -> float:
+        totals = self.totals[arm]
+        return totals.revenue_per_request * totals.requests / IMPRESSIONS_A_PRICE
+
+    def forgone(self) -> dict[str, float]:
+        """How much more each other arm would have earned with the uplift of the first."""
+        first = next(iter(self.arms))
+        uplift = self.arms[first].revenue.estimate
+        gains = {CONTROL: 0.0} | {name: arm.money.value for name, arm in self.arms.items()}
+        return {
+            name: (self.earned(name) - gain) * uplift - gain
+            for name, gain in gains.items()
+            if name != first and gain is not None and uplift is not None
+        }
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "arms": {
+                name: arm.as_json() | asdict(self.totals[name]) for name, arm in self.arms.items()
+            },
+            "control": asdict(self.totals[CONTROL]),
+            "currency": self.currency,
+            "net": self.net.as_json()
+            | {"monthly": asdict(self.monthly), "forgone": self.forgone()},
+            "period": self.span and asdict(self.span),
+            "basis": self.basis and asdict(self.basis) | {"with_ad_server": self.with_ad_server},
+            "adjustment": self.adjustment and asdict(self.adjustment),
+            "segments": [segment.as_json() for segment in self.segments],
+            "unusual_days": [asdict(day) for day in self.unusual_days],
+            "shares": asdict(self.shares) | {"passed": self.shares.passed},
+            "wins_alone": self.wins_alone,
+            "dominant_rows": [asdict(row) for row in self.dominant_rows],
+            "auctions": {name: part.as_json() for name, part in self.auctions.items()},
+        }
+
+
+def measure_experiment(experiment: Experiment, settings: Settings) -> Uplift:
+    """From the hours that can be used."""
+    if not is_experiment(usable := experiment.usable()):
+        return measure_uplift(experiment.totals, settings, experiment.sampled_units, withheld=True)
+    rows, span = experiment.rows, experiment.span
+    adjustment = _adjustment(usable, rows.expected.columns) if rows else None
+    uplift = measure_uplift(usable, settings, experiment.sampled_units, adjustment=adjustment)
+    if span:
+        used = float(usable["requests"].sum()) / float(experiment.totals["requests"].sum())
+        span = replace(span, days=span.days * used)
+    dominant = _dominant_rows(experiment, usable)
+    uplift = replace(uplift, dominant_rows=dominant, basis=experiment.basis, span=span)
+    if rows and rows.segment_columns:
+        method = _method(adjustment, uplift.wins_alone)
+        stages = {
+            arm: stages_of(usable.filter(pl.col("arm").is_in([CONTROL, arm])))
+            for arm in uplift.arms
+        }
+        uplift = replace(uplift, segments=measure_segments(rows, stages, method))
+    if rows and usable["period"].dt.date().n_unique() >= FEWEST_DAYS:
+        uplift = replace(uplift, unusual_days=unusual_days(rows, settings.logs.time_zone))
+    return uplift
+
+
+def measure_uplift(
+    unit_totals: pl.DataFrame,
+    settings: Settings,
+    sampled_units: pl.DataFrame | None = None,
+    withheld: bool = False,
+    adjustment: Adjustment | None = None,
+) -> Uplift:
+    if not is_experiment(unit_totals):
+        names = ", ".join(map(repr, sorted(unit_totals["arm"].unique())))
+        raise FloorcastError(f"uplift needs an arm named control and another; the log has {names}")
+    units, scale = _units(unit_totals, sampled_units)
+    totals = _totals(unit_totals, {name: round(scale * count) for name, count in units.items()})
+    wins_alone = unit_totals["sold"].sum() == unit_totals["requests"].sum()
+    method = _method(adjustment, wins_alone)
+    arms = {
+        name: NOT_COMPARED
+        if withheld
+        else compare(unit_totals, name, method, settings.uplift.smallest_effect)
+        for name in totals
+        if name != CONTROL
+    }
+    auctions = {}
+    if len(kinds := unit_totals["auction"].unique().drop_nulls().sort()) > 1:
+        for kind in kinds:
+            if is_experiment(part := unit_totals.filter(auction=kind)):
+                auctions[kind] = measure_uplift(part, settings, sampled_units, withheld, adjustment)
+    return Uplift(
+        settings.currency,
+        totals,
+        arms,
+        _shares(totals, units, settings, "dealt" in unit_totals),
+        wins_alone,
+        auctions,
+        withheld,
+        NO_GAIN if withheld else _net(unit_totals, arms, method),
+        adjustment,
+        with_ad_server="header" in unit_totals,
+    )
+
+
+def _method(adjustment: Adjustment | None, wins_alone: bool) -> Method:
+    return Method("expected" if adjustment else "requests", wins_alone)
+
+
+def _adjustment(unit_totals: pl.DataFrame, columns: list[str]) -> Adjustment | None:
+    """Whether it helps is judged on all arms as one, so that the choice cannot favour an arm."""
+    units = unit_totals.group_by("unit").agg(pl.sum("capped", "expected", "requests"))
+    earned = pl.col("capped")
+    adjusted, plain = units.select(
+        ((earned - pl.col(per) * earned.sum() / pl.sum(per)) ** 2).sum().alias(per)
+        for per in ("expected", "requests")
+    ).row(0)
+    sides = contrast(unit_totals, unit_totals["arm"].unique().to_list())
+    if not columns or sides.fewest_units < FEWEST_UNITS or adjusted >= (1 - LEAST_REMOVED) * plain:
+        return None
+    mix = relative_change(sides, "expected", tail=SHARE_ALARM)
+    differs = (mix.low or 0) > 0 or (mix.high or 0) < 0
+    return Adjustment(columns, 1 - adjusted / plain, mix.estimate if differs else None)
+
+
+def _net(unit_totals: pl.DataFrame, arms: Mapping[str, ArmComparison], method: Method) -> Gain:
+    if len(arms) == 1:
+        (arm,) = arms.values()
+        return Gain(arm.revenue, arm.money, arm.verdict)
+    net = gain_of(unit_totals, arms, method)
+    if net.money.value is None:
+        return net
+    # Over several stages the arms weigh them differently, and the total must still be their sum.
+    total = sum(arm.money.value or 0 for arm in arms.values())
+    return replace(net, money=net.money.centred_on(total))
+
+
+def _shares(
+    totals: Mapping[str, Totals], units: Mapping[str, int], settings: Settings, summarised: bool
+) -> ShareCheck:
+    asked = settings.experiment.shares()
+    if summarised:
+        requests = {name: arm.requests for name, arm in totals.items()}
+        return replace(check_shares(requests, asked), p_value=None)
+    units = {name: units.get(name, 0) for name in totals}
+    exported = {arm: share / 100 for arm, share in settings.experiment.percentages().items()}
+    checks = (check_shares(units, each) for each in (asked, exported, _as_prebid_deals(asked)))
+    return max(checks, key=lambda check: check.p_value or 0)
+
+
+def check_shares(units: Mapping[str, int], shares: Mapping[str, float]) -> ShareCheck:
+    """Pearson's test on units, since requests come in clumps and would raise false alarms."""
+    names = [*units, *(name for name in shares if shares[name] > 1e-9 and name not in units)]
+    count = max(sum(units.values()), 1)
+    expected = {name: shares.get(name, 0.0) for name in names}
+    observed = {name: units.get(name, 0) / count for name in names}
+    if not all(expected.values()):
+        return ShareCheck(expected, observed, 0.0)
+    score = count * sum((observed[name] - expected[name]) ** 2 / expected[name] for name in names)
+    return ShareCheck(expected, observed, float(special.chdtrc(len(names) - 1, score)))
+
+
+def _as_prebid_deals(shares: Mapping[str, float]) -> dict[str, float]:
+    """Under a file of version 0.1, Prebid held out the control share of every group."""
+    lost = shares[EXPLORE] * shares[CONTROL]
+    return {**shares, EXPLORE: shares[EXPLORE] - lost, "model": shares["model"] + lost}
+
+
+def is_experiment(unit_totals: pl.DataFrame) -> bool:
+    return unit_totals["arm"].n_unique() > 1 and (unit_totals["arm"] == CONTROL).any()
+
+
+def _units(totals: pl.DataFrame, sampled: pl.DataFrame | None) -> tuple[dict[str, int], float]:
+    """How many units of each arm have been counted, and how many each of them stands for."""
+    scale = 1.0
+    if sampled is not None:
+        if sampled.height == history.SAMPLED_UNITS:
+            scale = 2.0**64 / sampled.select(pl.max("unit")).item()
+        totals = sampled.join(totals, "auction", "semi", nulls_equal=True)
+    return dict(totals.group_by("arm").agg(pl.n_unique("unit")).iter_rows()), scale
+
+
+def _totals(unit_totals: pl.DataFrame, units: Mapping[str, int]) -> dict[str, Totals]:
+    sums = unit_totals.group_by("arm").agg(pl.col(TOTALS).sum())
+    order = {CONTROL: -2, "model": -1, EXPLORE: 1}
+    in_order = sorted(sums.rows(), key=lambda row: (order.get(row[0], 0), row[0]))
+    return {
+        name: Totals(
+            requests, units.get(name, 0), revenue / max(requests, 1), sold / max(requests, 1)
+        )
+        for name, requests, sold, revenue, _ in in_order
+    }
+
+
+def _dominant_rows(experiment: Experiment, usable: pl.DataFrame) -> tuple[DominantRow, ...]:
+    rows = experiment.large_sales.largest
+    rows = rows.filter(~experiment.held.holds(rows, "timestamp")).join(
+        usable.group_by(pl.col("arm").cast(pl.String)).agg(
+            pl.sum("capped"), whole=pl.sum("revenue")
+        ),
+        "arm",
+    )
+    excess = (pl.col("revenue") - experiment.large_sales.cap) / pl.col("capped")
+    rows = rows.filter(excess > DOMINANT_TOGETHER).filter(excess.sum().over("arm") > DOMINANT)
+    found = rows.sort("revenue", descending=True).select("place", "line", "arm", "revenue", "whole")
+    return tuple(
+        DominantRow(place(Path(file), line), arm, earned, earned / whole)
+        for file, line, arm, earned, whole in found.iter_rows()
+    )

@@ -1,0 +1,1 @@
+"""Packs pricing's floors into the rules of a host."""

@@ -1,0 +1,1 @@
+"""Pricing rules for Google Ad Manager."""

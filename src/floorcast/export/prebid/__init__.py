@@ -1,0 +1,1 @@
+"""Floors files for Prebid.js and Prebid Server."""

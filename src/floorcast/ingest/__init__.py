@@ -1,0 +1,1 @@
+"""From any file or event to checked rows."""

@@ -1,0 +1,1 @@
+"""Translates Google Ad Manager's files."""

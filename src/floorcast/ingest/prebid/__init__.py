@@ -1,0 +1,1 @@
+"""Translates Prebid.js events."""

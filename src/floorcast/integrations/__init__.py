@@ -1,1 +1,0 @@
-"""OpenRTB, Prebid and Google Ad Manager."""

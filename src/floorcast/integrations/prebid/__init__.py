@@ -1,1 +1,0 @@
-"""Prebid: its events in, and floors files out."""

@@ -1,0 +1,1 @@
+"""Corrects a model for how the market has moved since it was trained."""

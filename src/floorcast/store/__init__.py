@@ -1,0 +1,1 @@
+"""Settled rows as Parquet, queried with DuckDB."""

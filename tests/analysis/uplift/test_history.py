@@ -1,0 +1,181 @@
+"""The brake over a log that grows."""
+
+import json
+from datetime import timedelta
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from benchmarks.brake_alarms import brake_trips
+from benchmarks.experiments import assign, lose, totals_of, traffic
+from benchmarks.gateway_logs import with_ids, write_outcomes, write_priced
+from floorcast.analysis.brake import history
+from floorcast.analysis.uplift import contrast
+from floorcast.analysis.uplift.result import measure_experiment, measure_uplift
+from floorcast.auction import Auction
+from floorcast.ingest.skipped import Skipped
+from floorcast.logs.files import outcome_files
+from floorcast.model_store.brake_runs import last_brake_run
+from floorcast.model_store.pause import paused_auctions
+from floorcast.progress import no_progress
+from floorcast.settings import Settings
+from floorcast.simulation.market import FIRST_DAY
+from tests.commands import floorcast
+
+LOG = with_ids(assign(traffic(0, 30_000, days=0.25), 0, 0.2))
+SOLD, TIME = pl.col("sold"), pl.col("timestamp")
+
+
+def update(folder):
+    """The experiment, and how many rows were read for it."""
+    files, skipped = outcome_files([folder / "logs"]), Skipped(tolerant=True)
+    experiment = history.updated_history(files, folder, Settings(), {}, skipped, no_progress)
+    return experiment, skipped.rows_read
+
+
+def sums(totals):
+    by_arm = totals.group_by(pl.col("arm").cast(pl.String))
+    return by_arm.agg(pl.sum("requests", "sold", "revenue")).sort("arm")
+
+
+def brake(folder, *options):
+    return floorcast("uplift", folder / "logs", "--brake", "--models", folder, *options)
+
+
+def test_each_run_reads_only_new_rows_and_they_add_up_to_the_whole(tmp_path):
+    retried, won_later = LOG[19_000:20_000], LOG[15_000:16_000].filter("sold")
+    write_outcomes(tmp_path / "logs", pl.concat([LOG[:15_000], LOG[16_000:20_000]]))
+    write_outcomes(tmp_path / "logs", LOG[15_000:16_000].with_columns(sold=False, price=None))
+    with max((tmp_path / "logs").rglob("*.jsonl")).open("ab") as file:
+        line = LOG[20_000].write_ndjson().encode()
+        file.write(line[:50])
+        file.flush()
+        assert update(tmp_path)[1] == 20_000
+        assert update(tmp_path)[1] == 0
+        file.write(line[50:])
+    write_outcomes(tmp_path / "logs", LOG[20_001:])
+    write_outcomes(tmp_path / "logs", pl.concat([retried, won_later]), writer="1" * 32)
+    experiment, read = update(tmp_path)
+    assert read == 10_000 + retried.height + won_later.height
+    assert_frame_equal(sums(experiment.usable()), sums(totals_of(LOG)))
+
+
+def test_a_month_takes_few_periods_and_a_roll_out_in_it_is_not_taken_for_an_effect(tmp_path):
+    late = FIRST_DAY + timedelta(days=11, hours=5) <= TIME
+    log = assign(traffic(0, 60_000, days=30), 0, pl.when(late).then(0.1).otherwise(0.9))
+    log = log.with_columns(pl.col("price") * (3 - 2 * late))
+    (tmp_path / "logs").mkdir()
+    for number, part in enumerate(log.iter_slices(15_000)):
+        part.write_parquet(tmp_path / "logs" / f"{number}.parquet")
+        experiment, read = update(tmp_path)
+        assert read == 15_000 and experiment.totals["period"].n_unique() < 30
+    assert_frame_equal(sums(experiment.usable()), sums(totals_of(log)))
+    assert not brake_trips(experiment.usable())
+    grouped, exact = (
+        measure_experiment(experiment, Settings()),
+        measure_uplift(totals_of(log), Settings()),
+    )
+    assert grouped.arms["model"].revenue.estimate == pytest.approx(
+        exact.arms["model"].revenue.estimate, abs=0.02
+    )
+    assert grouped.totals["model"].units == exact.totals["model"].units
+
+
+@pytest.mark.parametrize("pooled", [lambda totals: totals, history.in_groups])
+def test_limiting_busy_users_leaves_both_sides_the_same_mix_of_stages(pooled):
+    late = FIRST_DAY + timedelta(days=1) <= TIME
+    log = assign(traffic(1, 60_000, days=2), 1, pl.when(late).then(0.1).otherwise(0.9))
+    log = log.with_columns(sold=True, price=3.0 - 2 * late)
+    sides = contrast.contrast(pooled(totals_of(log)), ["model"], limit_busiest=True)
+    treated, control = (
+        side["revenue"].sum() / side["requests"].sum() for side in (sides.treated, sides.control)
+    )
+    assert treated == pytest.approx(control, rel=0.03)
+
+
+def test_groups_of_many_users_trip_for_a_loss_alone_and_count_the_users(tmp_path, monkeypatch):
+    for module in (history, contrast):
+        monkeypatch.setattr(module, "GROUPS", 1024)
+    monkeypatch.setattr(history, "SAMPLED_UNITS", 2000)
+    (tmp_path / "logs").mkdir()
+    for loss in (0, 0.3):
+        lose(LOG, loss).write_parquet(tmp_path / "logs/log.parquet")
+        experiment, _ = update(tmp_path)
+        assert brake_trips(experiment.usable()) == bool(loss)
+    units = sum(arm.units for arm in measure_experiment(experiment, Settings()).totals.values())
+    assert units == pytest.approx(LOG["user_id"].n_unique(), rel=0.07)
+
+
+def test_a_changed_log_or_a_damaged_cache_is_read_again_and_a_pruned_log_is_not(tmp_path):
+    write_outcomes(tmp_path / "logs", LOG[:100].with_columns(TIME - timedelta(2)))
+    write_outcomes(tmp_path / "logs", LOG[100:300])
+    oldest, newest = sorted((tmp_path / "logs").rglob("*.jsonl"))
+    assert update(tmp_path)[1] == 300
+    for damaged in ("index", "*.cached"):
+        next((tmp_path / history.CACHE_FOLDER).glob(damaged)).write_text("{}")
+        assert update(tmp_path)[1] == 300
+    LOG[300:600].write_ndjson(newest)
+    assert update(tmp_path)[1] == 400
+    oldest.unlink()
+    assert update(tmp_path)[1] == 0
+
+
+@pytest.mark.parametrize("days", [0, 3])
+def test_a_held_hour_counts_once_its_wins_have_come_however_late(tmp_path, days):
+    first = LOG.with_columns(
+        TIME - timedelta(days + 0.25), request_id="first" + pl.col("request_id")
+    )
+    write_priced(tmp_path / "logs", pl.concat([first, LOG]))
+    write_outcomes(tmp_path / "logs", pl.concat([first.filter(~SOLD), LOG]))
+    assert_frame_equal(sums(update(tmp_path)[0].usable()), sums(totals_of(LOG)))
+    write_outcomes(tmp_path / "logs", first.filter(SOLD), at=FIRST_DAY + timedelta(hours=6))
+    assert_frame_equal(sums(update(tmp_path)[0].usable()), sums(totals_of(pl.concat([first, LOG]))))
+
+
+@pytest.mark.parametrize("counted", [True, False])
+def test_late_wins_do_not_pause_a_model_that_is_winning(tmp_path, counted):
+    # Control's unsold requests have a header bid to fall back on, and the model's have none.
+    is_model, end = pl.col("arm") == "model", FIRST_DAY + timedelta(hours=2, minutes=10)
+    log = assign(traffic(0, 60_000, days=130 / 1440), 0, 0.5)
+    log = log.with_columns(
+        pl.col("price") * (1 + 0.2 * is_model), pl.when(~is_model).then("header_bids")
+    )
+    reported = log.filter(~SOLD | (end - timedelta(minutes=10) > TIME))
+    assert brake_trips(totals_of(reported))
+    write_outcomes(tmp_path / "logs", reported)
+    if counted:
+        write_priced(tmp_path / "logs", log)
+    assert "Left out 1 hour of first-price outcomes" in brake(tmp_path).stdout
+    assert not paused_auctions(tmp_path)
+
+
+def test_the_brake_goes_on_past_all_that_it_cannot_use(tmp_path):
+    few, logs = with_ids(LOG.filter(SOLD)[:200], "odd"), tmp_path / "logs"
+    write_outcomes(logs, lose(LOG, 0.4).with_columns(pl.col("price") * 0.7))
+    changes = (
+        pl.lit(2e9).alias("price"),
+        pl.lit(2e15).alias("price"),
+        pl.col("request_id").alias("arm"),
+        pl.lit("1.23E+15").alias("user_id"),
+        pl.lit("JPY").alias("currency"),
+    )
+    for number, change in enumerate(changes):
+        write_outcomes(
+            logs, with_ids(few[: 200 if number > 1 else 25], f"{number}-").with_columns(change)
+        )
+    (logs / "notes.csv").write_text("a,b\n1,2\n")
+    (logs / "half.parquet").write_text("PAR1")
+    done = brake(tmp_path, "--json")
+    assert json.loads(done.stdout)["brake"]["first"]["paused"]
+    assert paused_auctions(tmp_path) == {Auction.FIRST}
+    assert all(
+        word in done.stderr for word in ("225 broken", "notes.csv", "half.parquet", "do not name")
+    )
+
+
+def test_a_run_is_noted_even_before_there_is_an_experiment(tmp_path):
+    write_priced(tmp_path / "logs", LOG[:10])
+    assert last_brake_run(tmp_path) is None
+    assert "No verdict" in brake(tmp_path).stdout
+    assert last_brake_run(tmp_path)
