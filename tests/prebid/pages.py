@@ -12,7 +12,7 @@ from tests.docs.manual import ROOT, blocks
 from tests.npm import installed
 
 SOURCES = Path(__file__).with_name("page")
-SCRIPT = (files("floorcast.ingest.prebid") / "templates/floorcast.js").read_text()
+SCRIPT = (files("floorcast.export.prebid") / "templates/floorcast.js").read_text()
 OLD_SCRIPT = (SOURCES / "script-0.1.js").read_text()
 BANNER = {"banner": {"sizes": [[300, 250]]}}
 VIDEO = {"video": {"context": "instream", "playerSize": [[640, 360]], "mimes": ["video/mp4"]}}

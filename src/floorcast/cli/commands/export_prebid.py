@@ -79,5 +79,5 @@ def prebid_script(
     from floorcast.logs.writer import writing
 
     with writing(out) as stream:
-        stream.write((files("floorcast.ingest.prebid") / "templates/floorcast.js").read_bytes())
+        stream.write((files("floorcast.export.prebid") / "templates/floorcast.js").read_bytes())
     typer.echo(f"Wrote {out}. Load it on each page, and call floorcast.report(pbjs, URL).")
