@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from benchmarks.bidder_markets import Other
+from tests.markets.bidder_markets import Other
 from tests.prebid.pages import ad_unit, visit
 
 START = datetime(2026, 3, 2, tzinfo=UTC)

@@ -5,11 +5,10 @@ import json
 import polars as pl
 import pytest
 
-from benchmarks.ad_server_coverage import measure_total
-from benchmarks.audit_accuracy import audit_of
 from tests.commands import floorcast
 from tests.gam.test_data_transfer import HEADER, REQUESTS, UNFILLED, at, run
 from tests.gam.transfer_files import write_transfer
+from tests.markets.experiments import audit_of, measure_total
 
 
 @pytest.fixture

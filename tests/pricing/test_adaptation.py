@@ -5,11 +5,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks.faulty_reports import BUSIEST, Platform, faults, kept, left_of_a_jump, moved_by
 from floorcast.auction import Auction, Outcomes, settle
 from floorcast.features._hasher import Impressions
 from floorcast.pricing.drift.adaptation import Adaptation
 from floorcast.simulation.market import Market
+from tests.markets.faulty_reports import BUSIEST, Platform, faults, kept, left_of_a_jump, moved_by
 from tests.pricing.known_market import KnownMarket, ask
 
 MARKET = Market(5, hidden_spread=0.4)

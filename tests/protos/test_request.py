@@ -12,7 +12,6 @@ from google.protobuf.message import DecodeError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.messages import add_impressions
 from floorcast.errors import RequestError
 from floorcast.features.table import impressions_of, numbers_of, texts_of
 from floorcast.logs.schema import FEATURE_COLUMNS, SCHEMA
@@ -21,6 +20,7 @@ from floorcast.protos._calls import write_impressions
 from floorcast.protos._request import read_request
 from floorcast.protos.floors_pb2 import GetFloorsRequest, Impression
 from floorcast.settings import Settings
+from tests.protos.messages import add_impressions
 
 VARINT, FIXED64, SIZED, GROUP, FIXED32 = 0, 1, 2, 3, 5
 prices = st.floats(0, 1e6)

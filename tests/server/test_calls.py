@@ -12,7 +12,6 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-from benchmarks.grpc_load import framed
 from floorcast.auction import Auction
 from floorcast.model_store.model import load_model
 from floorcast.pricing.pricer import Pricer
@@ -20,6 +19,7 @@ from floorcast.protos import floors_pb2 as pb
 from floorcast.settings import Settings
 from tests.commands import floorcast
 from tests.gateway import Gateway, floors_request, refusal
+from tests.server.framing import framed
 from tests.server.http2 import Caller
 
 INVALID = grpc.StatusCode.INVALID_ARGUMENT

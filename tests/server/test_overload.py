@@ -9,10 +9,10 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from benchmarks.grpc_load import framed
 from floorcast.protos import floors_pb2 as pb
 from floorcast.server.status import Status
 from tests.gateway import PATIENCE, Gateway, direct_only, eventually, floors_request, freeze
+from tests.server.framing import framed
 from tests.server.http2 import GET_FLOORS, Caller
 
 OK, EXHAUSTED = grpc.StatusCode.OK, grpc.StatusCode.RESOURCE_EXHAUSTED

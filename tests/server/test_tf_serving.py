@@ -16,7 +16,6 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
-from benchmarks.grpc_load import framed
 from floorcast.auction import Auction
 from floorcast.model_store.manifest import INPUT_NAME, OUTPUT_NAME, VOCABULARY_FILE, WARMUP_FILE
 from floorcast.model_store.model import load_latest, load_model
@@ -27,6 +26,7 @@ from floorcast.settings import Settings
 from floorcast.settings.serve import ServeSettings
 from tests.gateway import Gateway, eventually, floors_request
 from tests.server import c_api
+from tests.server.framing import framed
 from tests.server.http2 import Caller
 from tests.server.stand_in import StandIn
 

@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks.experiments import assign, lose, traffic
-from benchmarks.gateway_logs import write_outcomes, write_priced
 from floorcast.ingest.skipped import Skipped
 from floorcast.logs.balance import ArmCounts, bias_in
 from floorcast.logs.completeness import HourlyCounts
 from floorcast.simulation.market import FIRST_DAY
+from tests.gateway_logs import write_outcomes, write_priced
+from tests.markets.experiments import assign, lose, traffic
 
 EVEN = assign(traffic(0, 40_000, days=1 / 6), 0, 0.2)
 # The model arm fails more often than control.

@@ -7,9 +7,6 @@ import polars as pl
 import pytest
 import tensorflow as tf
 
-from benchmarks.bidder_markets import Other
-from benchmarks.bidders import earned, explored_log
-from benchmarks.messages import add_impressions
 from floorcast import api
 from floorcast.auction import Auction
 from floorcast.ingest.reader import load_log
@@ -22,6 +19,8 @@ from floorcast.settings import Settings
 from floorcast.simulation.simulator import bids_column
 from tests.commands import floorcast
 from tests.gateway import Gateway
+from tests.markets.bidder_markets import Other, earned, explored_log
+from tests.protos.messages import add_impressions
 from tests.server.stand_in import StandIn
 
 MARKET = Other(2)

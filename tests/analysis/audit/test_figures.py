@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from benchmarks.audit_accuracy import STATIC, audit_of, truly_turned_away
 from floorcast.analysis.audit.planning import ALLOWANCE, Noise, plan_test
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
@@ -15,6 +14,8 @@ from floorcast.simulation.market import Market
 from floorcast.simulation.responses import BidderResponse
 from floorcast.simulation.simulator import LoggingPolicy, simulate
 from floorcast.simulation.varied_bidders import Behaviour
+from tests.markets.experiments import audit_of
+from tests.markets.simulated_logs import STATIC, truly_turned_away
 
 LOG = simulate(Market(50), Auction.FIRST, 20_000, days=3, logging_policy=STATIC)
 TRUTH = dict(truly_turned_away(LOG).rows())

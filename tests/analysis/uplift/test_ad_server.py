@@ -3,9 +3,10 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from benchmarks.ad_server_coverage import header_test, measure_total, report_by_arm
 from floorcast.errors import FloorcastError
 from tests.commands import floorcast
+from tests.markets.ad_server import header_test, report_by_arm
+from tests.markets.experiments import measure_total
 
 HEADER, SERVER, TRUTH = header_test(3, 40_000, control=0.5)
 REPORT = report_by_arm(SERVER)

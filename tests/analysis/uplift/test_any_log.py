@@ -5,8 +5,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks.audit_accuracy import audit_of
-from benchmarks.experiments import DEFAULTS, assign, experiment_in
 from floorcast.analysis.uplift.result import measure_experiment
 from floorcast.auction import Auction, revenue
 from floorcast.logs.schema import best_header_bid, counts_in
@@ -14,6 +12,7 @@ from floorcast.reports.audit_report import report_on_audit
 from floorcast.reports.uplift_report import report_on_uplift
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import LoggingPolicy, simulate
+from tests.markets.experiments import DEFAULTS, assign, audit_of, experiment_in
 
 LOG = simulate(Market(0), Auction.FIRST, 3000, days=5, logging_policy=LoggingPolicy(bids=True))
 NEEDED = ("floor", "sold", "price", "arm")

@@ -4,8 +4,6 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
-from benchmarks.brake_alarms import brake_trips
-from benchmarks.experiments import assign, lose, totals_of, traffic
 from floorcast.analysis.brake.rule import apply_brakes, clearest_loss
 from floorcast.analysis.uplift.large_sales import LargeSales
 from floorcast.analysis.uplift.unit_totals import NO_TOTALS, add_up, unit_rows
@@ -15,6 +13,7 @@ from floorcast.ingest.skipped import Skipped
 from floorcast.model_store.pause import pause, paused_auctions, read_brake, read_brakes, resume
 from floorcast.simulation.market import FIRST_DAY
 from tests.commands import floorcast
+from tests.markets.experiments import assign, brake_trips, lose, totals_of, traffic
 
 ARMS = ("control", "model", "explore")
 

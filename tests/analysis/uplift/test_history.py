@@ -7,9 +7,6 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from benchmarks.brake_alarms import brake_trips
-from benchmarks.experiments import assign, lose, totals_of, traffic
-from benchmarks.gateway_logs import with_ids, write_outcomes, write_priced
 from floorcast.analysis.brake import history
 from floorcast.analysis.uplift import contrast
 from floorcast.analysis.uplift.result import measure_experiment, measure_uplift
@@ -22,6 +19,8 @@ from floorcast.progress import no_progress
 from floorcast.settings import Settings
 from floorcast.simulation.market import FIRST_DAY
 from tests.commands import floorcast
+from tests.gateway_logs import with_ids, write_outcomes, write_priced
+from tests.markets.experiments import assign, brake_trips, lose, totals_of, traffic
 
 LOG = with_ids(assign(traffic(0, 30_000, days=0.25), 0, 0.2))
 SOLD, TIME = pl.col("sold"), pl.col("timestamp")

@@ -7,8 +7,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks.experiments import DEFAULTS, assign, experiment_in, lose
-from benchmarks.uplift_coverage import earned, with_uneven_prices
 from floorcast.analysis.span import span_of
 from floorcast.analysis.uplift.result import measure_experiment
 from floorcast.auction import Auction
@@ -17,6 +15,8 @@ from floorcast.settings import Settings
 from floorcast.simulation.market import FIRST_DAY, Market
 from floorcast.simulation.simulator import LoggingPolicy, simulate
 from tests.commands import floorcast
+from tests.markets.experiments import DEFAULTS, assign, experiment_in, lose
+from tests.markets.simulated_logs import earned, with_uneven_prices
 
 LOG = simulate(Market(1, 0.2), Auction.FIRST, 30_000, days=2, logging_policy=LoggingPolicy(0))
 UNEVEN = with_uneven_prices(LOG, 1)

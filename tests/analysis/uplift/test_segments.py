@@ -3,7 +3,6 @@ import json
 import polars as pl
 import pytest
 
-from benchmarks.experiments import DEFAULTS, assign, experiment_in, lose
 from floorcast.analysis.segment_values import SegmentColumns, spelled
 from floorcast.analysis.uplift import segments
 from floorcast.analysis.uplift.result import measure_experiment
@@ -13,6 +12,7 @@ from floorcast.features._hasher import hash_value
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import simulate
 from tests.commands import floorcast
+from tests.markets.experiments import DEFAULTS, assign, experiment_in, lose
 
 LOG = assign(simulate(Market(2), Auction.FIRST, 20_000), 0, 0.4).drop("header_bids")
 LOSING = lose(LOG.with_columns(header_bids=pl.lit([0.0])), 0.5, pl.col("country") == "gb")

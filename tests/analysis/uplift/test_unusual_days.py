@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks.experiments import DEFAULTS, assign, experiment_in
-from benchmarks.uplift_coverage import earned
 from floorcast.analysis.uplift.result import measure_experiment
 from floorcast.analysis.uplift.unusual_days import unusual_days
 from floorcast.auction import Auction
 from floorcast.reports.uplift_report import report_on_uplift
 from floorcast.simulation.market import FIRST_DAY, Market
 from floorcast.simulation.simulator import run_auctions
+from tests.markets.experiments import DEFAULTS, assign, experiment_in
+from tests.markets.simulated_logs import earned
 
 MARKET, DAYS = Market(4, 0.2), 5
 TRAFFIC = MARKET.traffic(np.random.default_rng(0), 30_000, days=DAYS)

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks.experiments import assign, experiment_in, lose, totals_of, traffic
 from floorcast.analysis.uplift.contrast import Contrast, contrast
 from floorcast.analysis.uplift.intervals import relative_change
 from floorcast.analysis.uplift.result import check_shares, measure_uplift
@@ -19,6 +18,7 @@ from floorcast.reports import uplift_report
 from floorcast.settings import Settings
 from floorcast.simulation.market import FIRST_DAY
 from tests.commands import floorcast
+from tests.markets.experiments import assign, experiment_in, lose, totals_of, traffic
 
 NO_EXPLORING = Settings.model_validate({"experiment": {"explore": 0}})
 

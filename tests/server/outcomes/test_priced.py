@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks.messages import add_impressions
 from floorcast.auction import Auction, settle
 from floorcast.model_store.pause import paused_auctions
 from floorcast.model_store.versions import versions
@@ -16,6 +15,7 @@ from floorcast.protos import floors_pb2 as pb
 from floorcast.server.outcomes.priced_log import PricedLog
 from tests.commands import floorcast
 from tests.gateway import Gateway, direct_only, eventually, floors_request
+from tests.protos.messages import add_impressions
 from tests.server.outcomes.test_recorder import report
 
 # A first-price floor only loses in this market, and the model's fail far more often than control's.

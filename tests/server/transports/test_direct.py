@@ -7,7 +7,6 @@ import h2.events
 import pytest
 import uvloop
 
-from benchmarks.grpc_load import framed
 from floorcast.server.counters import WorkerCounters
 from floorcast.server.process.messages import InForce, WorkerConfig
 from floorcast.server.process.ports import reserved_port
@@ -17,6 +16,7 @@ from floorcast.server.status import Status
 from floorcast.server.transports.direct import BUDGET_BYTES, DirectTransport
 from floorcast.settings import Settings
 from tests.gateway import PATIENCE, Gateway, direct_only, floors_request
+from tests.server.framing import framed
 from tests.server.http2 import STREAM_FLOORS, Caller
 
 pytestmark = direct_only

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 import grpc
 import pytest
 
-from benchmarks.grpc_load import framed
 from floorcast.protos import floors_pb2 as pb
 from floorcast.server.status import Status
 from tests.gateway import PATIENCE, direct_only, floors_request, refusal
+from tests.server.framing import framed
 from tests.server.http2 import GET_FLOORS, STREAM_FLOORS, Caller
 
 MESSAGE = floors_request(2).SerializeToString()

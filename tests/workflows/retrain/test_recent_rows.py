@@ -3,14 +3,14 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from benchmarks.experiments import assign, traffic
-from benchmarks.gateway_logs import with_ids, write_outcomes, write_priced
 from floorcast.ingest.skipped import Skipped
 from floorcast.logs.files import outcome_files
 from floorcast.settings import Settings
 from floorcast.workflows.retrain.pruning import prune_logs
 from floorcast.workflows.retrain.recent_rows import CACHE_FOLDER, recent_rows
 from tests.commands import floorcast
+from tests.gateway_logs import with_ids, write_outcomes, write_priced
+from tests.markets.experiments import assign, traffic
 
 HOUR = assign(traffic(0, 6000, days=0.04), 0)
 

@@ -3,8 +3,6 @@ import polars as pl
 import pytest
 import tensorflow as tf
 
-from benchmarks.explored_logs import explored_log, static_floors
-from benchmarks.yardsticks import Day
 from floorcast.auction import Auction, revenue, settle
 from floorcast.errors import FloorcastError
 from floorcast.features.table import impressions_of
@@ -18,6 +16,8 @@ from floorcast.simulation.responses import BidderResponse
 from floorcast.simulation.simulator import LoggingPolicy, run_auctions, simulate
 from floorcast.training.train import train
 from floorcast.workflows.evaluate import evaluate
+from tests.markets.explored_logs import explored_log, static_floors
+from tests.markets.yardsticks import Day
 
 
 def priced(model, log, risk=None):
