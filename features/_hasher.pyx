@@ -137,6 +137,13 @@ cdef uint64_t hash_of_bidder(const char* name, Py_ssize_t size) except? 0:
     return hash_text(SECTION, name, size)
 
 
+def scrubbed_url(str url):
+    """The part that is hashed, and that may be stored."""
+    cdef bytes text = url.encode()
+    cdef PublicUrl kept = public_url(text, len(text))
+    return (text[:kept.scheme_end] + text[kept.host_start:kept.end]).decode()
+
+
 def hash_bidder(str name):
     cdef bytes encoded = name.encode()
     return hash_of_bidder(encoded, len(encoded))

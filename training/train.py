@@ -11,11 +11,11 @@ import polars as pl
 from floorcast.atomic import draft_in
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.logs.spool import scratch_folder
 from floorcast.model_store.bidders import BidderModel, Evidence
 from floorcast.model_store.model import Model, load_model
 from floorcast.model_store.versions import publish
 from floorcast.progress import Progress, counted, no_progress
+from floorcast.scratch import scratch_folder
 from floorcast.settings import Settings
 from floorcast.training.bidders import fit_bidders
 from floorcast.training.catalogue import ModelSpec, model_spec
@@ -207,7 +207,7 @@ class TrainingRun:
             remove_abandoned(self.models)
         with scratch_folder(settings.scratch_dir) as scratch:
             familiar = start.vocabulary.keys if start else None
-            chunks = counted(log, self.progress, "Reading")
+            chunks = counted(log, self.progress, "Preparing")
             data = build_dataset(chunks, settings, scratch, self.seed, workers, familiar)
             # The last input is always 0. It keeps the names of format 1.
             checkpoint = Checkpoint(

@@ -72,8 +72,11 @@ def measure(folder, *command):
     return time.perf_counter() - started, usage.ru_maxrss / 1024
 
 
-def time_jobs(folder, rows, names):
-    """Yield each job's name, seconds, multiple of its baseline, and megabytes."""
+def time_jobs(folder, rows, names, other=None):
+    """Yield each job's name, seconds, multiple of its baseline, and megabytes.
+
+    With the `other` build's program, each command takes turns with that, whose figures follow.
+    """
     subprocess.run(
         [sys.executable, "-m", "benchmarks.commands.awkward", folder, str(rows)], check=True
     )
@@ -86,6 +89,7 @@ def time_jobs(folder, rows, names):
             baselines[file], megabytes = min(runs)
             yield f"polars reads {file}", baselines[file], 1, megabytes
     for name in dict.fromkeys(["train", *["train, with bids"] * ("by-bidder" in jobs), *names]):
+        others = []
         if name in API_JOBS:
             job = f"from floorcast import api; {API_JOBS[name]}"
             seconds, megabytes = measure(folder, sys.executable, "-c", job)
@@ -94,20 +98,29 @@ def time_jobs(folder, rows, names):
                 arguments = job.format(address=gateway.address).split()
                 seconds, megabytes = measure(folder, FLOORCAST, *arguments)
         else:
-            seconds, megabytes = measure(folder, FLOORCAST, *job.format(rows=rows).split())
+            arguments = job.format(rows=rows).split()
+            turns = 5 if other and rows < 100_000 and "train" not in name else 1
+            programs = [other, FLOORCAST] if other else [FLOORCAST]
+            runs = [[measure(folder, each, *arguments) for each in programs] for _ in range(turns)]
+            *others, (seconds, megabytes) = map(min, zip(*runs, strict=True))
         file = next((file for file in BASELINES if file in job), "log.csv")
         yield name, seconds, seconds / baselines[file], megabytes
+        for seconds, megabytes in others:
+            yield "  the other build", seconds, seconds / baselines[file], megabytes
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[2000, 50_000, 500_000])
     parser.add_argument("--only", nargs="+", choices=JOBS | API_JOBS, default=JOBS | API_JOBS)
+    parser.add_argument("--beside", type=Path, help="another build's floorcast, to time as well")
     options = parser.parse_args()
     for rows in options.rows:
         print(f"\n{rows:,} rows")
         with tempfile.TemporaryDirectory() as folder:
-            for name, seconds, ratio, megabytes in time_jobs(Path(folder), rows, options.only):
+            for name, seconds, ratio, megabytes in time_jobs(
+                Path(folder), rows, options.only, options.beside
+            ):
                 print(f"  {name:30}{seconds:7.2f} s{ratio:7.1f}x{megabytes:7,.0f} MB", flush=True)
 
 

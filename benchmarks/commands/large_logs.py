@@ -24,7 +24,7 @@ LOOP = """
 import sys, tempfile, time, pathlib, numpy
 from floorcast.auction import Auction
 from floorcast.progress import no_progress
-from floorcast.ingest.reader import read_log
+from floorcast.ingest.logs import read_log
 from floorcast.settings import Settings
 from floorcast.training import catalogue, loop
 from floorcast.training.data import build
@@ -67,6 +67,7 @@ def main() -> None:
     parser.add_argument("--auction", nargs="+", default=["first", "second"])
     parser.add_argument("--only", nargs="+", choices=["score", "evaluate", "polars", "train"])
     parser.add_argument("--loop-rows", type=int, default=400_000, help="0 leaves the loop out")
+    parser.add_argument("--program", type=Path, default=FLOORCAST, help="another build's floorcast")
     options = parser.parse_args()
 
     for auction in options.auction if options.loop_rows else ():
@@ -83,9 +84,9 @@ def main() -> None:
                 scored = "--risk", 0.2, "--out", Path(scratch, "scored.parquet")
                 commands = {
                     "polars": (sys.executable, "-c", POLARS, log),
-                    "train": (FLOORCAST, "train", *given, "--out", models),
-                    "score": (FLOORCAST, "score", *given, "--models", models, *scored),
-                    "evaluate": (FLOORCAST, "evaluate", *given, "--models", models, "--json"),
+                    "train": (options.program, "train", *given, "--out", models),
+                    "score": (options.program, "score", *given, "--models", models, *scored),
+                    "evaluate": (options.program, "evaluate", *given, "--models", models, "--json"),
                 }
                 for name in options.only or commands:
                     seconds, peak = measure(*commands[name])

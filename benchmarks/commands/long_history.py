@@ -44,6 +44,7 @@ def main():
     parser.add_argument("--rows-an-hour", type=int, default=20_000)
     parser.add_argument("--days", type=int, nargs="+", default=[1, 30])
     parser.add_argument("--max-rows", type=int, default=480_000, help="that retrain trains on")
+    parser.add_argument("--program", type=Path, default=FLOORCAST, help="another build's floorcast")
     options = parser.parse_args()
     print(f"{options.rows_an_hour:,} rows an hour. Seconds and peak megabytes:")
     for days in options.days:
@@ -52,8 +53,8 @@ def main():
             models.mkdir()
             config.write_text(f"retrain.max_rows = {options.max_rows}")
             shared = logs, "--models", models, "--config", config
-            brake = FLOORCAST, "uplift", "--brake", *shared
-            retrain = FLOORCAST, "retrain", "--auction", "second", *shared
+            brake = options.program, "uplift", "--brake", *shared
+            retrain = options.program, "retrain", "--auction", "second", *shared
             hours = 0
             for title, new_hours, command in (
                 ("brake, first run", 24 * days, brake),

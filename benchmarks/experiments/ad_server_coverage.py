@@ -4,9 +4,9 @@ import argparse
 
 import numpy as np
 
-from floorcast.logs.spool import scratch_folder
+from floorcast.scratch import scratch_folder
 from tests.markets.ad_server import header_test, report_by_arm
-from tests.markets.experiments import measure_total
+from tests.markets.experiments import uplift_of
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
             header, server, truth = header_test(seed, options.rows)
             for name, added in zip(covered, (server, report_by_arm(server)), strict=True):
                 added.write_parquet(path := folder / "added.parquet")
-                change = measure_total(header, path).arms["model"].revenue
+                change = uplift_of(header, ad_server=[path]).arms["model"].revenue
                 covered[name].append(change.low <= truth <= change.high)
     for name, each in covered.items():
         print(f"with the ad server's {name:15}covers {np.mean(each):.1%}")

@@ -8,13 +8,12 @@ import polars as pl
 from scipy import stats
 
 from floorcast.analysis.audit.planning import EXPLORE_SHARE
-from floorcast.analysis.uplift.result import measure_experiment
 from floorcast.auction import Auction
 from floorcast.simulation.market import Market
 from floorcast.simulation.responses import BidderResponse
 from floorcast.simulation.simulator import LoggingPolicy, simulate
 from floorcast.simulation.varied_bidders import Behaviour
-from tests.markets.experiments import DEFAULTS, assign, audit_of, experiment_in
+from tests.markets.experiments import assign, audit_of, uplift_of
 from tests.markets.simulated_logs import STATIC, truly_turned_away
 
 
@@ -69,12 +68,8 @@ def power(seeds: range, rows: int, effect: float = 0.1) -> None:
             for salt in range(5):
                 dealt = assign(log, salt, plan.control / (1 - EXPLORE_SHARE))
                 gain = 1 + effect * (pl.col("arm") == "model")
-                with experiment_in(
-                    [dealt.with_columns(pl.col("price", "header_bids") * gain)]
-                ) as test:
-                    wins[wait.split].append(
-                        measure_experiment(test, DEFAULTS).net.verdict == "wins"
-                    )
+                found = uplift_of(dealt.with_columns(pl.col("price", "header_bids") * gain))
+                wins[wait.split].append(found.net.verdict == "wins")
     for split, each in wins.items():
         print(f"Split by {split}, the planned test found the gain in {sum(each)} of {len(each)}")
 

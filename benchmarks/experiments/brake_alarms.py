@@ -6,7 +6,6 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
-from floorcast.analysis.brake.history import in_groups
 from floorcast.analysis.uplift.contrast import contrast
 from floorcast.analysis.uplift.intervals import relative_change
 from floorcast.simulation.market import FIRST_DAY
@@ -14,7 +13,7 @@ from tests.markets.experiments import assign, brake_trips, lose, totals_of, traf
 
 
 def interval_is_below_zero(unit_totals: pl.DataFrame) -> bool:
-    return (relative_change(contrast(unit_totals, ["model"]), "revenue").high or 0) < 0
+    return relative_change(contrast(unit_totals, ["model"]), "revenue").high < 0
 
 
 def main() -> None:
@@ -34,9 +33,9 @@ def main() -> None:
     alarms: dict[str, list[int]] = {name: [] for name in rules}
     for seed in range(options.seed, options.seed + options.runs):
         log = traffic(seed, options.days * options.rows_a_day, options.days)
-        unit_totals = totals_of(lose(assign(log, seed, options.control), options.loss))
+        log = lose(assign(log, seed, options.control), options.loss)
         for name, trips in rules.items():
-            totals = in_groups(unit_totals) if name == "brake" else unit_totals
+            totals = totals_of(log, pooled=name == "brake")
             for hour in range(options.every, 24 * options.days + 1, options.every):
                 if trips(totals.filter(pl.col("period") < FIRST_DAY + timedelta(hours=hour))):
                     alarms[name].append(hour)

@@ -5,12 +5,11 @@ import argparse
 import numpy as np
 import polars as pl
 
-from floorcast.analysis.uplift.result import measure_experiment
 from floorcast.auction import Auction, revenue
 from floorcast.logs.schema import best_header_bid
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import simulate
-from tests.markets.experiments import DEFAULTS, assign, experiment_in, lose
+from tests.markets.experiments import assign, lose, uplift_of
 from tests.markets.simulated_logs import earned, with_uneven_prices
 
 
@@ -47,8 +46,7 @@ def main() -> None:
             return -options.loss * earned(rows.filter(where)) / earned(rows)
 
         losing = lose(log, options.loss, where)
-        with experiment_in([losing], by=options.by) as experiment:
-            result = measure_experiment(experiment, DEFAULTS)
+        result = uplift_of(losing, by=options.by)
         rows = log.with_columns(earned=revenue(log["sold"], log["price"], best_header_bid(log)))
         explained.append(explained_share(rows))
         arm = result.arms["model"]
@@ -62,10 +60,7 @@ def main() -> None:
             [
                 *(low <= truth(log) <= high for low, high in intervals[-1]),
                 arm.money.low <= money <= arm.money.high,
-                all(
-                    change.low is None or change.low <= true <= (change.high or np.inf)
-                    for change, true in segments
-                ),
+                all(not (true < change.low or true > change.high) for change, true in segments),
             ]
         )
     adjusted, plain, in_money, all_segments = np.mean(covered, axis=0)

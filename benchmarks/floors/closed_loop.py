@@ -12,14 +12,15 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from floorcast.auction import Auction
-from floorcast.ingest.reader import read_log
 from floorcast.settings import Settings
 from floorcast.simulation.market import Market
 from floorcast.simulation.responses import BidderResponse
 from floorcast.workflows.retrain.run import retrain
+from floorcast.workflows.retrain.window import Window
 from tests.markets.ad_platform import failure_gap, platform_on
 from tests.markets.explored_logs import static_floors
 from tests.markets.yardsticks import Day
+from tests.stores import kept
 
 BATCH = 1000
 
@@ -33,8 +34,9 @@ def run_days(market, auction, days, rows, folder):
         for number in range(1, days + 1):
             day = Day.draw(market, auction, rows, number)
             if number > 1:
-                log = read_log([outcomes], Settings())
-                published = retrain(log, auction, models, Settings()).published
+                with kept([outcomes]) as store:
+                    window = Window(store, auction, Settings().retrain)
+                    published = retrain(window, auction, models, Settings()).published
             while published and _version(platform, day) != published.version:
                 time.sleep(0.1)
             current = static_floors(day)

@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from floorcast.auction import Auction
-from floorcast.ingest.reader import Needs, read_log
+from floorcast.ingest.logs import read_log
+from floorcast.ingest.reader import Needs
 from floorcast.reports.model_tables import gain, within
 from floorcast.reports.table import MISSING, cell
 from floorcast.settings import Settings

@@ -13,7 +13,6 @@ import numpy as np
 from benchmarks.floors.models import pricer_from
 from floorcast.auction import Auction
 from floorcast.features.table import impressions_of
-from floorcast.ingest.reader import load_log
 from floorcast.pricing.drift.adaptation import Adaptation
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import outcomes_of, price_table
@@ -23,6 +22,7 @@ from floorcast.simulation.simulator import simulate_chunks
 from floorcast.training.train import train
 from tests.markets.ad_platform import failure_gap, platform_on
 from tests.markets.yardsticks import Day
+from tests.stores import load_log
 
 REPORTED, JUDGED, BATCH, RISK = 2000, 60_000, 100, 0.3
 

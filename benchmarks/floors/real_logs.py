@@ -10,9 +10,10 @@ import numpy as np
 
 from benchmarks.floors.models import pricer_from
 from floorcast.auction import Auction
-from floorcast.ingest.reader import Needs, load_log, read_log
+from floorcast.ingest.logs import read_log
 from floorcast.pricing.table import price_table
 from floorcast.settings import Settings
+from tests.stores import load_impressions
 
 
 def main():
@@ -24,7 +25,7 @@ def main():
     arguments = parser.parse_args()
     log = read_log([arguments.train], Settings())
     pricer = pricer_from(log, Auction.FIRST, arguments.model, arguments.seed)
-    test = load_log([arguments.test], Settings(), needs=Needs.IMPRESSIONS)
+    test = load_impressions([arguments.test], Settings())
     print("risk  pinball  promised  real failure rate")
     for risk in (0.1, 0.3, 0.5):
         answers = price_table(pricer, test, Auction.FIRST, risk)

@@ -28,11 +28,11 @@ import numpy as np
 from benchmarks.serving.grpc_load import Call, answers_a_second, open_loop_latencies
 from benchmarks.serving.overload import overload
 from floorcast.auction import Auction
-from floorcast.ingest.reader import load_log
 from floorcast.protos import floors_pb2 as pb
 from floorcast.server.local import LocalGateway, local_gateway
 from floorcast.settings import Settings
 from tests.protos.messages import add_impressions
+from tests.stores import load_log
 
 ROWS = (
     "single", "connections", "hundred", "latency", "openrtb", "overload",

@@ -49,6 +49,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The brake has paused the {{ $labels.auction }}-price model, which was losing to control. End the pause with floorcast rollback, or floorcast resume."
+      - alert: FloorcastBrakeBlind
+        expr: max by (auction) (floorcast_brake_blind) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The latest {{ $labels.auction }}-price reports are partial, so the brake could miss a loss. Its job's log says what is missing."
       - alert: FloorcastBrakeNotRunning
         expr: max(floorcast_brake_age_seconds) > 3 * 3600
         for: 5m

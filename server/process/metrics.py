@@ -38,7 +38,8 @@ GAUGES: dict[str, tuple[tuple[str, ...], str, Callable[[list[float]], float]]] =
     "drift_factor": (("auction",), "What the model's prices are multiplied by, overall.", max),
     "adaptation_paused": (("auction",), "1 while reports seem to lack wins, or losses.", max),
     "outcomes_waiting": (("auction", "reason"), "Outcomes that drift has yet to trust.", max),
-    "brake_age_seconds": ((), "Time since the brake last ran.", max),
+    "brake_age_seconds": ((), "Time since the brake last ran and could see.", max),
+    "brake_blind": (("auction",), "1 while faulty reports could hide a loss from the brake.", max),
 }
 
 Measure = Callable[[], tuple[Mapping[Series, float], list[Mapping[Series, float]]]]

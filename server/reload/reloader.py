@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.model_store.brake_runs import last_brake_run
+from floorcast.model_store.brake_runs import blind_auctions, last_brake_run
 from floorcast.model_store.model import Model
 from floorcast.pricing.pricer import Pricer
 from floorcast.server.counters import WorkerCounters
@@ -39,7 +39,7 @@ class Reloader:
         self.drifts: dict[Auction, SharedDrift] = {}
         self._refused = False
         # Until the brake has run, its age counts from this worker's start.
-        self._brake_ran_at = time.time()
+        self._brake_ran_at, self._brake_blind = time.time(), set[Auction]()
         # Held for a swap, and never while the models folder or the settings file is read.
         self._swapping = threading.Lock()
         self._tf_serving = None
@@ -80,6 +80,7 @@ class Reloader:
             gauges["model_version", name] = int(model.version) if model else 0
             gauges["models_skipped", name] = loader.skipped
             gauges["paused", name] = auction in self._paused
+            gauges["brake_blind", name] = auction in self._brake_blind
             if model:
                 gauges["model_age_seconds", name] = now - model.manifest.trained_at.timestamp()
             if drift:
@@ -103,6 +104,7 @@ class Reloader:
 
     def _refresh_brake_run(self) -> None:
         self._brake_ran_at = last_brake_run(self._worker_config.models) or self._brake_ran_at
+        self._brake_blind = blind_auctions(self._worker_config.models)
 
     def _refresh_pause(self) -> None:
         paused = self._pause_watch.poll(self._paused)

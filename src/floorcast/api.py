@@ -9,7 +9,9 @@ import polars as pl
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.ingest.plain_rows import PlainRows
-from floorcast.ingest.reader import Needs, Rows, Skipped, load_log, read_log, read_rows
+from floorcast.ingest.reader import Rows, read_impressions, read_rows
+from floorcast.ingest.skipped import Skipped
+from floorcast.logs.files import find_files
 from floorcast.pricing.batches import Batches
 from floorcast.pricing.bidder_table import price_table_by_bidder
 from floorcast.pricing.pricer import Pricer
@@ -51,7 +53,8 @@ class Floors:
             _warn(line)
         log: pl.DataFrame | Batches
         if isinstance(impressions, str | Path):
-            log = load_log([Path(impressions)], settings, needs=Needs.IMPRESSIONS)
+            chunks = read_impressions(find_files([Path(impressions)]), settings, Skipped())
+            log = pl.concat(chunks, how="diagonal")
         elif isinstance(impressions, list) and (plain := self._plain.batches(impressions)):
             log = plain
         else:
@@ -77,6 +80,7 @@ def train(
     config: File | None = None,
 ) -> Path:
     """Learn from log files, folders or globs, and return the new version's folder in `models`."""
+    from floorcast.ingest.logs import read_log
     from floorcast.training.train import train
 
     settings, kind, skipped = (

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from polars.testing import assert_frame_equal
 
-from floorcast.ingest.reader import load_log
 from floorcast.logs.bids import entries_of
 from floorcast.settings import Settings
 from tests.commands import floorcast
 from tests.docs.manual import ROOT, blocks
 from tests.docs.publisher_site import Site
+from tests.stores import load_log
 
 GUIDE = ROOT / "docs/guide-publisher.md"
 # The audit of this market shows floors that turn bids away. Where they do not, little can be won.

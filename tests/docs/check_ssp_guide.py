@@ -12,11 +12,11 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from floorcast.ingest.reader import load_log
 from floorcast.settings import Settings
 from tests.commands import FLOORCAST
 from tests.docs.manual import ROOT, blocks
 from tests.npm import installed
+from tests.stores import load_log
 
 GUIDE = ROOT / "docs/guide-ssp.md"
 # The busier the machine, the more of the good model's rows the brake must outweigh.

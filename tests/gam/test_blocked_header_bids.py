@@ -8,7 +8,7 @@ import pytest
 from tests.commands import floorcast
 from tests.gam.test_data_transfer import HEADER, REQUESTS, UNFILLED, at, run
 from tests.gam.transfer_files import write_transfer
-from tests.markets.experiments import audit_of, measure_total
+from tests.markets.experiments import audit_of, uplift_of
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_uplift_does_not_count_it_as_earned(log, tmp_path):
 def test_the_ad_servers_log_takes_it_off_the_headers_revenue(log, tmp_path):
     log.write_parquet(path := tmp_path / "log.parquet")
     header = log.drop("header_bids").with_columns(demand=pl.lit("header"), floor=0.0)
-    total = measure_total(header.with_columns(sold=True, price=1.0), path)
+    total = uplift_of(header.with_columns(sold=True, price=1.0), ad_server=[path])
     assert (total.earned("control"), total.earned("model")) == pytest.approx((0.2, 0.1))
 
 

@@ -5,13 +5,13 @@ import pytest
 
 from floorcast.errors import FloorcastError
 from floorcast.ingest.gam.data_transfer import import_gam
-from floorcast.ingest.reader import load_log
-from floorcast.logs import ordering
 from floorcast.pricing.pricer import Pricer
 from floorcast.protos import floors_pb2 as pb
 from floorcast.settings import Settings
+from floorcast.store import parts
 from tests.commands import floorcast
 from tests.gam.transfer_files import GAM, gam_settings, write_transfer
+from tests.stores import load_log
 
 EXCHANGE, HEADER, REQUESTS = "NetworkBackfillImpressions", "NetworkImpressions", "NetworkRequests"
 WIN = {"EstimatedBackfillRevenue": "0.002"}
@@ -197,7 +197,7 @@ def test_a_few_broken_rows_are_skipped_and_more_are_an_error(tmp_path):
 
 
 def test_the_log_is_in_time_order_with_wins_and_losses_mixed(tmp_path, monkeypatch):
-    monkeypatch.setattr(ordering, "RUN_ROWS", 200)
+    monkeypatch.setattr(parts, "PART_ROWS", 200)
     write_transfer(tmp_path, EXCHANGE, [WIN | at(n % 7) for n in range(700)])
     write_transfer(tmp_path, REQUESTS, [UNFILLED | at(n % 7) for n in range(700)])
     log, _ = run(tmp_path)

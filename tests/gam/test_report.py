@@ -4,9 +4,10 @@ import pytest
 
 from floorcast.errors import FloorcastError
 from floorcast.ingest.gam.report import import_gam_report
-from floorcast.ingest.reader import load_log, read_log
+from floorcast.ingest.logs import read_log
 from floorcast.progress import no_progress
 from floorcast.settings import Settings
+from tests.stores import load_log
 
 METRICS = "Ad Exchange ad requests,Ad Exchange impressions,Ad Exchange revenue ($)"
 

@@ -9,10 +9,13 @@ import pytest
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.ingest.formats import tables
-from floorcast.ingest.reader import Needs, Skipped, load_log, read_log
+from floorcast.ingest.reader import Needs, read_impressions
+from floorcast.ingest.skipped import Skipped
 from floorcast.logs import files
+from floorcast.logs.chunks import share_of
 from floorcast.logs.schema import SCHEMA
 from floorcast.settings import Settings
+from tests.stores import load_impressions, load_log
 
 HEADER = "user_id,floor,sold,price\n"
 ROW = "u,0.5,true,1.2\n"
@@ -21,9 +24,9 @@ LINE = '{"floor": 0.5, "sold": true, "price": 1.2}\n'
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="log.csv", config=None, **options):
+    def read(content, name="log.csv", config=None, load=load_log, **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return load_log([tmp_path / name], Settings(**config or {}), **options)
+        return load([tmp_path / name], Settings(**config or {}), **options)
 
     return read
 
@@ -82,9 +85,10 @@ def test_chunks_are_bounded_and_shares_partition_the_log(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "CHUNK_ROWS", 7)
     path = tmp_path / "log.parquet"
     pl.DataFrame({"floor": range(20), "sold": False, "price": None}).write_parquet(path)
-    assert [chunk.height for chunk in read_log([path], Settings())] == [7, 7, 6]
+    chunks = list(read_impressions([path], Settings(), Skipped()))
+    assert [chunk.height for chunk in chunks] == [7, 7, 6]
     for worker in range(3):
-        mine = pl.concat(read_log([path], Settings(), share=(worker, 3)))
+        mine = pl.concat(share_of(chunks, worker, 3))
         assert mine["floor"].to_list() == list(range(worker, 20, 3))
 
 
@@ -164,7 +168,7 @@ def test_prices_are_converted_or_refused(read):
         ("USD", [1.5, 3], 1.5, True, 4.5),
         ("USD", None, 1, True, 3),
     ]
-    assert read(text, config=config, needs=Needs.IMPRESSIONS).row(0) == ("EUR", [1, 2], 1, True, 3)
+    assert read(text, config=config, load=load_impressions).row(0) == ("EUR", [1, 2], 1, True, 3)
     for needs in Needs:
         with pytest.raises(FloorcastError, match="line 2, column currency: 'EUR' has no rate"):
             read(text, needs=needs)
@@ -185,7 +189,7 @@ def test_repeats_are_dropped_across_files(tmp_path):
     (tmp_path / "1.csv").write_text(header + "r,1,1,no,\nr,2,2,no,\nr,,3,no,\nNULL,1,4,no,\n")
     (tmp_path / "2.csv").write_text(header + "r,1,5,no,\nr,,6,no,\nNULL,1,7,no,\n")
     assert load_log([tmp_path], Settings())["floor"].to_list() == [1, 2, 3, 4, 6, 7]
-    assert load_log([tmp_path], Settings(), needs=Needs.IMPRESSIONS).height == 7
+    assert load_impressions([tmp_path], Settings()).height == 7
 
 
 def test_true_bids_stand_in_for_an_outcome_only_in_evaluation(read):
@@ -197,11 +201,11 @@ def test_true_bids_stand_in_for_an_outcome_only_in_evaluation(read):
 
 def test_scoring_never_drops_a_row(read):
     text = "other,min_floor,sold\nx,,\ny,1,maybe\n"
-    assert read(text, needs=Needs.IMPRESSIONS).rows() == [(None, None), (1, None)]
+    assert read(text, load=load_impressions).rows() == [(None, None), (1, None)]
     with pytest.raises(FloorcastError, match="line 2004, column min_floor"):
-        read(text + "z,1,\n" * 2000 + "z,-1,\n", needs=Needs.IMPRESSIONS)
+        read(text + "z,1,\n" * 2000 + "z,-1,\n", load=load_impressions)
     with pytest.raises(FloorcastError, match="line 2: the last line is unfinished"):
-        read(LINE + LINE[:9], "log.jsonl", needs=Needs.IMPRESSIONS)
+        read(LINE + LINE[:9], "log.jsonl", load=load_impressions)
 
 
 def test_users_can_keep_their_own_column_names(read):

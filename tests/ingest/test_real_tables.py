@@ -9,28 +9,34 @@ import pytest
 
 from floorcast.errors import FloorcastError
 from floorcast.ingest.formats import json_array
-from floorcast.ingest.reader import Needs, Skipped, read_log
-from floorcast.logs import counts
+from floorcast.ingest.logs import read_log
+from floorcast.ingest.skipped import Skipped
 from floorcast.settings import Settings
+from floorcast.store import counts
+from tests.stores import load_impressions
 
 OUTCOME = "floor,sold,price"
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="log.csv", columns=None, **options):
+    def read(content, name="log.csv", columns=None, scoring=False, **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         settings, skipped = Settings(logs={"columns": columns or {}}), Skipped()
+        if scoring:
+            return load_impressions([tmp_path], settings, skipped), "\n".join(skipped.lines())
         chunks = read_log([tmp_path], settings, skipped=skipped, **options)
         return pl.concat(chunks, how="diagonal"), "\n".join(skipped.lines())
 
     return read
 
 
-@pytest.mark.parametrize("needs", [Needs.OUTCOMES, Needs.IMPRESSIONS])
+@pytest.mark.parametrize("scoring", [False, True])
 @pytest.mark.parametrize("damaged", [b"9.22E+18", b"9.2233720368547e+18", b"#NAME?", b"K\xf6ln"])
-def test_a_damaged_feature_is_unknown_and_counted(read, damaged, needs):
-    log, said = read(b"placement_id,floor,sold,price\n1e5,1,0,\n%s,1,0,\n" % damaged, needs=needs)
+def test_a_damaged_feature_is_unknown_and_counted(read, damaged, scoring):
+    log, said = read(
+        b"placement_id,floor,sold,price\n1e5,1,0,\n%s,1,0,\n" % damaged, scoring=scoring
+    )
     assert log["placement_id"].to_list() == ["1e5", None]
     assert said.startswith("Took placement_id as unknown in 1 row: ")
     assert "log.csv, line 3" in said
@@ -102,8 +108,7 @@ def test_huge_counts_are_sampled_evenly(read, monkeypatch):
     assert log.height == pytest.approx(4000, rel=0.03)
     assert log["sold"].mean() == pytest.approx(0.9, abs=0.015)
     assert "stand for 1,000,000,000,000 impressions" in said
-    with pytest.raises(FloorcastError, match="before the others"):
-        read(f"{OUTCOME}\n1,1,2\n", "a.csv", singly=True)
+    assert read(f"{OUTCOME}\n1,1,2\n", "a.csv", singly=True)[0].height < 4200
 
 
 @pytest.mark.parametrize(

@@ -16,13 +16,15 @@ from floorcast.errors import RequestError
 from floorcast.features._hasher import hash_bidder, hash_value
 from floorcast.features.fields import TEXT_FIELDS
 from floorcast.features.table import impressions_of
-from floorcast.ingest.reader import Needs, Skipped, load_log, read_rows
+from floorcast.ingest.reader import read_rows
+from floorcast.ingest.skipped import Skipped
 from floorcast.logs.writer import write_table
 from floorcast.protos import floors_pb2 as pb
 from floorcast.protos._outcomes import OutcomeBatch
 from floorcast.server.outcomes.outcome_log import line_opening
 from floorcast.settings import Settings
 from tests.protos.test_outcomes import outcome_of
+from tests.stores import load_impressions, load_log
 
 PIECES = ["1.0", "1.23E+15", "'=", "NULL", "-", " ", "\x1f", "\xa0", '"price":', "\\", "İ", "\n"]
 PIECES += ["https://", "/", "u:p@", "@", ";jsessionid=1", ";a", "?", "#", "www."]
@@ -60,7 +62,7 @@ def test_accepted_outcomes_are_read_back_with_their_prices_and_hashes(sent):
         (path := Path(folder, "log.jsonl")).write_bytes(lines)
         log = load_log([path], Settings(), skipped=(skipped := Skipped()))
         write_table([log], copy := Path(folder, "log.parquet"))
-        others = load_log([copy], Settings()), load_log([path], Settings(), needs=Needs.IMPRESSIONS)
+        others = load_impressions([copy], Settings()), load_log([path], Settings())
     assert not skipped.lines()
     for read in (log, *others, read_rows(log, Settings())):
         assert hashes_of(impressions_of(read)) == hashes_of(batch.impressions)

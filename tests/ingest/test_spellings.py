@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from floorcast.errors import FloorcastError
-from floorcast.ingest.reader import Needs, load_log
 from floorcast.settings import Settings
+from tests.stores import load_impressions
 
 CLEAN = (
     "timestamp,placement_id,header_bids,floor,sold,price\n"
@@ -45,7 +45,7 @@ TIMES = [
 def read(tmp_path):
     def read(text, **logs):
         (tmp_path / "log.csv").write_bytes(text.encode())
-        return load_log([tmp_path / "log.csv"], Settings(logs=logs), needs=Needs.IMPRESSIONS)
+        return load_impressions([tmp_path / "log.csv"], Settings(logs=logs))
 
     return read
 

@@ -3,10 +3,11 @@ import json
 import polars as pl
 import pytest
 
-from floorcast.ingest.reader import Skipped, load_log
+from floorcast.ingest.skipped import Skipped
 from floorcast.logs.schema import SCHEMA, counts_in
 from floorcast.logs.writer import write_table
 from floorcast.settings import Settings
+from tests.stores import load_log
 
 UNSOLD = {"floor": 1.0, "sold": False, "price": None}
 

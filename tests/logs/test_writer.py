@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.ingest.reader import Needs, load_log
 from floorcast.logs.writer import write_table
 from floorcast.settings import Settings
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import simulate
 from tests.commands import floorcast
+from tests.stores import load_impressions, load_log
 
 NAMES = ["log.csv", "log.csv.gz", "log.tsv", "log.parquet", "log.jsonl"]
 
@@ -52,7 +52,7 @@ def test_formulas_stay_text_and_read_back(tmp_path_factory, texts):
     write_table([pl.DataFrame({"section": texts, "=header": texts})], path)
     with path.open(newline="") as file:
         assert not any(cell[0] in "=+-@" for row in csv.reader(file) for cell in row)
-    assert load_log([path], Settings(), needs=Needs.IMPRESSIONS)["section"].to_list() == texts
+    assert load_impressions([path], Settings())["section"].to_list() == texts
 
 
 def test_the_simulate_command_follows_its_seed_and_options(tmp_path, log):

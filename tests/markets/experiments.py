@@ -1,30 +1,26 @@
 """Simulated experiments: the simulator's traffic, with its users dealt to arms."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from floorcast.analysis.audit.results import Audit
-from floorcast.analysis.audit.run import audit_log
+from floorcast.analysis.audit.run import audit_store
 from floorcast.analysis.brake.rule import clearest_loss
 from floorcast.analysis.segment_values import SegmentColumns
+from floorcast.analysis.uplift import experiment
 from floorcast.analysis.uplift.ad_server import with_ad_server
-from floorcast.analysis.uplift.experiment import Experiment, experiment_of
-from floorcast.analysis.uplift.large_sales import LargeSales
 from floorcast.analysis.uplift.result import Uplift, measure_experiment
-from floorcast.analysis.uplift.unit_totals import NO_TOTALS, add_up, named_arms, unit_rows
+from floorcast.analysis.uplift.totals import ArmRows, arms_to_compare, totals_query
 from floorcast.auction import Auction
-from floorcast.ingest.formats.columns import FILE, LINE
 from floorcast.ingest.skipped import Skipped
-from floorcast.logs.completeness import HourlyCounts
-from floorcast.logs.spool import scratch_folder
 from floorcast.settings import Settings
 from floorcast.settings.uplift import UpliftSettings
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import simulate
+from tests.stores import store_of
 
 DEFAULTS = Settings()
 KEPT = ("timestamp", "auction", "user_id", "header_bids", "floor", "sold", "price")
@@ -53,25 +49,26 @@ def lose(log: pl.DataFrame, share: float, where: pl.Expr | bool = True) -> pl.Da
     )
 
 
-def totals_of(log: pl.DataFrame) -> pl.DataFrame:
-    """Those that the brake tests."""
-    return add_up(
-        unit_rows([log], Skipped(), LargeSales(), named_arms(DEFAULTS), 20, {}), NO_TOTALS
-    )
+def totals_of(log: pl.DataFrame, pooled: bool = False) -> pl.DataFrame:
+    """For each unit, arm and hour."""
+    with store_of(log) as store:
+        rows = ArmRows(store, arms_to_compare(store, DEFAULTS, 20, Skipped())).of(store.rows)
+        return store.database.table(totals_query(rows, t"auction, period, arm", pooled))
 
 
-@contextmanager
-def experiment_in(
-    chunks: Iterable[pl.DataFrame],
+def uplift_of(
+    log: pl.DataFrame,
     settings: Settings = DEFAULTS,
     by: Sequence[str] = (),
+    ad_server: Sequence[Path] = (),
     skipped: Skipped | None = None,
-) -> Iterator[Experiment]:
-    """As `uplift` reads it from files."""
+) -> Uplift:
+    """As `uplift` measures it in a file."""
     skipped = skipped or Skipped()
-    with scratch_folder(None) as scratch:
-        segments, hours = SegmentColumns(by, [], settings), HourlyCounts([], skipped)
-        yield experiment_of(chunks, settings, segments, hours, skipped, scratch)
+    with store_of(log, settings) as store:
+        found = experiment.experiment_in(store, settings, skipped)
+        found = with_ad_server(found, list(ad_server), settings, skipped) if ad_server else found
+        return measure_experiment(found, settings, SegmentColumns(by, [], settings))
 
 
 def brake_trips(unit_totals: pl.DataFrame) -> bool:
@@ -79,17 +76,7 @@ def brake_trips(unit_totals: pl.DataFrame) -> bool:
     return loss is not None and loss.margin >= 0
 
 
-def measure_total(header: pl.DataFrame, added: Path) -> Uplift:
-    with experiment_in([header]) as experiment:
-        return measure_experiment(
-            with_ad_server(experiment, [added], DEFAULTS, Skipped()), DEFAULTS
-        )
-
-
 def audit_of(log: pl.DataFrame, **options: object) -> Audit:
     """As if it had been read from a file, without the true bids."""
-    log = (
-        log.drop(TRUE_BIDS, strict=False).with_row_index(LINE).with_columns(pl.lit("").alias(FILE))
-    )
-    with scratch_folder(None) as scratch:
-        return audit_log(log.iter_slices(100_000), DEFAULTS, scratch, **options)
+    with store_of(log.drop(TRUE_BIDS, strict=False)) as store:
+        return audit_store(store, DEFAULTS, **options)

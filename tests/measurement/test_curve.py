@@ -47,7 +47,9 @@ class Market:
         floors = np.round(self.current * 2 ** self.rng.uniform(-1.5, 1.2, len(self.top)), 2)
         sold, price = self.settle(floors)
         columns = {"placement_id": self.placements, "floor": floors, "sold": sold, "price": price}
-        return pl.DataFrame(columns).with_columns(current_floor=self.current, arm=pl.lit("explore"))
+        return pl.DataFrame(columns).with_columns(
+            current_floor=self.current, explore_centre=self.current, arm=pl.lit("explore")
+        )
 
 
 def draws_of(log):

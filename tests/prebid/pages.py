@@ -6,10 +6,10 @@ from importlib.resources import files
 from pathlib import Path
 
 from floorcast.ingest.prebid.events import import_prebid
-from floorcast.ingest.reader import load_log
 from floorcast.settings import Settings
 from tests.docs.manual import ROOT, blocks
 from tests.npm import installed
+from tests.stores import load_log
 
 SOURCES = Path(__file__).with_name("page")
 SCRIPT = (files("floorcast.export.prebid") / "templates/floorcast.js").read_text()

@@ -5,8 +5,8 @@ import pytest
 from floorcast.errors import FloorcastError
 from floorcast.ingest.prebid.event import FLOOR_NOT_MET
 from floorcast.ingest.prebid.events import import_prebid
-from floorcast.ingest.reader import load_log
 from floorcast.settings import Settings
+from tests.stores import load_log
 
 FETCHED = {"location": "fetch", "skipped": False, "modelVersion": "floorcast-model-v7-00ff00ff"}
 

@@ -15,7 +15,6 @@ from floorcast.errors import FloorcastError
 from floorcast.export.gam.run import export_gam
 from floorcast.export.prebid.run import export_prebid
 from floorcast.ingest.gam.data_transfer import import_gam
-from floorcast.ingest.reader import load_log
 from floorcast.model_store.model import load_latest
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table
@@ -30,6 +29,7 @@ from floorcast.training.train import train
 from floorcast.workflows.score_openrtb import score_openrtb
 from tests.gam.transfer_files import gam_settings, write_transfer
 from tests.openrtb.calls import answer_openrtb
+from tests.stores import load_log
 
 SAFARI = "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/17.5 Mobile/15E148 Safari/604.1"  # noqa: E501
 FIREFOX = "Mozilla/5.0 (Windows NT 10.0; Win64; x64; rv:127.0) Gecko/20100101 Firefox/127.0"

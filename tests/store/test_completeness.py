@@ -4,12 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from floorcast.ingest.skipped import Skipped
-from floorcast.logs.balance import ArmCounts, bias_in
-from floorcast.logs.completeness import HourlyCounts
 from floorcast.simulation.market import FIRST_DAY
-from tests.gateway_logs import write_outcomes, write_priced
+from floorcast.store.balance import ArmCounts, bias_in
+from tests.gateway_logs import write_priced
 from tests.markets.experiments import assign, lose, traffic
+from tests.stores import store_of
 
 EVEN = assign(traffic(0, 40_000, days=1 / 6), 0, 0.2)
 # The model arm fails more often than control.
@@ -22,13 +21,11 @@ LAST_MINUTES = pl.col("timestamp") > END - timedelta(minutes=10)
 
 def held(folder, reported, priced=None, for_training=False, **options):
     """The reason for each held hour."""
-    write_outcomes(folder, reported.head(1))
     for part in priced.iter_slices(15_000) if priced is not None else ():
         write_priced(folder, part, **options)
-    counts = HourlyCounts(list(folder.rglob("*.jsonl")), Skipped())
-    list(counts.counting(reported.iter_slices(7000)))
-    table = counts.held(for_training=for_training).table
-    return {hour.hour: reason for hour, reason in table["hour", "reason"].iter_rows()}
+    with store_of(reported, priced=list(folder.rglob("*.priced"))) as store:
+        hours = store.held("learning" if for_training else "revenue")
+    return {hour % 24: reason for hour, reason in hours["_hour", "reason"].iter_rows()}
 
 
 @pytest.mark.parametrize("kept", [DRAW < 1, DRAW < 0.95, DRAW < 0.5, DRAW < 0.05, BY_USER < 0.5])

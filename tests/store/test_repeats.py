@@ -1,34 +1,37 @@
-from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
 import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from floorcast.ingest.formats.columns import REPLACES
-from floorcast.ingest.reader import Skipped, load_log
-from floorcast.logs import repeats
+from floorcast.ingest import logs
+from floorcast.ingest.skipped import Skipped
 from floorcast.settings import Settings
+from floorcast.store import staging
+from tests.stores import load_log
 
 IDS = st.sampled_from(["1", "11", "111"])
 ROWS = st.tuples(
     st.sampled_from(["first", "second"]), st.sampled_from("ab"), IDS, IDS, st.booleans()
 )
-SCHEMA = dict.fromkeys(["auction", "publisher_id", *repeats.IDS], pl.String) | {"sold": pl.Boolean}
+SCHEMA = dict.fromkeys(["auction", "publisher_id", "request_id", "impression_id"], pl.String) | {
+    "sold": pl.Boolean
+}
 
 
 @settings(max_examples=25)
 @given(st.lists(st.lists(ROWS, max_size=30), max_size=4), st.sampled_from([1, 1000]))
-def test_the_first_sale_or_else_the_first_row_stays_in_memory_or_on_disk(chunks, room):
+def test_the_first_sale_or_else_the_first_row_stays_however_the_rows_are_split(chunks, room):
     rows, chosen = [row for chunk in chunks for row in chunk], {}
     for number, (*key, sold) in enumerate(rows):
         if tuple(key) not in chosen or sold > rows[chosen[tuple(key)]][-1]:
             chosen[tuple(key)] = number
     frames = (pl.DataFrame(chunk, SCHEMA, orient="row") for chunk in chunks)
-    with patch.multiple(repeats, ROWS_IN_MEMORY=room, KEYS_IN_MEMORY=room, RANGE_BITS=1):
-        kept = [
-            r for c in repeats.without_repeats(frames, Skipped()) for r in c[list(SCHEMA)].rows()
-        ]
+    with (
+        patch.object(staging, "PART_ROWS", room),
+        logs.store_of(frames, Settings(), Skipped()) as store,
+    ):
+        kept = store.database.table(t"FROM {store.rows}")[list(SCHEMA)].rows()
     assert kept == [rows[number] for number in sorted(chosen.values())]
 
 
@@ -46,20 +49,3 @@ def test_a_win_replaces_an_unsold_report_in_any_file_and_order(tmp_path):
     (tmp_path / "1.csv").write_text(header + "a,1,1,no,\nb,1,1,yes,3\n")
     (tmp_path / "2.csv").write_text(header + "a,1,1,yes,2\nb,1,1,no,\n")
     assert load_log([tmp_path], Settings())["request_id", "price"].rows() == [("b", 3), ("a", 2)]
-
-
-def test_the_keys_kept_for_the_next_reading_are_those_of_the_last_hours(tmp_path):
-    def read(rows, earlier, latest):
-        log = pl.DataFrame(rows, ["request_id", "sold", "timestamp"], orient="row")
-        files = repeats.KeyFiles(earlier and tmp_path / earlier, tmp_path / latest)
-        chunks = [log.with_columns(impression_id=pl.lit("1"))]
-        (kept,) = repeats.without_repeats(chunks, Skipped(), key_files=files)
-        return kept["request_id", REPLACES].rows()
-
-    now = datetime(2026, 1, 5, tzinfo=UTC)
-    old = [(str(number), True, now - timedelta(1)) for number in range(100)]
-    read([*old, ("won", True, now), ("lost", False, now), ("late", False, now)], None, "1")
-    assert (tmp_path / "1").stat().st_size == 3 * repeats.RECORD.itemsize
-    again = [("won", True, now), ("lost", False, now), ("late", True, now), ("new", True, now)]
-    assert read(again, "1", "2") == [("late", True), ("new", False)]
-    assert read(again, "2", "3") == []

@@ -15,7 +15,6 @@ from polars.testing import assert_frame_equal
 from floorcast import api
 from floorcast.auction import Auction
 from floorcast.features._hasher import hash_value
-from floorcast.ingest.reader import load_log
 from floorcast.model_store.model import load_latest
 from floorcast.model_store.pause import read_brake
 from floorcast.protos._outcomes import OutcomeBatch
@@ -23,6 +22,7 @@ from floorcast.protos.floors_pb2 import ReportOutcomesRequest
 from floorcast.server.outcomes.seen import SeenOutcomes
 from floorcast.server.shared_state import shared_drift
 from floorcast.settings import Settings
+from tests.stores import load_log
 
 SETTINGS = Settings()
 

@@ -17,10 +17,6 @@ from polars.testing import assert_frame_equal
 from floorcast import api
 from floorcast.auction import Auction
 from floorcast.features._hasher import hash_value
-from floorcast.ingest.reader import load_log
-from floorcast.ingest.skipped import Skipped
-from floorcast.logs.completeness import HourlyCounts
-from floorcast.logs.files import outcome_files
 from floorcast.model_store.model import load_latest
 from floorcast.model_store.pause import read_brakes
 from floorcast.protos._outcomes import OutcomeBatch
@@ -28,8 +24,8 @@ from floorcast.protos.floors_pb2 import ReportOutcomesRequest
 from floorcast.server.outcomes.seen import SeenOutcomes
 from floorcast.server.shared_state import shared_drift
 from floorcast.settings import Settings
-from floorcast.workflows.retrain.recent_rows import recent_rows
 from tests.commands import floorcast
+from tests.stores import kept, load_log, store_of
 
 SETTINGS = Settings()
 
@@ -73,12 +69,12 @@ def test_an_outcome_log_is_read_whole_with_its_bids_and_late_wins(stored, sent, 
 
 
 def test_the_counts_of_what_was_priced_show_reports_that_are_missing(stored, sent):
-    log, files = load_log([stored / "outcomes"], SETTINGS), outcome_files([stored / "outcomes"])
+    log = load_log([stored / "outcomes"], SETTINGS)
+    counts = list(stored.glob("outcomes/*/*.priced"))
 
     def held(reported):
-        hours = HourlyCounts(files, Skipped())
-        list(hours.counting([reported]))
-        return hours.held(for_training=False).table
+        with store_of(reported, SETTINGS, priced=counts) as store:
+            return store.held("revenue")
 
     assert held(log).is_empty()
     assert held(log.filter("sold"))["priced"].sum() == sent.height
@@ -113,13 +109,16 @@ def test_a_pause_and_a_resume_hold(stored):
 
 
 def test_what_the_brake_and_retraining_kept_neither_loses_nor_repeats_a_row(stored, sent, recorded):
-    """Both are caches. They name a log that has since moved, so they must be made afresh."""
+    """Both were caches of the log, which the store replaces."""
+    caches = stored / "models/.brake-totals", stored / "outcomes/.retrain-sample"
+    assert all(map(Path.exists, caches))
     (stored / "models/second_price.brake.json").unlink()
     options = ["--models", stored / "models", "--config", stored / "floorcast.toml", "--json"]
     result = json.loads(floorcast("uplift", stored / "outcomes", "--brake", *options).stdout)
     assert result["arms"]["model"]["uplift"] == pytest.approx(recorded["uplift"])
-    with recent_rows(outcome_files([stored / "outcomes"]), SETTINGS, Skipped()) as recent:
-        rows = pl.concat(each["auction", "request_id", "sold"] for each in recent)
+    assert not any(map(Path.exists, caches))
+    with kept([stored / "outcomes"], SETTINGS) as store:
+        rows = pl.concat(store.chunks(store.usable("learning")))["auction", "request_id", "sold"]
     assert_frame_equal(rows, sent[rows.columns], check_row_order=False)
 
 

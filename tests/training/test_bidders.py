@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from floorcast import api
 from floorcast.auction import Auction
-from floorcast.ingest.reader import load_log
 from floorcast.logs.bids import entries_of
 from floorcast.model_store.bidders import BAND_EDGES, Evidence
 from floorcast.model_store.model import load_model
@@ -22,6 +21,7 @@ from tests.gateway import Gateway
 from tests.markets.bidder_markets import Other, earned, explored_log
 from tests.protos.messages import add_impressions
 from tests.server.stand_in import StandIn
+from tests.stores import load_log
 
 MARKET = Other(2)
 

@@ -9,7 +9,7 @@ import pytest
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.features.table import impressions_of
-from floorcast.logs.spool import scratch_folder
+from floorcast.scratch import scratch_folder
 from floorcast.settings import Settings
 from floorcast.settings.train import TrainSettings
 from floorcast.simulation.market import Market
@@ -52,7 +52,7 @@ def test_a_run_resumes_in_mid_epoch_and_gives_the_same_model(tmp_path, monkeypat
 
     steps = []
     resumed = train([LOG], FIRST, tmp_path, Settings(), MODEL, 0, lambda *step: steps.append(step))
-    stage, done, total = next(step for step in steps if step[0] != "Reading")
+    stage, done, total = next(step for step in steps if step[0] != "Preparing")
     assert resumed.resumed and stage == "Epoch 2" and done > 0.4 * total
     ids = whole.model.vocabulary.encode(impressions_of(LOG[:100]).hashes)
     np.testing.assert_array_equal(resumed.model.engine.curves(ids), whole.model.engine.curves(ids))

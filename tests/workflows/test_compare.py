@@ -10,6 +10,7 @@ from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.logs.writer import write_table
 from floorcast.settings import Settings
+from floorcast.store.database import opened_database
 from floorcast.training.train import train
 from floorcast.workflows import compare as comparing
 from tests.commands import floorcast
@@ -20,13 +21,14 @@ START = datetime(2026, 1, 1, tzinfo=UTC)
 
 @settings(max_examples=15)
 @given(st.lists(st.integers(0, 5), min_size=20, max_size=20), st.booleans())
-def test_the_split_is_by_time_whatever_the_order_of_the_log(tmp_path_factory, days, dated):
+def test_the_split_is_by_time_whatever_the_order_of_the_log(days, dated):
     times = [START + timedelta(day) for day in days]
     log = pl.DataFrame({"timestamp": times, "floor": range(20), "sold": True, "price": 30.0})
     chunks = [*(log if dated else log.drop("timestamp")).iter_slices(7)]
     bare = pl.DataFrame({"timestamp": [START], "true_top_bid": [1.0]})
-    split = comparing.TimeSplit([*chunks, bare], 0.25, tmp_path_factory.mktemp("split"))
-    earlier, later = (pl.concat(split.rows(side), how="diagonal") for side in (False, True))
+    with opened_database(None) as database:
+        split = comparing.TimeSplit([*chunks, bare], 0.25, database)
+        earlier, later = (pl.concat(split.rows(side)) for side in (False, True))
     order = sorted(range(20), key=lambda row: days[row] * dated)
     assert set(earlier["floor"]) == set(order[:15])
     assert set(later["floor"]) == {*order[15:], None}

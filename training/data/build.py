@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from itertools import chain
+from itertools import batched, chain
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +15,9 @@ from floorcast.logs.chunks import at_least
 from floorcast.logs.keys import key
 from floorcast.logs.sample import EvenSample
 from floorcast.logs.schema import with_absent
-from floorcast.logs.spool import Spool
 from floorcast.measurement.explored import MOST_ROWS, explore_centres
 from floorcast.settings.train import TrainSettings
+from floorcast.store.parts import Parts
 from floorcast.training.data.bids import with_bids
 from floorcast.training.data.dataset import HASHES, OPTIONAL_PRICES, Dataset, hash_matrix
 from floorcast.training.data.frequent_values import FrequentValues, Hashes, count_exactly
@@ -47,7 +47,7 @@ def build_dataset(
     """
     # A value that is frequent in the whole log has its part of the count in some share.
     frequent_values = FrequentValues(-(-settings.min_count // workers.size), settings.max_values)
-    blocks, latest = Spool(scratch), pl.DataFrame()
+    blocks, latest = Parts(scratch), pl.DataFrame()
     own_sample = EvenSample(SAMPLE_ROWS, seed + workers.index)
     own_explored = EvenSample(MOST_ROWS, seed + workers.index)
     own_drawn_bids = EvenSample(DRAWN_BIDS_ROWS, seed + workers.index)
@@ -97,7 +97,7 @@ def build_dataset(
     sample = own_sample.rows(workers.gather_frames(own_sample.with_tickets()))
     explored = own_explored.rows(workers.gather_frames(own_explored.with_tickets()))
     drawn_bids = own_drawn_bids.rows(workers.gather_frames(own_drawn_bids.with_tickets()))
-    parts = (blocks.scan(blocks.parts[at : at + 8]).collect() for at in blocks.parts[::8])
+    parts = map(blocks.read, batched(range(len(blocks.files)), 8, strict=False))
     hashes = map(hash_matrix, chain(parts, [held_out] if workers.is_chief else []))
     vocabulary, counts, media_types = count_exactly(
         frequent_values, hashes, settings, workers, familiar

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from floorcast.auction import looks_like_wins_only
 from floorcast.features._vocabulary import Vocabulary
 from floorcast.features.fields import FIELDS
-from floorcast.logs.spool import Spool
+from floorcast.store.parts import Parts
 from floorcast.training.distributed.worker_group import WorkerGroup
 
 WINDOW_BLOCKS = 32
@@ -30,7 +30,7 @@ class Dataset:
     `mixed`."""
 
     # This worker's rows. All else describes the whole log, and is the same on every worker.
-    blocks: Spool
+    blocks: Parts
     # The latest rows, which are in no block.
     held_out: pl.DataFrame
     # Drawn evenly from the whole log.
@@ -85,12 +85,12 @@ class Dataset:
 
     def deal(self, rng: np.random.Generator) -> list[list[int]]:
         """Every block once, in windows from all over the log. All workers get as many windows."""
-        order = rng.permutation(len(self.blocks.parts))
+        order = rng.permutation(len(self.blocks.files))
         count = max(self.workers.gather(-(-len(order) // WINDOW_BLOCKS)))
         return [part.tolist() for part in np.array_split(order, count)]
 
     def read(self, window: list[int]) -> pl.DataFrame:
-        return self.blocks.scan(window).collect() if window else self.held_out.clear()
+        return self.blocks.read(window) if window else self.held_out.clear()
 
 
 def hash_matrix(rows: pl.DataFrame) -> NDArray[np.uint64]:

@@ -1,42 +1,23 @@
 """Relative changes as amounts."""
 
-from dataclasses import dataclass
+import math
 
-from floorcast.analysis.uplift.intervals import Change
+from floorcast.estimate import Estimate, is_known
 
 # Prices are CPM.
 IMPRESSIONS_A_PRICE = 1000
 
 
-@dataclass(frozen=True)
-class Amount:
-    """With its 95% interval. What the log cannot tell is None."""
-
-    value: float | None = None
-    low: float | None = None
-    high: float | None = None
-
-    def times(self, factor: float) -> Amount:
-        return Amount(*(each and each * factor for each in (self.value, self.low, self.high)))
-
-    def centred_on(self, value: float) -> Amount:
-        move = value - (self.value or 0)
-        return Amount(
-            value, *(None if end is None else end + move for end in (self.low, self.high))
-        )
-
-
-def above_control(total: float, change: Change, at_controls_rate: float) -> Amount:
+def above_control(total: float, change: Estimate, at_controls_rate: float) -> Estimate:
     """The part of an arm's `total` that it would not have had in control.
 
     The total is known, and what control would have made of the same requests is total / (1 + c).
     """
-    if change.estimate is None:
-        return Amount()
-    if change.estimate <= -1:
-        return Amount(-at_controls_rate)
+    if change.value <= -1:
+        return Estimate(-at_controls_rate)
     value, low, high = (
-        None if each is None or each <= -1 else total * each / (1 + each)
-        for each in (change.estimate, change.low, change.high)
+        total * each / (1 + each) if each > -1 else math.nan
+        for each in (change.value, change.low, change.high)
     )
-    return Amount(value, low, total if high is None and low is not None else high)
+    # However large the change, the gain cannot be more than the total.
+    return Estimate(value, low, total if is_known(low) and not is_known(high) else high)

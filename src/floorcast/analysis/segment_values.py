@@ -5,17 +5,18 @@ from pathlib import Path
 
 import polars as pl
 
-from floorcast.analysis.span import local_day
+from floorcast.analysis.span import local_time
 from floorcast.errors import FloorcastError
 from floorcast.features.fields import TEXT_FIELDS, Spelling
 from floorcast.features.synonyms import canonical
 from floorcast.ingest.formats.columns import WantedColumns
 from floorcast.ingest.formats.tables import read_table
-from floorcast.logs.schema import SCHEMA, with_absent
+from floorcast.logs.schema import SCHEMA
 from floorcast.settings import Settings
+from floorcast.store.sql import Sql
 
 SPELLINGS = {field.column: field.spelling for field in TEXT_FIELDS}
-FROM_THE_TIME = ("day", "hour")
+FROM_THE_TIME = {"day": "%Y-%m-%d", "hour": "%H"}
 SET_BY_THE_ARM = (
     "arm", "floor", "sold", "price", "top_bid", "second_bid", "soft_floor", "bids", "bidder",
     "bid", "floor_probability", "explore_centre", "true_top_bid", "true_second_bid",
@@ -39,23 +40,18 @@ class SegmentColumns:
             else:
                 _check_present(name, files)
                 # Read under another name, it cannot be taken for a column that is worked out.
-                self._read_as[name] = f"the user's {name}"
+                self._read_as[name] = f"own column {len(self.extra)}"
                 self.extra[self._read_as[name]] = name
 
     @property
     def names(self) -> list[str]:
         return list(self._read_as)
 
-    def values(self, log: pl.DataFrame, name: str) -> pl.Series:
-        log = with_absent(log, "timestamp")
-        if name == "day":
-            values = log.select(local_day("timestamp", self._zone)).to_series()
-        elif name == "hour":
-            values = log["timestamp"].dt.convert_time_zone(self._zone).dt.strftime("%H")
-        else:
-            absent = pl.Series(dtype=pl.String).clear(log.height)
-            values = log.get_column(self._read_as[name], default=absent)
-        return spelled(values.alias(name))
+    def value(self, name: str) -> Sql:
+        """For a stored row, before it is `spelled`."""
+        if name in FROM_THE_TIME:
+            return t"strftime({local_time(self._zone)}, {FROM_THE_TIME[name]})"
+        return t"{self._read_as[name]:name}::VARCHAR"
 
 
 def spelled(values: pl.Series) -> pl.Series:
@@ -65,8 +61,6 @@ def spelled(values: pl.Series) -> pl.Series:
     if spelling is Spelling.ID:
         return text
     if spelling is Spelling.URL:
-        private = r"(?is)([?#]|;(jsessionid|phpsessid|sessionid|sid)=).*"
-        text = text.str.replace(private, "").str.replace(r"^([^/]*//)?[^/]*@", "${1}")
         return text.str.to_lowercase()
     if spelling is Spelling.DOMAIN:
         return text.str.to_lowercase().str.strip_prefix("www.")

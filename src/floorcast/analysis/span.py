@@ -5,7 +5,11 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from floorcast.store.sql import Sql
+
 MONTH_DAYS = 30
+# A row's time, to the minute. DuckDB's own truncation consults a calendar, which is slow.
+MINUTE = t"make_timestamptz(epoch_us(timestamp) // 60_000_000 * 60_000_000)"
 # A longer silence is a hole in the log, unless its rows are that far apart as a rule.
 LONGEST_SILENCE = timedelta(hours=12)
 
@@ -21,9 +25,9 @@ class Span:
     def a_month(self, money: float) -> float:
         return money * MONTH_DAYS / self.days
 
-
-def minutes_of(log: pl.DataFrame) -> pl.Series:
-    return log["timestamp"].drop_nulls().dt.truncate("1m").unique()
+    def as_json(self) -> dict[str, object]:
+        first, last = (time and time.isoformat() for time in (self.first, self.last))
+        return {"first": first, "last": last, "days": self.days}
 
 
 def span_of(times: pl.Series) -> Span | None:
@@ -38,5 +42,5 @@ def span_of(times: pl.Series) -> Span | None:
     return Span(times[0], times[-1], seconds / timedelta(days=1).total_seconds())
 
 
-def local_day(time: str, time_zone: str) -> pl.Expr:
-    return pl.col(time).dt.convert_time_zone(time_zone).dt.date()
+def local_time(time_zone: str) -> Sql:
+    return t"timezone({time_zone}, timestamp)"

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from floorcast.arrays import Flags, Floats, Indices
-from floorcast.evaluation.sums import GROUPS, Estimate, estimate, quotient, ratio, replicates
+from floorcast.evaluation.sums import GROUPS, Jackknifed, estimate, quotient, ratio, replicates
 
 SEGMENTS = ("placement", "device", "user")
 BANDS = 10
@@ -21,16 +21,16 @@ class CalibrationPoint:
     name: str
     rows: int
     promised: float
-    real: Estimate
+    real: Jackknifed
     # Real less promised.
-    gap: Estimate
+    gap: Jackknifed
 
 
 @dataclass
 class Calibration:
     overall: CalibrationPoint
     # The mean distance between promised and real over the bands.
-    error: Estimate
+    error: Jackknifed
     bands: list[CalibrationPoint]
     # The largest values of each of SEGMENTS.
     segments: dict[str, list[CalibrationPoint]]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from floorcast.evaluation.results import Evaluation
-from floorcast.evaluation.sums import Estimate
+from floorcast.evaluation.sums import Jackknifed
 
 
 @dataclass
@@ -12,7 +12,7 @@ class ModelComparison:
     # Best first, by fair log loss. Models that have none follow, by revenue.
     models: list[Evaluation]
     # How far each other model's fair log loss is above the first's.
-    behind: dict[str, Estimate]
+    behind: dict[str, Jackknifed]
     # The models that the log could not train, and why.
     left_out: dict[str, str]
     format_version: int = 1
@@ -34,5 +34,5 @@ def rank(models: list[Evaluation], training_rows: int, left_out: dict[str, str])
     return ModelComparison(training_rows, ranked, behind, left_out)
 
 
-def model_revenue(found: Evaluation) -> Estimate | None:
+def model_revenue(found: Evaluation) -> Jackknifed | None:
     return found.revenue.model if found.revenue else None

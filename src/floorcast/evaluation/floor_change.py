@@ -13,6 +13,7 @@ import polars as pl
 
 from floorcast.arrays import Flags, Floats
 from floorcast.auction import Auction, revenue
+from floorcast.estimate import Estimate
 from floorcast.evaluation.bids import bids_of, has_outcome
 from floorcast.evaluation.sums import GROUPS, Mean
 from floorcast.features.fields import POSITION
@@ -34,23 +35,20 @@ SHOWN_PLACEMENTS, FEWEST_SHOWN_ROWS = 20, 200
 
 
 @dataclass
-class Gain:
-    """A fraction of what the other floors earn, and its 95% interval."""
+class Gain(Estimate):
+    """As a fraction of what the other floors earn."""
 
-    value: float
-    low: float
-    high: float
     # The share of the floors that lie beyond those that the log tried in their placement.
-    beyond_tried: float
+    beyond_tried: float = 0.0
 
 
-@dataclass
+@dataclass(kw_only=True)
 class PlacementGain(Gain):
     placement: str
     share: float
 
 
-@dataclass
+@dataclass(kw_only=True)
 class FloorChange(Gain):
     # "random floors", those "for each bidder", or "replay" of second-price bids.
     method: str
@@ -122,7 +120,7 @@ class FloorChangeTally:
                 mean.add(groups[rows], each[rows])
             new, old = (mean.result() for mean in means)
             found = new and old and new.gain_over(old)
-            return Gain(found.value, found.low, found.high, 0.0) if found else None
+            return Gain(found.value, found.low, found.high) if found else None
 
         return [gain(rows) for rows in parts]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from floorcast.arrays import Flags, Floats, Indices
 from floorcast.evaluation.bids import Bids
-from floorcast.evaluation.sums import Estimate, Mean, Sums, ratio
+from floorcast.evaluation.sums import Jackknifed, Mean, Sums, ratio
 
 PROTOCOLS = ("fair", "dissertation")
 # A forecast of certainty is scored as this far from it.
@@ -21,9 +21,9 @@ class ForecastScores:
     protocol: str
     price_weighted: bool
     header_bid_rows: bool
-    log_loss: Estimate | None
-    accuracy: Estimate | None
-    c_index: Estimate | None
+    log_loss: Jackknifed | None
+    accuracy: Jackknifed | None
+    c_index: Jackknifed | None
 
 
 class ForecastTally:
@@ -65,7 +65,7 @@ class _View:
         steps = ((odds + 1) / 2 * STEPS).astype(np.int64).clip(0, STEPS - 1)
         self._ranks.add(groups, weights, steps + STEPS * failed)
 
-    def result(self) -> tuple[Estimate | None, Estimate | None, Estimate | None]:
+    def result(self) -> tuple[Jackknifed | None, Jackknifed | None, Jackknifed | None]:
         sold, failed = np.split(self._ranks.by_cell(), 2, axis=1)
         concordant = (failed * (sold.cumsum(axis=1) - sold / 2)).sum(axis=1)
         c_index = ratio(concordant, sold.sum(axis=1) * failed.sum(axis=1))

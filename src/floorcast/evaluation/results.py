@@ -9,7 +9,7 @@ from floorcast.evaluation.forecasts import ForecastScores
 from floorcast.evaluation.placements import PlacementCurves
 from floorcast.evaluation.revenue import Revenue
 from floorcast.evaluation.risks import RiskScores
-from floorcast.evaluation.sums import Estimate
+from floorcast.evaluation.sums import Jackknifed
 
 # Fewer rows than this may all have sold by chance.
 WINS_ONLY_ROWS = 200
@@ -47,9 +47,9 @@ class Evaluation:
     # The model expects bidders to raise their bids to meet a floor. Replayed bids cannot.
     expects_response: bool
     counts: RowCounts
-    fair_log_loss: Estimate | None
+    fair_log_loss: Jackknifed | None
     # The mean over the risks.
-    pinball_loss: Estimate | None
+    pinball_loss: Jackknifed | None
     forecasts: list[ForecastScores]
     calibration: Calibration | None
     risks: list[RiskScores]

@@ -9,23 +9,23 @@ from floorcast.arrays import Floats
 from floorcast.auction import Auction, revenue, settle
 from floorcast.evaluation.bids import Bids
 from floorcast.evaluation.floor_change import FloorChange
-from floorcast.evaluation.sums import PRICES, Estimate, Mean, Sums, price_cells, ratio
+from floorcast.evaluation.sums import PRICES, Jackknifed, Mean, Sums, price_cells, ratio
 
 
 @dataclass
 class Revenue:
     """The mean for each impression, with the header bid of unsold ones. None if not identified."""
 
-    model: Estimate | None = None
+    model: Jackknifed | None = None
     # The model's floor or the logged one, whichever is higher. A log shows this more often.
-    model_raising_only: Estimate | None = None
-    logged_floors: Estimate | None = None
-    no_floor: Estimate | None = None
+    model_raising_only: Jackknifed | None = None
+    logged_floors: Jackknifed | None = None
+    no_floor: Jackknifed | None = None
     # Chosen with hindsight, on these same rows.
-    best_single_floor: Estimate | None = None
+    best_single_floor: Jackknifed | None = None
     single_floor: float | None = None
     # What the model expected its floors to earn.
-    promised: Estimate | None = None
+    promised: Jackknifed | None = None
     # The floors that the settings give, against `current_floor`. It alone serves first price too.
     against_current: FloorChange | None = None
 

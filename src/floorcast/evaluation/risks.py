@@ -9,7 +9,7 @@ from floorcast.auction import Auction
 from floorcast.evaluation.bids import Bids
 from floorcast.evaluation.sums import (
     PRICES,
-    Estimate,
+    Jackknifed,
     Mean,
     Sums,
     estimate,
@@ -24,9 +24,9 @@ RISKS = (0.1, 0.2, 0.3, 0.4, 0.5)
 @dataclass
 class Coverage:
     # The share of top bids that reach their floor, the median of those floors, and the product.
-    picp: Estimate
-    morp: Estimate | None
-    er: Estimate | None
+    picp: Jackknifed
+    morp: Jackknifed | None
+    er: Jackknifed | None
 
 
 @dataclass
@@ -35,12 +35,12 @@ class RiskScores:
     median_floor: float
     # The mean failure rate in the answers. Limits, such as a header bid, can put it off the risk.
     promised: float
-    failure_rate: Estimate | None
+    failure_rate: Jackknifed | None
     # The lowest and the highest failure rate that agree with the log.
     failure_bounds: tuple[float, float]
-    pinball_loss: Estimate | None
+    pinball_loss: Jackknifed | None
     # For each impression, if the bids stay as they were.
-    revenue: Estimate | None
+    revenue: Jackknifed | None
     all_impressions: Coverage | None
     sold_impressions: Coverage | None
 

@@ -4,13 +4,13 @@ Rows are dealt into groups by user, since one user's auctions are alike. Leaving
 turn (the jackknife) shows how much a figure owes to chance.
 """
 
-from dataclasses import InitVar, dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from floorcast.arrays import Floats, Indices
+from floorcast.estimate import Estimate
 
 GROUPS = 20
 # Student's t for a 95% interval, with GROUPS - 1 degrees of freedom.
@@ -19,24 +19,20 @@ T_95 = 2.093
 PRICES = np.r_[0, np.outer(10.0 ** np.arange(-5, 4), np.arange(100, 1000)).ravel()].round(5)
 
 
-@dataclass
-class Estimate:
-    """A figure and its 95% confidence interval."""
+class Jackknifed(Estimate):
+    """An estimate that remembers its luck: the figure over all groups, then without each."""
 
-    value: float
-    low: float
-    high: float
-    # The figure from all groups, then without each one. It is no field, so JSON leaves it out.
-    replicated: InitVar[Floats]
-
-    def __post_init__(self, replicated: Floats) -> None:
+    def __init__(self, replicated: Floats) -> None:
+        value = float(replicated[0])
+        margin = T_95 * float(np.sqrt((GROUPS - 1) * np.var(replicated[1:])))
+        super().__init__(value, value - margin, value + margin)
         self._replicates = replicated
 
-    def minus(self, other: Estimate) -> Estimate | None:
+    def minus(self, other: Jackknifed) -> Jackknifed | None:
         """The difference from a figure on the same rows, whose luck it shares."""
         return estimate(self._replicates - other._replicates)
 
-    def gain_over(self, other: Estimate) -> Estimate | None:
+    def gain_over(self, other: Jackknifed) -> Jackknifed | None:
         return ratio(self._replicates - other._replicates, other._replicates)
 
 
@@ -68,7 +64,7 @@ class Mean:
         self._values.add(groups, values * weights)
         self._weights.add(groups, weights)
 
-    def result(self) -> Estimate | None:
+    def result(self) -> Jackknifed | None:
         return ratio(self._values.total(), self._weights.total())
 
 
@@ -77,21 +73,17 @@ def replicates(by_group: Floats) -> Floats:
     return np.concatenate([total, total - by_group])
 
 
-def estimate(replicated: Floats) -> Estimate | None:
+def estimate(replicated: Floats) -> Jackknifed | None:
     """None where the rows do not settle the figure."""
-    value = float(replicated[0])
-    if not np.isfinite(value):
-        return None
-    margin = T_95 * float(np.sqrt((GROUPS - 1) * np.var(replicated[1:])))
-    return Estimate(value, value - margin, value + margin, replicated)
+    return Jackknifed(replicated) if np.isfinite(replicated[0]) else None
 
 
-def mean_of(figures: list[Estimate | None]) -> Estimate | None:
+def mean_of(figures: list[Jackknifed | None]) -> Jackknifed | None:
     known = [each._replicates for each in figures if each]
     return estimate(np.mean(known, axis=0)) if known and len(known) == len(figures) else None
 
 
-def ratio(above: Floats, below: Floats) -> Estimate | None:
+def ratio(above: Floats, below: Floats) -> Jackknifed | None:
     return estimate(quotient(above, below))
 
 

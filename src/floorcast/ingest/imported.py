@@ -7,13 +7,15 @@ from pathlib import Path
 
 import polars as pl
 
-from floorcast.atomic import draft_in
 from floorcast.errors import FloorcastError
-from floorcast.ingest.skipped import Skipped, count_rows
+from floorcast.ingest.scrubbing import scrubbed
+from floorcast.ingest.skipped import Skipped
 from floorcast.logs.chunks import one_ahead
-from floorcast.logs.ordering import in_time_order
 from floorcast.logs.writer import write_table
 from floorcast.progress import Progress
+from floorcast.settings import Settings
+from floorcast.store.parts import in_order
+from floorcast.wording import count_rows
 
 ORDER = "_order"
 
@@ -27,6 +29,7 @@ def time_or_position(table: pl.DataFrame, rows_before: int) -> pl.Expr:
 
 @dataclass
 class Imported:
+    settings: Settings
     # The rows of the log, by outcome.
     kept: Counter[str] = field(default_factory=Counter)
     skipped: Skipped = field(default_factory=Skipped)
@@ -54,15 +57,15 @@ class Imported:
         `finish` completes each chunk once all of `rows` has been read.
         """
 
-        def finished(folder: Path) -> Iterator[pl.DataFrame]:
-            for chunk in map(finish, in_time_order(one_ahead(rows), folder, time)):
+        def finished() -> Iterator[pl.DataFrame]:
+            ordered = in_order(one_ahead(rows), time, self.settings.train.scratch_dir)
+            for chunk in map(finish, ordered):
                 self.kept.update(dict(chunk["outcome"].value_counts().rows()))
                 show("Writing", self.kept.total(), None)
-                yield chunk.drop("outcome", ORDER, strict=False)
+                yield scrubbed(chunk.drop("outcome", ORDER, strict=False))
             if not self.kept.total():
                 raise FloorcastError(
                     "\n".join(["there are no rows to keep", *self.skipped.lines()])
                 )
 
-        with draft_in(out.parent) as folder:
-            write_table(finished(folder), out)
+        write_table(finished(), out)

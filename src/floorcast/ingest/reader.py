@@ -1,4 +1,4 @@
-"""Reads logs in chunks of bounded size, checked and typed as the schema says."""
+"""Reads a log's files in chunks of bounded size, checked and typed as the schema says."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
@@ -6,33 +6,26 @@ from pathlib import Path
 
 import polars as pl
 
-from floorcast.auction import WELL_BELOW, Auction, look_net, sale_faults
+from floorcast.auction import WELL_BELOW, look_net, sale_faults
 from floorcast.errors import FloorcastError
 from floorcast.ingest.currency import LOGGED_RATE, LOGGED_RATE_IN, converted, rates_of
-from floorcast.ingest.formats.columns import FAULT, FILE, LINE, REPLACES, ROW_KEY, WantedColumns
+from floorcast.ingest.formats.columns import FAULT, LINE, WantedColumns
 from floorcast.ingest.formats.json_lines import UNFINISHED
 from floorcast.ingest.formats.tables import drop_broken, frame_of, read_frame, read_table
 from floorcast.ingest.row_meaning import LIKE_BIDDERS, LIKE_BUYERS, TELLTALES, check_row_meaning
 from floorcast.ingest.skipped import IN_MEMORY, Skipped, place
 from floorcast.ingest.spellings.cells import CellReader, blame, read_texts
-from floorcast.logs.chunks import one_ahead
-from floorcast.logs.counts import one_by_one
-from floorcast.logs.files import Extent, find_files, format_of
+from floorcast.logs.files import Extent, format_of
 from floorcast.logs.gateway_files import FORMAT_VERSION, day_written
-from floorcast.logs.repeats import without_repeats
 from floorcast.logs.schema import BID_TABLE_COLUMNS, SCHEMA, counts_in, prices_in
 from floorcast.settings import Settings
-
-__all__ = [
-    "Needs", "Skipped", "load_log", "read_log", "read_outcomes", "read_rows", "sound_rows",
-    "typed_tables", "wanted_columns",
-]  # fmt: skip
+from floorcast.store.columns import FILE
 
 Rows = pl.DataFrame | Sequence[Mapping[str, object]]
 
 # What a gateway writes beside the log's columns.
 OWN_KEYS = ("format_version", LOGGED_RATE, LOGGED_RATE_IN)
-BOOKKEEPING = (LINE, FAULT, FILE, ROW_KEY, REPLACES, *OWN_KEYS)
+BOOKKEEPING = (LINE, FAULT, *OWN_KEYS)
 OUTCOME = ("floor", "sold", "price")
 TRUE_BIDS = ("true_top_bid", "true_second_bid")
 # A bad cell in one of these changes no floor, so it does not stop a file from being scored.
@@ -48,53 +41,6 @@ class Needs(Enum):
 
     OUTCOMES = auto()
     OUTCOMES_OR_TRUE_BIDS = auto()
-    IMPRESSIONS = auto()
-
-
-def read_log(
-    paths: Sequence[Path],
-    settings: Settings,
-    *,
-    auction: Auction | None = None,
-    needs: Needs = Needs.OUTCOMES,
-    skipped: Skipped | None = None,
-    share: tuple[int, int] = (0, 1),
-    singly: bool = False,
-) -> Iterator[pl.DataFrame]:
-    """Yield the rows of files, folders and globs in order, each file with the columns it has.
-
-    For `Needs.IMPRESSIONS`, every row comes as it is and a broken one is an error; files with
-    only a header give one empty chunk. Otherwise prices are in `settings.currency`; broken rows,
-    repeats and the other auction's rows are left out and counted in `skipped`; no chunk is empty;
-    and an error can follow the last chunk. `share=(i, n)` keeps every nth row, from the ith.
-    The caller weighs rows by their `count`, unless it asks for impressions `singly`.
-    """
-    files, skipped = find_files(paths), skipped or Skipped()
-    if needs is Needs.IMPRESSIONS:
-        chunks = _read_impressions(files, settings, skipped)
-    else:
-        chunks = read_outcomes(files, settings, skipped, auction, needs)
-    if singly:
-        chunks = one_by_one(chunks, skipped.notes, settings.train.scratch_dir)
-    (worker, workers), done = share, 0
-    for chunk in one_ahead(chunks):
-        mine = chunk.gather_every(workers, (worker - done) % workers) if workers > 1 else chunk
-        done += chunk.height
-        if mine.height or needs is Needs.IMPRESSIONS:
-            yield mine.drop(BOOKKEEPING, strict=False)
-
-
-def load_log(
-    paths: Sequence[Path],
-    settings: Settings,
-    *,
-    auction: Auction | None = None,
-    needs: Needs = Needs.OUTCOMES,
-    skipped: Skipped | None = None,
-) -> pl.DataFrame:
-    """All that `read_log` yields, as one frame."""
-    chunks = read_log(paths, settings, auction=auction, needs=needs, skipped=skipped)
-    return pl.concat(list(chunks) or [pl.DataFrame()], how="diagonal")
 
 
 def read_rows(rows: Rows, settings: Settings) -> pl.DataFrame:
@@ -157,17 +103,18 @@ def _refuse(path: Path, table: pl.DataFrame, name: str, wrong: pl.Expr, cause: s
         raise FloorcastError(f"{place(path, line)}, column {name}: {value!r} {cause}")
 
 
-def _read_impressions(
+def read_impressions(
     files: list[Path], settings: Settings, skipped: Skipped
 ) -> Iterator[pl.DataFrame]:
+    """Every row as it is, to be priced. A broken one is an error. A header alone gives no rows."""
     empty = True
     for path in files:
         tables = read_table(path, wanted_columns(settings), skipped=skipped)
         for table in typed_tables(path, tables, settings, skipped, UNUSED_IN_SCORING):
             empty = False
-            yield _unbroken(path, table)
+            yield _unbroken(path, table).drop(BOOKKEEPING, strict=False)
     if empty:
-        raise FloorcastError(f"{_name(files)}: there are no rows")
+        raise FloorcastError(f"{name_of(files)}: there are no rows")
 
 
 def sound_rows(
@@ -200,45 +147,6 @@ def sound_rows(
         yield log.drop(FAULT, *OWN_KEYS, strict=False).with_columns(pl.lit(str(path)).alias(FILE))
 
 
-def read_outcomes(
-    files: list[Path],
-    settings: Settings,
-    skipped: Skipped,
-    auction: Auction | None = None,
-    needs: Needs = Needs.OUTCOMES,
-    extra: Mapping[str, str] | None = None,
-) -> Iterator[pl.DataFrame]:
-    """As `read_log`, but each row keeps its FILE and LINE, and a chunk may be empty."""
-    kept = others = 0
-
-    def of_the_auction() -> Iterator[pl.DataFrame]:
-        nonlocal kept, others
-        net_prices = NetPrices()
-        for path in files:
-            for log in sound_rows(path, settings, skipped, needs, extra=extra):
-                if auction and "auction" in log:
-                    sound, log = (
-                        log.height,
-                        log.filter(log["auction"].fill_null(auction) == auction),
-                    )
-                    others += sound - log.height
-                    skipped.left_out[f"not {auction}-price auctions"] += sound - log.height
-                net_prices.add(path, log)
-                kept += log.height
-                yield log
-        skipped.check()
-        net_prices.check(files, skipped)
-
-    yield from without_repeats(of_the_auction(), skipped, settings.train.scratch_dir)
-    if others and not kept:
-        raise FloorcastError(
-            f"{_name(files)}: no row is from a {auction}-price auction; the auction column names "
-            f"the other kind in all {others:,}"
-        )
-    if not kept:
-        raise FloorcastError("\n".join([f"{_name(files)}: there are no rows", *skipped.lines()]))
-
-
 class NetPrices:
     """Counts the sales that are well below their floor: in a gateway's files, and in others."""
 
@@ -257,7 +165,7 @@ class NetPrices:
         for accepted, (well_below, sales) in self._counts.items():
             if look_net(well_below, sales):
                 cause = (
-                    f"{_name(files)}: {well_below:,} of {sales:,} sales are well below their "
+                    f"{name_of(files)}: {well_below:,} of {sales:,} sales are well below their "
                     "floor. The price and the floor must both be CPM, in one currency, and both "
                     "gross or both net"
                 )
@@ -266,7 +174,7 @@ class NetPrices:
                 skipped.notes.append(cause)
 
 
-def _name(files: list[Path]) -> str:
+def name_of(files: list[Path]) -> str:
     return f"{files[0]} and {len(files) - 1} more" if files[1:] else "".join(map(str, files))
 
 

@@ -7,8 +7,11 @@ from pathlib import Path
 from floorcast.errors import FloorcastError
 from floorcast.logs.files import format_of, is_json_array
 from floorcast.logs.gateway_files import day_written
+from floorcast.wording import count_rows
 
+# More broken rows than this share point to a fault in the export, which may bias the rest.
 BROKEN_LIMIT = 0.001
+# How many broken rows are shown.
 EXAMPLES = 5
 # With this many broken rows, and over the limit so far, the rest of the log is not waited for.
 HOPELESS = 200_000
@@ -70,7 +73,3 @@ class Skipped:
         for name, first in self.first_unknown.items():
             lines.append(f"Took {name} as unknown in {count_rows(self.unknown[name])}: {first}")
         return lines + self.notes
-
-
-def count_rows(count: int, kind: str = "") -> str:
-    return f"{count:,} {kind}row{'' if count == 1 else 's'}"

@@ -29,6 +29,15 @@ def at_least(rows: int, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame
         yield pl.concat(waiting, how="diagonal_relaxed")
 
 
+def share_of(chunks: Iterable[pl.DataFrame], worker: int, workers: int) -> Iterator[pl.DataFrame]:
+    """Deals the rows to the workers in turn, and gives one worker's."""
+    dealt = 0
+    for chunk in chunks:
+        if (own := chunk.gather_every(workers, (worker - dealt) % workers)).height:
+            yield own
+        dealt += chunk.height
+
+
 def compacted(rows: pl.DataFrame) -> pl.DataFrame:
     """A copy. Text that is only filtered keeps alive all the text of the chunk it came from."""
     return pl.read_ipc(rows.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue())

@@ -22,11 +22,8 @@ LARGE_LEVELS, LARGE_CENTRES = 2.5, 2.2
 
 def explore_centres(log: pl.DataFrame) -> pl.Series:
     """What each explored floor was drawn around. Null for other rows, and where that is unknown."""
-    log = with_absent(log, "arm", "explore_centre", "current_floor", "model_version")
-    # Under a model, the draw was around the model's floor, and not the current one.
-    current = pl.when(pl.col("model_version").fill_null("") == "").then("current_floor")
-    centre = pl.when(pl.col("arm") == "explore").then(pl.coalesce("explore_centre", current))
-    return log.select(centre=centre).to_series()
+    log = with_absent(log, "arm", "explore_centre")
+    return log.select(centre=pl.when(arm="explore").then("explore_centre")).to_series()
 
 
 def explored_rows(

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from floorcast.auction import Auction
+from floorcast.estimate import Estimate
 from floorcast.evaluation.calibration import Calibration
 from floorcast.evaluation.results import Evaluation
-from floorcast.evaluation.sums import Estimate
 from floorcast.reports.model_tables import FIXED_BIDS
 from floorcast.reports.report import COLOURS, Chart, short
 

@@ -1,10 +1,9 @@
 """What `evaluate` says of a model: a plain verdict, then the evidence."""
 
+from floorcast.estimate import Estimate
 from floorcast.evaluation.bidder_change import BY_BIDDER
 from floorcast.evaluation.calibration import Calibration
-from floorcast.evaluation.floor_change import Gain
 from floorcast.evaluation.results import AGAINST_CURRENT, Evaluation
-from floorcast.evaluation.sums import Estimate
 from floorcast.reports import model_charts as charts
 from floorcast.reports import model_tables as tables
 from floorcast.reports.bidder_report import bidder_parts
@@ -94,7 +93,7 @@ def trust(found: Evaluation, error: Estimate) -> tuple[str, Tone]:
     return "Fill is about what the model says.", "good"
 
 
-def _gain(found: Evaluation) -> tuple[str, str, Estimate | Gain] | None:
+def _gain(found: Evaluation) -> tuple[str, str, Estimate] | None:
     """The most telling comparison of revenue that the log supports."""
     if revenue := found.revenue:
         if revenue.against_current:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from floorcast.analysis.money import IMPRESSIONS_A_PRICE
 from floorcast.auction import Auction
+from floorcast.estimate import Estimate
 from floorcast.evaluation.calibration import Calibration
 from floorcast.evaluation.floor_change import Gain
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.risks import Coverage, RiskScores
-from floorcast.evaluation.sums import Estimate
+from floorcast.evaluation.sums import Jackknifed
 from floorcast.reports.report import Chart, Fold
 from floorcast.reports.table import MISSING, Table, cell
 from floorcast.reports.wording import money, points
@@ -19,14 +20,14 @@ FIXED_BIDS = (
 )
 
 
-def within(figure: Estimate | Gain | None, spec: str = ".3f") -> str:
+def within(figure: Estimate | None, spec: str = ".3f") -> str:
     """A figure and the margin of its 95% interval."""
     if figure is None:
         return MISSING
     return f"{figure.value:{spec}} ± {cell(figure.high - figure.value, spec.lstrip('+'))}"
 
 
-def gain(figure: Estimate | None, base: Estimate | None) -> Estimate | None:
+def gain(figure: Jackknifed | None, base: Jackknifed | None) -> Estimate | None:
     return figure.gain_over(base) if figure and base else None
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from floorcast.analysis.uplift.result import Uplift
+from floorcast.estimate import is_known
 from floorcast.reports.report import COLOURS, Chart, short, space_dates
 
 if TYPE_CHECKING:
@@ -20,9 +21,9 @@ def intervals_chart(uplift: Uplift) -> Chart:
         axes.axvline(0, color="black", linewidth=1)
         for row, arm in enumerate(uplift.arms.values()):
             change, colour = arm.revenue, VERDICT_COLOURS[arm.verdict]
-            if change.estimate is not None and change.low is not None and change.high is not None:
+            if is_known(change.high - change.low):
                 axes.plot([change.low, change.high], [row, row], color=colour, linewidth=3)
-                axes.plot(change.estimate, row, "o", color=colour, markersize=9)
+                axes.plot(change.value, row, "o", color=colour, markersize=9)
         axes.set_yticks(range(len(uplift.arms)), map(short, uplift.arms))
         axes.set_ylim(len(uplift.arms) - 0.5, -0.5)
         axes.locator_params(axis="x", nbins=4)

@@ -8,6 +8,7 @@ from floorcast.analysis.uplift.basis import Basis
 from floorcast.analysis.uplift.result import Uplift
 from floorcast.analysis.uplift.unusual_days import UnusualDay
 from floorcast.auction import Auction
+from floorcast.estimate import is_known
 from floorcast.model_store.pause import Brake
 from floorcast.reports import uplift_charts as charts
 from floorcast.reports import uplift_tables as tables
@@ -54,7 +55,7 @@ def describe_brakes(brakes: Mapping[Auction, Brake]) -> list[str]:
 
 
 def _has_a_figure(uplift: Uplift) -> bool:
-    return uplift.net.revenue.low is not None and not uplift.wins_alone
+    return is_known(uplift.net.revenue.low) and not uplift.wins_alone
 
 
 def _header_alone(uplift: Uplift) -> bool:
@@ -67,19 +68,19 @@ def _verdict(uplift: Uplift) -> str:
         return "No verdict: the reports are partial, or still arriving."
     if uplift.wins_alone:
         return "No verdict: every row is a sale, so what the floors lost is unknown."
-    if net.money.value is None or net.revenue.low is None:
+    if not (is_known(net.money.value) and is_known(net.revenue.low)):
         return f"No verdict yet: there is too little to compare the {name} arm with control."
-    if uplift.dominant_rows and arm.verdict == "undecided" and arm.capped.estimate is not None:
+    if uplift.dominant_rows and arm.verdict == "undecided" and is_known(arm.capped.value):
         return (
             f"No verdict: a few rows dominate the figure. With each row capped, the {name} arm's "
-            f"uplift is {arm.capped.estimate:+.1%} (95%: {interval(arm.capped)})."
+            f"uplift is {arm.capped.value:+.1%} (95%: {interval(arm.capped)})."
         )
     gain = f"{money(abs(net.money.value))} {uplift.currency} {_more(net.money.value)}"
     counted = " in header bids" if _header_alone(uplift) else ""
     period = f" over {duration(uplift.span.days)}" if uplift.span else ""
     claim = f"floors earned {gain}{counted} than control's would have{period}"
     claim += f" (95%: {between(net.money)})."
-    if uplift.monthly.value is not None:
+    if is_known(uplift.monthly.value):
         amount = f"{money(abs(uplift.monthly.value))} {uplift.currency}"
         claim += f" That is {amount} {_more(uplift.monthly.value)} a month."
     return f"No verdict yet: so far, the {claim}" if net.verdict == "undecided" else f"The {claim}"
@@ -98,11 +99,9 @@ def _key_figures(uplift: Uplift) -> list[KeyFigure]:
         *(
             KeyFigure(f"{label}, {uplift.currency}", money(amount.value, "+"), between(amount))
             for label, amount in amounts.items()
-            if amount.value is not None
+            if is_known(amount.value)
         ),
-        KeyFigure(
-            f"Revenue, {name} arm", cell(arm.revenue.estimate, "+.1%"), interval(arm.revenue)
-        ),
+        KeyFigure(f"Revenue, {name} arm", cell(arm.revenue.value, "+.1%"), interval(arm.revenue)),
         KeyFigure(
             f"Fill, {name} arm",
             f"{points(arm.fill_difference.value)} points",
@@ -114,7 +113,7 @@ def _key_figures(uplift: Uplift) -> list[KeyFigure]:
 def _what_was_measured(uplift: Uplift) -> list[str]:
     lines = []
     name, arm = next(iter(uplift.arms.items()))
-    if _has_a_figure(uplift) and (change := arm.revenue.estimate) is not None:
+    if _has_a_figure(uplift) and is_known(change := arm.revenue.value):
         lines.append(
             f"The {name} arm earns {abs(change):.1%} {_more(change)} per request than control "
             f"(95%: {interval(arm.revenue)})."
@@ -141,7 +140,7 @@ def _control(basis: Basis, currency: str) -> str:
 def _revenue(basis: Basis, uplift: Uplift) -> str:
     name, arm = next(iter(uplift.arms.items()))
     if arm.header_alone:
-        alone = cell(arm.header_alone.estimate, "+.1%")
+        alone = cell(arm.header_alone.value, "+.1%")
         return (
             "Revenue is the header bids that won, plus the ad server's. In header revenue alone, "
             f"the {name} arm's uplift is {alone}."
@@ -166,7 +165,7 @@ def _revenue(basis: Basis, uplift: Uplift) -> str:
 def _losing_segments(uplift: Uplift) -> list[str]:
     arm = next(iter(uplift.arms))
     losing = [each for each in uplift.segments if each.arms[arm].verdict == "loses"]
-    losing.sort(key=lambda each: each.arms[arm].money.value or 0)
+    losing.sort(key=lambda each: each.arms[arm].money.value)
     names = [f"{each.column} “{segment_name(each.value)}”" for each in losing]
     loses = "loses header revenue" if uplift.with_ad_server else "loses"
     return [f"The {arm} arm clearly {loses} in {listed(names, MOST_NAMED)}."] if names else []

@@ -2,30 +2,31 @@
 
 from itertools import groupby
 
-from floorcast.analysis.money import Amount
-from floorcast.analysis.uplift.comparison import ArmComparison, Gain
+from floorcast.analysis.impressions import CONTROL, EXPLORE
+from floorcast.analysis.uplift.comparison import ArmComparison, RevenueGain
 from floorcast.analysis.uplift.daily_bidders import BidderChange
-from floorcast.analysis.uplift.intervals import Change
 from floorcast.analysis.uplift.result import Uplift
-from floorcast.analysis.uplift.unit_totals import CONTROL, EXPLORE
 from floorcast.analysis.uplift.unusual_days import UnusualDay
+from floorcast.estimate import Estimate, is_known
 from floorcast.reports.table import MISSING, Table, cell
 from floorcast.reports.wording import duration, listed, money, points, segment_name
 
 YEAR_DAYS = 365
 
 
-def interval(change: Change) -> str:
-    if change.low is None:
+def interval(change: Estimate) -> str:
+    if not is_known(change.low):
         return MISSING
-    return f"{change.low:+.1%} " + ("or more" if change.high is None else f"to {change.high:+.1%}")
+    return f"{change.low:+.1%} " + (
+        f"to {change.high:+.1%}" if is_known(change.high) else "or more"
+    )
 
 
-def between(amount: Amount) -> str:
-    if amount.high is None:
+def between(amount: Estimate) -> str:
+    if not is_known(amount.high):
         return MISSING
     low, high = (money(end, "+", like=amount.value) for end in (amount.low, amount.high))
-    return f"{high} or less" if amount.low is None else f"{low} to {high}"
+    return f"{low} to {high}" if is_known(amount.low) else f"{high} or less"
 
 
 def wait(arm: ArmComparison, uplift: Uplift) -> str:
@@ -42,7 +43,7 @@ def wait(arm: ArmComparison, uplift: Uplift) -> str:
 def money_table(uplift: Uplift) -> Table:
     net, forgone = uplift.net.money, uplift.forgone()
     names = {CONTROL: "Holding out control", EXPLORE: "Exploring"}
-    gross = (net.value or 0) + sum(forgone.values())
+    gross = net.value + sum(forgone.values())
     amounts = {
         f"If all traffic had been in the {next(iter(uplift.arms))} arm": gross,
         **{names.get(arm, f"The {arm} arm"): -cost for arm, cost in forgone.items()},
@@ -55,7 +56,7 @@ def money_table(uplift: Uplift) -> Table:
         columns.append(f"A month, {uplift.currency}")
         factors.append(uplift.span.a_month(1))
     rows = [
-        [name, *(money(amount and amount * factor, "+", like=gross * factor) for factor in factors)]
+        [name, *(money(amount * factor, "+", like=gross * factor) for factor in factors)]
         for name, amount in amounts.items()
     ]
     note = "Against what the same requests would have earned with control's floors."
@@ -91,12 +92,12 @@ def _gain_columns(uplift: Uplift) -> list[str]:
     return ["Verdict", f"Gain, {uplift.currency}", "Revenue uplift", "95% interval"]
 
 
-def _gain_cells(gain: Gain) -> list[str]:
+def _gain_cells(gain: RevenueGain) -> list[str]:
     change = gain.revenue
     return [
         gain.verdict,
         money(gain.money.value, "+"),
-        cell(change.estimate, "+.1%"),
+        cell(change.value, "+.1%"),
         interval(change),
     ]
 
@@ -206,7 +207,7 @@ def methods_table(uplift: Uplift) -> Table:
             "Header revenue alone": arm.header_alone,
         }
         rows += [
-            [name, method, cell(change.estimate, "+.1%"), interval(change)]
+            [name, method, cell(change.value, "+.1%"), interval(change)]
             for method, change in methods.items()
             if change
         ]

@@ -17,8 +17,7 @@ class TrainSettings(Section):
     """How many values each field keeps."""
     scratch_dir: Path | None = None
     """Where rows wait while a command works through a large log. The default is the system's
-    temporary folder. Use a disk, not memory. `retrain` and `compare` keep a copy of their rows
-    here."""
+    temporary folder. Use a disk, not memory."""
     checkpoint_seconds: NonNegativeFloat = 10
     """The least time between checkpoints."""
     models: dict[str, dict[str, Any]] = Field(default_factory=dict)

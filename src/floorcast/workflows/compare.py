@@ -1,7 +1,6 @@
 """Splits a log by time, trains several models on the earlier part and ranks them on the later."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import polars as pl
 
@@ -11,16 +10,16 @@ from floorcast.evaluation.bids import has_outcome
 from floorcast.evaluation.comparison import ModelComparison, rank
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.scorecard import Scorecard
-from floorcast.logs.spool import Spool, scratch_folder
+from floorcast.logs.schema import SCHEMA, with_absent
 from floorcast.progress import Progress, counted, labelled, no_progress
 from floorcast.settings import Settings
+from floorcast.store.database import Database, opened_database
+from floorcast.store.sql import joined, parquet
+from floorcast.store.staging import StagedRows
 from floorcast.training.catalogue import FLOORS_ONLY, NETWORKS, SLOW, model_spec
 from floorcast.training.data.build import build_dataset
 from floorcast.training.in_memory import model_in_memory
 from floorcast.training.train import fit_model
-
-# The time of the split is found among at most this many rows, spread evenly.
-TIMED_ROWS = 1_000_000
 
 
 def compare(
@@ -38,9 +37,9 @@ def compare(
     specs = {name: model_spec(name, auction, settings.train, to_serve=False) for name in names}
     evaluations: list[Evaluation] = []
     left_out: dict[str, str] = {}
-    with scratch_folder(settings.train.scratch_dir) as scratch:
-        split = TimeSplit(counted(log, progress, "Reading"), test_share, scratch)
-        data = build_dataset(split.rows(later=False), settings.train, scratch, seed)
+    with opened_database(settings.train.scratch_dir) as database:
+        split = TimeSplit(counted(log, progress, "Reading"), test_share, database)
+        data = build_dataset(split.rows(later=False), settings.train, database.scratch, seed)
         for name, spec in specs.items():
             show = labelled(progress, name)
             try:
@@ -64,31 +63,29 @@ class TimeSplit:
     Rows with no outcome cannot be trained on, so they all count as later.
     """
 
-    def __init__(self, log: Iterable[pl.DataFrame], test_share: float, scratch: Path) -> None:
-        self._spool = Spool(scratch)
-        timed, stride, rows = pl.DataFrame(), 1, 0
-        for chunk in log:
-            time = pl.col("timestamp").dt.epoch("us") if "timestamp" in chunk else pl.lit(None)
-            chunk = chunk.with_columns(
-                _time=time.cast(pl.Int64).fill_null(0), _row=pl.int_range(rows, rows + chunk.height)
-            )
-            self._spool.add(chunk)
-            times = chunk.filter(has_outcome(chunk)).select("_time", "_row")
-            stride *= 2 if timed.height > TIMED_ROWS else 1
-            timed = pl.concat([timed, times], how="diagonal").filter(pl.col("_row") % stride == 0)
-            rows += chunk.height
-        if timed.is_empty():
+    def __init__(self, log: Iterable[pl.DataFrame], test_share: float, database: Database) -> None:
+        def placed(chunk: pl.DataFrame) -> pl.DataFrame:
+            time = with_absent(chunk, "timestamp")["timestamp"].dt.epoch("us").fill_null(0)
+            return chunk.with_columns(_time=time, _known=has_outcome(chunk))
+
+        self._database, staged = database, StagedRows(database, log, placed)
+        self._rows, self._columns = (
+            parquet(staged.files),
+            [name for name in staged.columns if name in SCHEMA],
+        )
+        (count,) = database.row(t"SELECT count(*) FILTER (_known) FROM {self._rows}")
+        if not count:
             raise FloorcastError(
                 "no row has a floor and an outcome, so there is nothing to train on"
             )
-        first_later = min(round(timed.height * (1 - test_share)), timed.height - 1)
-        self._cut = timed.sort("_time", "_row").row(first_later)
+        self._cut = database.row(t"""
+            SELECT _time, _row FROM {self._rows} WHERE _known ORDER BY _time, _row
+            LIMIT 1 OFFSET {min(round(count * (1 - test_share)), count - 1)}
+        """)
 
     def rows(self, later: bool) -> Iterator[pl.DataFrame]:
-        (time, row), own = self._cut, pl.col("_time")
-        after = (own > time) | ((own == time) & (pl.col("_row") >= row))
-        for part in self._spool.scan_each():
-            chunk = part.collect()
-            chunk = chunk.filter((after | ~has_outcome(chunk)) == later)
-            if chunk.height:
-                yield chunk.drop("_time", "_row")
+        (time, row), columns = self._cut, joined(t"{name:name}" for name in self._columns)
+        after = t"(_time, _row) >= ({time}, {row}) OR NOT _known"
+        return self._database.chunks(
+            t"SELECT {columns} FROM {self._rows} WHERE ({after}) = {later}"
+        )

@@ -9,7 +9,9 @@ import polars as pl
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.features.table import impressions_of
-from floorcast.ingest.reader import Needs, read_log
+from floorcast.ingest.reader import read_impressions
+from floorcast.ingest.skipped import Skipped
+from floorcast.logs.files import find_files
 from floorcast.model_store.bidders import BidderModel
 from floorcast.model_store.model import Model
 from floorcast.pricing.bidder_table import asked_in, price_bidders
@@ -39,7 +41,7 @@ WHY = ADVICE | {
 def row_of(file: Path, number: int, settings: Settings) -> pl.DataFrame:
     """A file's row, counting from 1."""
     before = 0
-    for chunk in read_log([file], settings, needs=Needs.IMPRESSIONS):
+    for chunk in read_impressions(find_files([file]), settings, Skipped()):
         if number <= before + chunk.height:
             return chunk.slice(number - before - 1, 1)
         before += chunk.height

@@ -8,7 +8,8 @@ import polars as pl
 
 from floorcast.auction import Auction
 from floorcast.errors import ModelError
-from floorcast.ingest.reader import Needs, Skipped, read_log
+from floorcast.ingest.reader import read_impressions
+from floorcast.ingest.skipped import Skipped
 from floorcast.logs.chunks import one_ahead
 from floorcast.logs.files import find_inputs
 from floorcast.logs.writer import write_table
@@ -61,7 +62,7 @@ def score(
     reasons: Counter[str] = Counter()
 
     def scored() -> Iterator[pl.DataFrame]:
-        for chunk in read_log(files, settings, needs=Needs.IMPRESSIONS, skipped=skipped):
+        for chunk in one_ahead(read_impressions(files, settings, skipped or Skipped())):
             answers = price(chunk).drop(unused)
             reasons.update(dict(answers["reason"].value_counts().iter_rows()))
             yield answers.select(*chunk.drop(answers.columns, strict=False), pl.all())

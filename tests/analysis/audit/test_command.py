@@ -4,16 +4,15 @@ import sys
 
 import pytest
 
-from floorcast.analysis.audit.run import audit_log
 from floorcast.auction import Auction
-from floorcast.ingest.reader import read_outcomes
-from floorcast.ingest.skipped import Skipped
 from floorcast.reports.audit_report import report_on_audit
 from floorcast.reports.page import write_page
-from floorcast.settings import Settings, load_settings
+from floorcast.settings import load_settings
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import simulate
 from tests.commands import floorcast
+from tests.markets.experiments import audit_of
+from tests.stores import load_log
 
 BID_TABLE = """request_id,bidder,floor,bid,placement_id,country
 1,a,1,0.8,<b>top</b>,USA
@@ -70,7 +69,7 @@ def test_it_loads_no_tensorflow_and_shows_no_user_ids(tmp_path):
 )
 def test_odd_logs_get_a_page_that_says_what_is_odd(rows, verdict, tmp_path):
     (path := tmp_path / "log.csv").write_text("floor,sold,price\n" + rows)
-    found = audit_log(read_outcomes([path], Settings(), Skipped()), Settings(), tmp_path)
+    found = audit_of(load_log([path]))
     write_page(tmp_path / "r.html", report := report_on_audit(found, []))
     assert verdict in report.verdict and "nan" not in (tmp_path / "r.html").read_text()
 

@@ -6,7 +6,7 @@ import pytest
 from floorcast.errors import FloorcastError
 from tests.commands import floorcast
 from tests.markets.ad_server import header_test, report_by_arm
-from tests.markets.experiments import measure_total
+from tests.markets.experiments import uplift_of
 
 HEADER, SERVER, TRUTH = header_test(3, 40_000, control=0.5)
 REPORT = report_by_arm(SERVER)
@@ -14,7 +14,7 @@ REPORT = report_by_arm(SERVER)
 
 def total_with(added, folder, header=HEADER):
     added.write_parquet(folder / "added.parquet")
-    return measure_total(header, folder / "added.parquet")
+    return uplift_of(header, ad_server=[folder / "added.parquet"])
 
 
 @pytest.mark.parametrize(
@@ -31,9 +31,9 @@ def test_the_total_counts_each_impression_once_and_undoes_a_false_loss(added, tm
 
 
 def test_a_few_large_ad_server_sales_widen_the_interval(tmp_path):
-    lucky = SERVER.filter("sold", arm="model").head(3).with_columns(price=5000.0)
+    lucky = SERVER.filter("sold", arm="model").head(5).with_columns(price=900.0)
     model = total_with(pl.concat([SERVER, lucky]), tmp_path).arms["model"]
-    assert model.revenue.estimate > 0.1 and model.verdict == "undecided"
+    assert model.revenue.value > 0.03 and model.verdict == "undecided"
 
 
 def test_revenue_from_other_days_is_left_out(tmp_path):
@@ -69,7 +69,7 @@ def test_the_command_says_what_it_counts_and_reads_a_report_as_downloaded(tmp_pa
     lines = ["Floors test", "", "Date,Key-values,Ad Exchange revenue ($)", *rows, "Total,,$9.99"]
     (report := tmp_path / "report.csv").write_text("\n".join(lines))
     printed = floorcast("uplift", log, "--ad-server", report).stdout
-    uplift = total_with(REPORT, tmp_path).arms["model"].revenue.estimate
+    uplift = total_with(REPORT, tmp_path).arms["model"].revenue.value
     assert "plus the ad server's" in printed and f"{uplift:+.1%}" in printed
 
 

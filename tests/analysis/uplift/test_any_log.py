@@ -5,14 +5,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from floorcast.analysis.uplift.result import measure_experiment
 from floorcast.auction import Auction, revenue
 from floorcast.logs.schema import best_header_bid, counts_in
 from floorcast.reports.audit_report import report_on_audit
 from floorcast.reports.uplift_report import report_on_uplift
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import LoggingPolicy, simulate
-from tests.markets.experiments import DEFAULTS, assign, audit_of, experiment_in
+from tests.markets.experiments import assign, audit_of, totals_of, uplift_of
 
 LOG = simulate(Market(0), Auction.FIRST, 3000, days=5, logging_policy=LoggingPolicy(bids=True))
 NEEDED = ("floor", "sold", "price", "arm")
@@ -48,8 +47,7 @@ def test_the_figures_add_up(seed):
     log = pl.concat(files, how="diagonal")
     earned = revenue(log["sold"], log["price"], best_header_bid(log)) @ counts_in(log).to_numpy()
     by = ["device"] if "device" in log and log["device"].count() else []
-    with experiment_in(files, by=by) as experiment:
-        uplift = measure_experiment(experiment, DEFAULTS)
+    uplift = uplift_of(log, by=by)
     assert sum(map(uplift.earned, uplift.totals)) == pytest.approx(earned / 1000)
     for day in uplift.unusual_days:
         parts = day.mix, day.floors or 0, day.prices, *(each.money for each in day.bidders)
@@ -58,6 +56,6 @@ def test_the_figures_add_up(seed):
     audit = audit_of(log)
     assert audit.overall.revenue == pytest.approx(earned / 1000)
     assert audit.overall.likely_turned_away <= audit.overall.turned_away_at_most
-    for report in (report_on_uplift(uplift, experiment.totals, []), report_on_audit(audit, [])):
+    for report in (report_on_uplift(uplift, totals_of(log), []), report_on_audit(audit, [])):
         assert "nan" not in repr((report.verdict, report.findings, report.tables))
     assert msgspec.json.encode([uplift.as_json(), audit.as_json()])

@@ -8,23 +8,17 @@ import polars as pl
 import pytest
 
 from floorcast.analysis.span import span_of
-from floorcast.analysis.uplift.result import measure_experiment
 from floorcast.auction import Auction
 from floorcast.reports.uplift_report import report_on_uplift
 from floorcast.settings import Settings
 from floorcast.simulation.market import FIRST_DAY, Market
 from floorcast.simulation.simulator import LoggingPolicy, simulate
 from tests.commands import floorcast
-from tests.markets.experiments import DEFAULTS, assign, experiment_in, lose
+from tests.markets.experiments import assign, lose, totals_of, uplift_of
 from tests.markets.simulated_logs import earned, with_uneven_prices
 
 LOG = simulate(Market(1, 0.2), Auction.FIRST, 30_000, days=2, logging_policy=LoggingPolicy(0))
 UNEVEN = with_uneven_prices(LOG, 1)
-
-
-def measure(log, settings=DEFAULTS):
-    with experiment_in([log], settings) as experiment:
-        return measure_experiment(experiment, settings)
 
 
 def test_money_is_what_each_arm_earned_above_controls_rate_and_the_costs_add_up():
@@ -33,7 +27,7 @@ def test_money_is_what_each_arm_earned_above_controls_rate_and_the_costs_add_up(
     log = pl.DataFrame({"arm": arms, "floor": 0.0, "sold": np.resize([True, False], 10_000)})
     price = pl.col("arm").replace_strict({"control": 2.0, "model": 2.4, "explore": 1.6})
     time = FIRST_DAY + pl.int_range(10_000) * timedelta(days=2 / 10_000)
-    result = measure(log.with_columns(price=pl.when("sold").then(price), timestamp=time))
+    result = uplift_of(log.with_columns(price=pl.when("sold").then(price), timestamp=time))
     found = result.as_json()
     assert found["arms"]["model"]["money"]["value"] == pytest.approx(3500 * 0.4 / 1000)
     assert found["arms"]["explore"]["money"]["value"] == pytest.approx(-500 * 0.4 / 1000)
@@ -49,26 +43,26 @@ def test_money_is_what_each_arm_earned_above_controls_rate_and_the_costs_add_up(
 
 def test_an_arm_that_earned_nothing_lost_all_that_control_would_have():
     log = lose(assign(LOG, 0, 0.5), 1)
-    result = measure(log)
+    result = uplift_of(log)
     due = result.totals["control"].revenue_per_request * result.totals["model"].requests / 1000
     assert result.arms["model"].money.value == pytest.approx(-due)
 
 
 def test_the_adjustment_narrows_the_interval_around_the_true_loss():
     log = assign(UNEVEN.with_columns(user_id=pl.row_index().cast(pl.String)), 0, 0.3)
-    arm = measure(losing := lose(log, 0.2)).arms["model"]
+    arm = uplift_of(losing := lose(log, 0.2)).arms["model"]
     assert arm.revenue.low < -0.2 < arm.revenue.high
     assert arm.money.low < (earned(losing) - earned(log)) / 1000 < arm.money.high
     widths = [each.high - each.low for each in (arm.revenue, arm.unadjusted)]
     assert (widths[0] / widths[1]) ** 2 < 0.75
-    plain = measure(losing, Settings.model_validate({"uplift": {"adjust_for": []}}))
+    plain = uplift_of(losing, Settings.model_validate({"uplift": {"adjust_for": []}}))
     assert plain.adjustment is None and plain.arms["model"].revenue == arm.unadjusted
 
 
 def test_a_column_that_names_each_user_does_not_explain_the_effect_away():
     log = assign(UNEVEN, 0, 0.5).with_columns(section="user_id")
     doubled = log.with_columns(pl.col("price", "header_bids") * (1 + (pl.col("arm") == "model")))
-    change = measure(doubled).arms["model"].revenue
+    change = uplift_of(doubled).arms["model"].revenue
     assert change.low < 1 < change.high < 1.2
 
 
@@ -76,7 +70,7 @@ def test_arms_with_different_traffic_are_compared_like_for_like_and_it_is_said()
     log = UNEVEN.drop("user_id")
     dear = pl.col("price").mean().over("placement_id") > pl.col("price").median()
     control = pl.lit(pl.Series(np.random.default_rng(0).random(log.height))) < 0.5 - 0.3 * dear
-    result = measure(
+    result = uplift_of(
         log.with_columns(arm=pl.when(control).then(pl.lit("control")).otherwise(pl.lit("model")))
     )
     arm = result.arms["model"]
@@ -93,10 +87,9 @@ def test_arms_with_different_traffic_are_compared_like_for_like_and_it_is_said()
     ],
 )
 def test_it_says_what_control_was(change, floors, words):
-    with experiment_in([assign(LOG[:2000], 0, 0.5).with_columns(floor=change)]) as experiment:
-        result = measure_experiment(experiment, DEFAULTS)
+    result = uplift_of(log := assign(LOG[:2000], 0, 0.5).with_columns(floor=change))
     assert result.basis.control_floors == floors
-    assert words in " ".join(report_on_uplift(result, experiment.totals, []).findings)
+    assert words in " ".join(report_on_uplift(result, totals_of(log), []).findings)
 
 
 def summed(log):
@@ -109,7 +102,7 @@ def test_rows_with_a_count_give_the_totals_of_the_impressions_even_in_a_roll_out
     late = pl.col("timestamp") >= FIRST_DAY + timedelta(days=1)
     log = assign(LOG.drop("header_bids"), 0, pl.when(late).then(0.2).otherwise(0.8))
     log = log.with_columns(pl.col("price") * (1 + late))
-    each, report = measure(log), measure(summed(log))
+    each, report = uplift_of(log), uplift_of(summed(log))
     for arm in each.totals:
         assert report.totals[arm].requests == each.totals[arm].requests
         assert report.earned(arm) == pytest.approx(each.earned(arm))
@@ -139,7 +132,7 @@ def test_a_span_counts_quiet_hours_and_not_holes(hours, days):
 
 def test_a_loss_is_a_loss_by_the_month_too_and_a_wait_names_what_it_assumes():
     def report(log):
-        return report_on_uplift(measure(log), pl.DataFrame({"period": [None]}), [])
+        return report_on_uplift(uplift_of(log), pl.DataFrame({"period": [None]}), [])
 
     log = LOG.drop("header_bids", "user_id").with_columns(floor=0.0)
     copies = [log.with_columns(arm=pl.lit(arm), request_id=None) for arm in ("control", "model")]

@@ -5,22 +5,21 @@ import pytest
 
 from floorcast.analysis.segment_values import SegmentColumns, spelled
 from floorcast.analysis.uplift import segments
-from floorcast.analysis.uplift.result import measure_experiment
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.features._hasher import hash_value
+from floorcast.ingest.scrubbing import scrubbed
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import simulate
 from tests.commands import floorcast
-from tests.markets.experiments import DEFAULTS, assign, experiment_in, lose
+from tests.markets.experiments import DEFAULTS, assign, lose, uplift_of
 
 LOG = assign(simulate(Market(2), Auction.FIRST, 20_000), 0, 0.4).drop("header_bids")
 LOSING = lose(LOG.with_columns(header_bids=pl.lit([0.0])), 0.5, pl.col("country") == "gb")
 
 
 def segments_of(log, *by):
-    with experiment_in([log], by=by) as experiment:
-        return measure_experiment(experiment, DEFAULTS).segments
+    return uplift_of(log, by=by).segments
 
 
 def test_the_segment_that_loses_is_found_and_no_other():
@@ -48,7 +47,7 @@ def test_looking_at_more_segments_widens_each_and_small_ones_go_together(monkeyp
     ],
 )
 def test_values_are_one_segment_just_when_the_hasher_takes_them_for_one(column, values):
-    names = spelled(pl.Series(column, values))
+    names = spelled(scrubbed(pl.DataFrame({column: values}))[column])
     hashes = [hash_value(column, value or "") for value in values]
     assert [hash_value(column, name) for name in names] == hashes
     assert names.n_unique() == len(set(hashes))

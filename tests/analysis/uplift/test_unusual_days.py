@@ -6,14 +6,16 @@ import numpy as np
 import polars as pl
 import pytest
 
-from floorcast.analysis.uplift.result import measure_experiment
+from floorcast.analysis.uplift.experiment import experiment_in
 from floorcast.analysis.uplift.unusual_days import unusual_days
 from floorcast.auction import Auction
+from floorcast.ingest.skipped import Skipped
 from floorcast.reports.uplift_report import report_on_uplift
 from floorcast.simulation.market import FIRST_DAY, Market
 from floorcast.simulation.simulator import run_auctions
-from tests.markets.experiments import DEFAULTS, assign, experiment_in
+from tests.markets.experiments import DEFAULTS, assign, totals_of, uplift_of
 from tests.markets.simulated_logs import earned
+from tests.stores import store_of
 
 MARKET, DAYS = Market(4, 0.2), 5
 TRAFFIC = MARKET.traffic(np.random.default_rng(0), 30_000, days=DAYS)
@@ -34,8 +36,8 @@ def week(bids=1.0, floors=1.0, auction=Auction.FIRST):
 
 
 def days_of(log):
-    with experiment_in([log]) as experiment:
-        return unusual_days(experiment.rows, "UTC")
+    with store_of(log) as store:
+        return unusual_days(experiment_in(store, DEFAULTS, Skipped()).rows, "UTC")
 
 
 def assert_is_due_to(cause, log, before):
@@ -74,8 +76,7 @@ def test_a_flood_of_cheap_traffic_is_mix():
 def test_a_large_bidder_that_stops_is_named_with_what_it_cost(auction):
     log, name = week(np.arange(8) != LARGEST, auction=auction), MARKET.bidders.names[LARGEST]
     assert_is_due_to(name, log, week(auction=auction))
-    with experiment_in([log]) as experiment:
-        report = report_on_uplift(measure_experiment(experiment, DEFAULTS), experiment.totals, [])
+    report = report_on_uplift(uplift_of(log), totals_of(log), [])
     assert any(f"“{name}” stopped bidding" in line for line in report.findings)
 
 

@@ -8,17 +8,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from floorcast.analysis.uplift import experiment
 from floorcast.analysis.uplift.contrast import Contrast, contrast
+from floorcast.analysis.uplift.experiment import UnitSample
 from floorcast.analysis.uplift.intervals import relative_change
 from floorcast.analysis.uplift.result import check_shares, measure_uplift
-from floorcast.analysis.uplift.unit_totals import KEYS
 from floorcast.errors import FloorcastError
 from floorcast.ingest.skipped import Skipped
 from floorcast.reports import uplift_report
 from floorcast.settings import Settings
 from floorcast.simulation.market import FIRST_DAY
 from tests.commands import floorcast
-from tests.markets.experiments import assign, experiment_in, lose, totals_of, traffic
+from tests.markets.experiments import assign, lose, totals_of, traffic, uplift_of
 
 NO_EXPLORING = Settings.model_validate({"experiment": {"explore": 0}})
 
@@ -29,8 +30,8 @@ def log():
 
 
 def measure(log, settings=NO_EXPLORING):
-    with experiment_in([log]) as experiment:
-        return measure_uplift(experiment.usable(), settings)
+    totals = totals_of(log)
+    return measure_uplift(totals, settings, UnitSample(totals))
 
 
 def sides(treated, control):
@@ -57,7 +58,7 @@ def test_revenue_counts_unsold_rows_and_header_bids_and_only_control_is_control(
     }  # fmt: skip
     model = result["arms"].pop("model")
     assert not result["arms"]
-    assert (model["uplift"], model["low"], model["verdict"]) == (0.5, None, "undecided")
+    assert (model["uplift"], model["verdict"]) == (0.5, "undecided") and np.isnan(model["low"])
     assert model["fill_change"]["estimate"] == pytest.approx(-1 / 3)
 
 
@@ -91,10 +92,10 @@ def test_the_intervals_ends_are_where_scipys_permutation_test_begins_to_reject()
 def test_the_interval_holds_the_estimate(treated, control):
     change = relative_change(sides(treated, control), "revenue")
     if not any(control):
-        assert change.estimate is None
+        assert np.isnan(change.value)
     else:
-        assert -1 <= change.low <= change.estimate + 1e-6
-        assert change.high is None or change.estimate <= change.high + 1e-6
+        assert -1 <= change.low <= change.value + 1e-6
+        assert np.isnan(change.high) or change.value <= change.high + 1e-6
 
 
 def test_repeating_each_users_rows_adds_no_certainty(log):
@@ -103,16 +104,28 @@ def test_repeating_each_users_rows_adds_no_certainty(log):
     assert (thrice.low, thrice.high) == pytest.approx((once.low, once.high))
 
 
-def test_chunks_add_up_to_the_whole(log):
-    log = assign(log, 0)
-    with experiment_in(log.iter_slices(3000)) as experiment:
-        whole, pieces = totals_of(log), experiment.totals.drop("expected", "held")
-    assert (
-        pieces.sort(KEYS)
-        .drop("revenue", "capped")
-        .equals(whole.sort(KEYS).drop("revenue", "capped"))
+def test_a_log_that_is_too_large_for_single_units_gives_the_same_result(log, monkeypatch):
+    log = lose(assign(log, 0, 0.3), 0.2).with_columns(device=np.resize(["a", "b"], log.height))
+    single = uplift_of(log, by=["device"])
+    monkeypatch.setattr(experiment, "MOST_SINGLE_UNITS", 20_000)
+    pooled = uplift_of(log, by=["device"])
+    assert pooled.totals["model"].requests == single.totals["model"].requests
+    assert pooled.totals["model"].units == pytest.approx(single.totals["model"].units, rel=0.05)
+    for one, other in zip((single, *single.segments), (pooled, *pooled.segments), strict=True):
+        expected, found = (vars(each.arms["model"].revenue) for each in (one, other))
+        assert found == pytest.approx(expected, abs=0.025)
+
+
+def test_one_kind_of_unit_holds_for_the_whole_log(log):
+    """Its second half has too few returning users to show by itself how arms were drawn."""
+    log = log.with_columns(request_id=pl.int_range(pl.len()).cast(pl.String))
+    by_request = assign(log.with_columns(user_id="request_id"), 0, 0.5).with_columns(log["user_id"])
+    quiet = by_request[:300].with_columns(
+        pl.col("request_id") + "later",
+        timestamp=FIRST_DAY + pl.duration(hours=pl.row_index() + 24),
+        user_id=pl.lit("a regular"),
     )
-    assert pieces["revenue"].sum() == pytest.approx(whole["revenue"].sum())
+    assert totals_of(pl.concat([by_request, quiet]))["unit"].n_unique() == log.height + 300
 
 
 def test_the_unit_is_the_request_when_arms_were_drawn_for_each_request(log):
@@ -174,26 +187,30 @@ def test_each_auction_is_also_shown_by_itself(log):
     log = log.with_columns(auction=np.resize(["first", "second"], log.height))
     parts = measure(lose(assign(log, 0, 0.5), 0.5, pl.col("auction") == "second")).auctions
     assert parts["second"].arms["model"].verdict == "loses"
-    assert abs(parts["first"].arms["model"].revenue.estimate) < 0.15
+    assert abs(parts["first"].arms["model"].revenue.value) < 0.15
 
 
 def test_logs_without_an_experiment_say_why(log):
     for arm, cause in (("", "no row has an arm"), ("model", "needs an arm named control")):
         with pytest.raises(FloorcastError, match=cause):
-            measure(log.with_columns(arm=pl.lit(arm)))
+            uplift_of(log.with_columns(arm=pl.lit(arm)))
 
 
 def test_stray_arm_names_do_not_crowd_out_the_experiment(log):
     strays, skipped = log.head(500).with_columns(arm="user_id"), Skipped()
-    with experiment_in([strays, assign(log, 0)], skipped=skipped) as experiment:
-        totals = experiment.totals
-    assert totals["arm"].n_unique() == 22 and {"control", "model"} <= set(totals["arm"])
+    arms = uplift_of(pl.concat([strays, assign(log, 0)]), skipped=skipped).totals
+    assert len(arms) <= 22 and {"control", "model"} <= arms.keys()
     assert "an arm that the settings do not name" in skipped.lines()[0]
 
 
 def test_a_few_sales_make_no_verdict(log):
     log = assign(log, 0, 0.5)
-    huge = log.filter("sold", arm="model").unique("user_id").head(15).with_columns(price=5000.0)
+    huge = (
+        log.filter("sold", arm="model")
+        .unique("user_id", maintain_order=True)
+        .head(20)
+        .with_columns(price=900.0)
+    )
     arm = measure(pl.concat([log, huge])).arms["model"]
     assert arm.revenue.low > 0 and arm.verdict == "undecided"
 
@@ -202,11 +219,11 @@ def test_the_command_names_the_rows_that_dominate_and_no_others(log, tmp_path):
     log, path = assign(log, 0).drop("header_bids"), tmp_path / "log.csv"
     log.write_csv(path)
     assert json.loads(floorcast("uplift", path, "--json").stdout)["dominant_rows"] == []
-    huge = log.filter("sold", arm="model").head(1).with_columns(price=2e6)
-    pl.concat([log[:7], huge, log[7:]]).write_csv(path)
+    huge = log.filter("sold", arm="model").head(1).with_columns(price=900.0)
+    pl.concat([log[:7], huge, log[7:4000]]).write_csv(path)
     printed = " ".join(floorcast("uplift", path).stdout.split())
     assert "No verdict: a few rows dominate" in printed
-    assert "line 9: this row earned 2,000,000.00 CPM" in printed
+    assert "line 9: this row earned 900.00 CPM" in printed
 
 
 def test_the_command_prints_json_and_writes_a_report_without_user_ids(log, tmp_path):

@@ -1,9 +1,9 @@
 import pytest
 
 from floorcast.ingest.bids.table import import_bids
-from floorcast.ingest.reader import load_log
 from floorcast.progress import no_progress
 from floorcast.settings import Settings
+from tests.stores import load_log
 
 
 @pytest.fixture

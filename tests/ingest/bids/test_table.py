@@ -5,10 +5,10 @@ from polars.testing import assert_frame_equal
 
 from floorcast.errors import FloorcastError
 from floorcast.ingest.bids.table import import_bids
-from floorcast.ingest.reader import load_log
-from floorcast.logs import grouping
 from floorcast.progress import no_progress
 from floorcast.settings import Settings
+from floorcast.store import parts
+from tests.stores import load_log
 
 HEADER = "request_id,impression_id,bidder,floor,bid"
 
@@ -41,8 +41,7 @@ def test_auctions_are_settled_as_a_plain_loop_would_in_any_order_and_memory(run,
         assert (row["sold"], row["price"]) == (bool(offers), max(offers, default=None))
         assert row["floor"] == min(floor for _, floor, _ in rows)
         assert [tuple(entry.values())[:3] for entry in row["bids"]] == rows
-    monkeypatch.setattr(grouping, "ROWS_IN_MEMORY", 300)
-    monkeypatch.setattr(grouping, "PILES", 3)
+    monkeypatch.setattr(parts, "PART_ROWS", 300)
     monkeypatch.setattr("floorcast.ingest.formats.tables.CHUNK_ROWS", 200)
     assert_frame_equal(run(table.sample(fraction=1, shuffle=True, seed=1), "log.csv")[0], log)
 

@@ -16,7 +16,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floorcast.auction import Auction, settle
-from floorcast.ingest.reader import load_log
 from floorcast.protos import floors_pb2 as pb
 from floorcast.protos._outcomes import OutcomeBatch
 from floorcast.server.outcomes import outcome_log, seen
@@ -24,6 +23,7 @@ from floorcast.server.shared_state import turn_at
 from floorcast.settings import Settings
 from tests.gateway import Gateway, eventually, floors_request, refusal
 from tests.protos.messages import add_impressions
+from tests.stores import load_log
 
 
 def outcome(number, **fields):

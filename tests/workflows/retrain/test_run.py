@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 
 from floorcast.auction import Auction
-from floorcast.ingest.skipped import Skipped
 from floorcast.logs.files import outcome_files
 from floorcast.model_store.revenue_curve import KNOTS
 from floorcast.model_store.versions import versions
@@ -15,16 +14,21 @@ from floorcast.settings import Settings
 from floorcast.simulation.market import Market
 from floorcast.simulation.simulator import LoggingPolicy, simulate
 from floorcast.training.catalogue import same_model_as
-from floorcast.workflows.retrain import pruning
+from floorcast.workflows.retrain import pruning, run
 from floorcast.workflows.retrain.acceptance import compare_with_live
-from floorcast.workflows.retrain.recent_rows import recent_rows
-from floorcast.workflows.retrain.run import retrain
 from floorcast.workflows.retrain.window import Window
 from tests.commands import floorcast
+from tests.stores import kept, store_of
 
 FIRST, MARKET = Auction.FIRST, Market(3)
 DAYS = [simulate(MARKET, FIRST, 8000, day, 1, LoggingPolicy(0.6)) for day in range(2)]
 GATEWAY_FILE = f"09-{'a' * 32}.jsonl"
+
+
+def retrain(logs, auction, models, settings, *options):
+    with store_of(pl.concat(logs)) as store:
+        window = Window(store, auction, settings.retrain)
+        return run.retrain(window, auction, models, settings, *options)
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +82,8 @@ def test_hyperparameters_given_with_the_model_are_kept(tmp_path):
     model = "landscape:prices=40,hidden_layers=[8],optimizer='adaptive'"
     first = retrain(DAYS[:1], FIRST, tmp_path, Settings(), model).published.manifest
     settings = Settings(train={"models": {"landscape": {"patience": 1, "prices": 50}}})
-    kept = retrain(DAYS, FIRST, tmp_path, settings).published.manifest.hyperparameters
-    assert (kept["prices"], kept["hidden_layers"], kept["patience"]) == (40, [8], 1)
+    same = retrain(DAYS, FIRST, tmp_path, settings).published.manifest.hyperparameters
+    assert (same["prices"], same["hidden_layers"], same["patience"]) == (40, [8], 1)
     released = first.model_copy(update={"given_hyperparameters": None})
     assert same_model_as(released, Settings().train) == "landscape:prices=40,hidden_layers=[8]"
 
@@ -101,9 +105,11 @@ def test_the_window_ends_at_the_newest_row_whose_clock_is_right(tmp_path):
     times = [newest - timedelta(days) for days in (9, 0, 7.1, 6.9, -40_000)]
     log = pl.DataFrame({"timestamp": [*times, None], "model_version": list("123456")})
     other = log[:1].with_columns(pl.col("timestamp") + timedelta(30), auction=pl.lit("second"))
-    window = Window([log, other], FIRST, 7, tmp_path)
-    assert window.versions == {"2", "4"} and window.undated == 2
-    assert window.count(pl.lit(True)) == 2 and window.time_before_latest(1) == times[3]
+    log = pl.concat([log, other], how="diagonal").with_columns(floor=0, sold=False)
+    with store_of(log) as store:
+        window = Window(store, FIRST, Settings().retrain)
+        assert window.versions() == {"2", "4"} and window.undated == 2
+        assert window.count(t"true") == 2 and window.time_before_latest(1) == times[3]
 
 
 def test_pruning_spares_the_newest_the_pinned_the_used_and_the_just_replaced(tmp_path, monkeypatch):
@@ -134,8 +140,8 @@ def test_only_old_gateway_logs_are_pruned_and_only_on_request(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(f'{{"floor": {number}, "sold": false}}\n')
     files = outcome_files([tmp_path])
-    with recent_rows(files, Settings(), Skipped()) as recent:
-        assert set(pl.concat(recent)["floor"]) == {2, 3, 4, 5}
+    with kept([tmp_path], days=7) as store:
+        assert set(pl.concat(store.chunks(store.rows))["floor"]) == {2, 3, 4, 5}
     assert pruning.prune_logs(files, Settings()) == []
     pruning.prune_logs(files, Settings(retrain={"keep_log_days": 7}))
     assert {str(path.relative_to(tmp_path)) for path in outcome_files([tmp_path])} == {*names[2:]}

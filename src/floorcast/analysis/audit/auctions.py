@@ -1,84 +1,55 @@
 """What the audit needs of each auction and of each bid."""
 
-import polars as pl
+from floorcast.analysis.impressions import EXPLORE, impressions
+from floorcast.auction import PRICE_TOLERANCE, Auction
+from floorcast.store.sql import Sql
 
-from floorcast.analysis.expected_revenue import covariate_codes
-from floorcast.analysis.segment_values import spelled
-from floorcast.analysis.uplift.header_bids import unblocked_header_bid
-from floorcast.analysis.uplift.unit_totals import with_units
-from floorcast.auction import PRICE_TOLERANCE, Auction, revenue
-from floorcast.ingest.formats.columns import FILE, LINE
-from floorcast.logs.bids import entries_of
-from floorcast.logs.schema import best_header_bid, counts_in, with_absent
-from floorcast.settings import Settings
-
-SEGMENT_COLUMNS = ("domain", "placement_id", "country", "device")
-OPTIONAL = (
-    *SEGMENT_COLUMNS, "timestamp", "auction", "arm", "demand", "top_bid", "averaged", "user_id",
-    "request_id",
-)  # fmt: skip
+# Only a first price of its own shows the top bid.
+SHOWS_ITS_BID = t"(NOT second_price AND averaged IS NOT TRUE)"
 
 
-def auctions_of(
-    chunk: pl.DataFrame, auction: Auction, settings: Settings, rows_before: int
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each auction, and each bidder that was asked. `auction` is for rows that name none.
+def auctions_of(rows: Sql, auction: Auction) -> Sql:
+    """The impressions that ran under the current floors. `auction` is for rows that name none.
 
-    `earned` is for one impression, and `rejected` is how much more a bid below its floor offered.
+    `asked` lists the bidders, each with its floor. `rejected` is how much more than was earned a
+    bid below its floor offered, and `room` the most that a bid which was never made could have.
     """
-    log, header_bid = with_absent(chunk, *OPTIONAL), best_header_bid(chunk)
-    log = with_units(log.with_columns(place=FILE, line=LINE), rows_before).with_row_index("row")
-    log = log.with_columns(
-        *(spelled(log[name]) for name in SEGMENT_COLUMNS),
-        requests=counts_in(log),
-        earned=revenue(log["sold"], log["price"], unblocked_header_bid(log)),
-        second_price=pl.col("auction").fill_null(auction) == Auction.SECOND,
-        averaged=pl.col("averaged").fill_null(False),
-    )
-    bids = _bids_of(with_absent(log, "bids"))
-    best = bids.group_by("row").agg(best_rejected=pl.max("rejected"), highest=pl.max("floor"))
-    log = log.join(best, "row", "left", maintain_order="left")
-    unsold, earned = ~pl.col("sold"), pl.col("earned")
+    asked = t"""[
+        {{bidder: b.bidder, floor: coalesce(b.floor, own.floor), price: nullif(b.price, 0)}}
+        FOR b IN bids
+    ]"""
     # A header bid is turned away too, if a pricing rule blocks it.
-    offered = pl.max_horizontal("top_bid", pl.when(pl.lit(header_bid) > earned).then(header_bid))
-    top_bid = pl.when(unsold & (offered > 0)).then(offered - earned).clip(0)
-    # A bid that was never made would have been below its own floor.
-    room = (pl.max_horizontal("floor", "highest") - earned).clip(0)
-    auctions = log.select(
-        *SEGMENT_COLUMNS,
-        *("timestamp", "auction", "arm", "place", "line", "user", "request", "demand"),
-        *("requests", "floor", "sold", "price", "earned", "second_price", "averaged"),
-        rejected=pl.max_horizontal("best_rejected", top_bid),
-        room=room,
-        own_floor=pl.col("floor") > pl.lit(header_bid) + PRICE_TOLERANCE,
-    )
-    return auctions.hstack(covariate_codes(chunk, settings.uplift.adjust_for)), bids
+    offered = t"nullif(greatest(top_bid, if(best_header_bid > earned, best_header_bid, NULL)), 0)"
+    return t"""(
+        SELECT *, list_max([b.price FOR b IN asked IF {_is_below(t"b")}]) AS best_rejected,
+            greatest(best_rejected, if(sold, NULL, {offered})) AS best_turned_away,
+            if(best_turned_away IS NULL, NULL, greatest(best_turned_away - earned, 0)) AS rejected,
+            greatest(greatest(floor, list_max([b.floor FOR b IN asked])) - earned, 0) AS room
+        FROM (
+            SELECT *, {asked} AS asked, coalesce(auction, {auction}) = 'second' AS second_price
+            FROM {impressions(rows)} AS own WHERE arm IS DISTINCT FROM {EXPLORE}
+        )
+    )"""
 
 
-def _bids_of(log: pl.DataFrame) -> pl.DataFrame:
-    bids = entries_of(log["bids"])
-    bids = bids.hstack(log.select("requests", "sold", "earned", row_floor="floor")[bids["row"]])
-    price, floor = pl.col("price"), pl.col("floor")
-    bids = bids.with_columns(
-        floor=pl.coalesce("floor", "row_floor"), price=pl.when(price > 0).then(price)
-    )
-    below = price < floor - PRICE_TOLERANCE
-    bids = bids.with_columns(
-        offer=pl.when(~below & pl.col("sold")).then(price),
-        rejected=pl.when(below).then(price - pl.col("earned")).clip(0),
-    )
-
-    for name, share in (("offer", "wins"), ("rejected", "is_best_rejected")):
-        bids = bids.join(_best(bids, name, share), ["row", name], "left", maintain_order="left")
-    return bids.select(
-        *("row", "bidder", "requests", "floor", "price", "rejected"),
-        won=(pl.col("wins") * pl.col("earned")).fill_null(0),
-        turned_away=(pl.col("is_best_rejected") * pl.col("rejected")).fill_null(0),
-    )
+def bids_of(auctions: Sql) -> Sql:
+    """Each bidder that was asked, with what it `won` and had `turned_away`. Equal bids share."""
+    below = _is_below(t"b")
+    ranked = t"""
+        SELECT *, [b.price FOR b IN asked IF sold AND NOT {below}] AS offers,
+            list_max(offers) AS best_offer,
+            len([offer FOR offer IN offers IF offer = best_offer]) AS winners,
+            len([b FOR b IN asked IF {below} AND b.price = best_rejected]) AS losers
+        FROM {auctions}
+    """
+    return t"""(
+        SELECT b.bidder, b.floor, b.price, requests, {below} AS below_floor,
+            if(NOT below_floor AND b.price = best_offer, earned / winners, 0) AS won,
+            if(below_floor AND b.price = best_rejected, greatest(b.price - earned, 0) / losers, 0)
+                AS turned_away
+        FROM (SELECT *, unnest(asked) AS b FROM ({ranked}))
+    )"""
 
 
-def _best(bids: pl.DataFrame, name: str, share: str) -> pl.DataFrame:
-    """Each auction's highest `name`, and the `share` of each bid that equals it."""
-    found = bids.select("row", name).drop_nulls()
-    highest = found.join(found.group_by("row").max(), ["row", name])
-    return highest.group_by("row", name).agg((1 / pl.len()).alias(share))
+def _is_below(bid: Sql) -> Sql:
+    return t"({bid}.price < {bid}.floor - {PRICE_TOLERANCE})"

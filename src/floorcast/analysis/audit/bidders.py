@@ -4,46 +4,32 @@ from typing import Literal
 
 import polars as pl
 
-from floorcast.analysis.audit.crowding import Crowding, crowds
+from floorcast.analysis.audit.crowding import crowding_by_floor, crowds
 from floorcast.analysis.audit.results import Bidder
 from floorcast.analysis.money import IMPRESSIONS_A_PRICE
-from floorcast.analysis.uplift.unit_totals import add_up
+from floorcast.store.database import Database
+from floorcast.store.sql import Sql
 
 # With fewer bids near enough to the floor, no crowd would show.
 FEWEST_NEARBY = 100
-NO_SUMS = pl.DataFrame(
-    schema={"bidder": pl.String}
-    | dict.fromkeys(("asked", "bids", "below_floor"), pl.Int64)
-    | dict.fromkeys(("revenue", "turned_away"), pl.Float64)
-)
 
 
-class BidderSums:
-    def __init__(self) -> None:
-        self._sums, self._crowding = NO_SUMS, Crowding()
-
-    def add(self, bids: pl.DataFrame) -> None:
-        count = pl.col("requests")
-        sums = bids.select(
-            "bidder",
-            asked=count,
-            bids=pl.col("price").is_not_null() * count,
-            below_floor=pl.col("rejected").is_not_null() * count,
-            revenue=pl.col("won") * count / IMPRESSIONS_A_PRICE,
-            turned_away=pl.col("turned_away") * count / IMPRESSIONS_A_PRICE,
-        )
-        self._sums = add_up([sums], self._sums, ["bidder"])
-        self._crowding.add(bids)
-
-    def bidders(self) -> list[Bidder]:
-        """The largest first."""
-        near = (
-            self._crowding.by_floor()
-            .group_by("bidder")
-            .agg(pl.sum("near", "nearby"), expected=(pl.col("nearby") * pl.col("share")).sum())
-        )
-        rows = self._sums.join(near, "bidder", "left")
-        return [_bidder(*row) for row in rows.sort(-pl.col("revenue"), "bidder").iter_rows()]
+def bidders_among(database: Database, bids: Sql) -> list[Bidder]:
+    """The largest first."""
+    sums = database.table(t"""
+        SELECT bidder, sum(requests) AS asked, sum(if(price IS NULL, 0, requests)) AS bids,
+            sum(if(below_floor, requests, 0)) AS below_floor,
+            sum(won * requests) / {IMPRESSIONS_A_PRICE} AS revenue,
+            sum(turned_away * requests) / {IMPRESSIONS_A_PRICE} AS turned_away
+        FROM {bids} GROUP BY bidder
+    """)
+    near = (
+        crowding_by_floor(database, bids)
+        .group_by("bidder")
+        .agg(pl.sum("near", "nearby"), expected=(pl.col("nearby") * pl.col("share")).sum())
+    )
+    rows = sums.join(near, "bidder", "left")
+    return [_bidder(*row) for row in rows.sort(-pl.col("revenue"), "bidder").iter_rows()]
 
 
 def _bidder(

@@ -10,8 +10,9 @@ import math
 import numpy as np
 import polars as pl
 
-from floorcast.analysis.uplift.unit_totals import add_up
 from floorcast.auction import PRICE_TOLERANCE
+from floorcast.store.database import Database
+from floorcast.store.sql import Sql
 
 # Prices are counted in steps of 1%, from this one up.
 STEP, LOWEST, STEPS = 0.01, 0.001, 1800
@@ -19,58 +20,50 @@ STEP, LOWEST, STEPS = 0.01, 0.001, 1800
 NEAR, NEARBY = 10, 50
 # Lower floors show what to expect once they have this many bids at the prices nearby.
 FEWEST_BIDS = 30
+# Bidders that round their bids mostly do so to a multiple of this.
 ROUND_PRICE = 0.05
 # Bids crowd at this multiple of the expected number, if that is this many standard errors more.
 CROWDED, ERRORS = 1.5, 4
-SUMS = ("asked", "near", "nearby", "free", "round")
-NO_COUNTS = pl.DataFrame(schema={"bidder": pl.String} | dict.fromkeys(("step", *SUMS), pl.Int64))
 
 
-def step_of(name: str) -> pl.Expr:
-    price = pl.col(name).clip(LOWEST) + PRICE_TOLERANCE
-    return ((price / LOWEST).log() / STEP).clip(0, STEPS - NEARBY - 1).cast(pl.Int64)
-
-
-def is_within(steps: int) -> pl.Expr:
-    above = step_of("price") - step_of("floor")
-    return (above.is_between(0, steps - 1) & (pl.col("floor") > 0)).fill_null(False)
+def step_of(name: str) -> Sql:
+    step = t"ln((greatest({name:name}, {LOWEST}) + {PRICE_TOLERANCE}) / {LOWEST}) / {STEP}"
+    return t"if({name:name} IS NULL, NULL, floor(least({step}, {STEPS - NEARBY - 1}))::INTEGER)"
 
 
 def crowds(near: float, expected: float) -> bool:
     return near > CROWDED * expected and near - expected > ERRORS * math.sqrt(near + expected)
 
 
-class Crowding:
-    def __init__(self) -> None:
-        self._counts = NO_COUNTS
+def crowding_by_floor(database: Database, bids: Sql) -> pl.DataFrame:
+    """For each `bidder` and `step` of the floor: bids `near` and `nearby`, and the `share` of the
+    second that should be the first. Floors at which that cannot be told are left out.
 
-    def add(self, bids: pl.DataFrame) -> None:
-        """With each one's `bidder`, `floor`, `price` if it bid, and `requests`."""
-        count, units = pl.col("requests"), pl.col("price") / ROUND_PRICE
-        by_floor = bids.select(
-            "bidder",
-            step=step_of("floor"),
-            asked=count,
-            near=is_within(NEAR) * count,
-            nearby=is_within(NEARBY) * count,
+    `bids` have a `bidder`, a `floor`, a `price` if it bid, and `requests`.
+    """
+    rounded = t"abs(price / {ROUND_PRICE} - round(price / {ROUND_PRICE})) < 0.001"
+    # A bid is free if it lies well above its floor, which then cannot have set it.
+    counts = database.table(t"""
+        WITH pairs AS (
+            SELECT bidder, {step_of("floor")} AS floor_step, {step_of("price")} AS price_step,
+                price_step - floor_step AS above, floor > 0 AS floored, {rounded} AS is_round,
+                sum(requests) AS bids
+            FROM {bids} GROUP BY ALL
         )
-        by_price = bids.filter(step_of("price") >= step_of("floor") + NEAR).select(
-            "bidder",
-            step=step_of("price"),
-            free=count,
-            round=((units - units.round()).abs() < 1e-3) * count,
-        )
-        counts = pl.concat([NO_COUNTS, by_floor, by_price], how="diagonal").fill_null(0)
-        self._counts = add_up([counts], self._counts, ["bidder", "step"])
-
-    def by_floor(self) -> pl.DataFrame:
-        """For each `bidder` and `step` of the floor: bids `near` and `nearby`, and the `share` of
-        the second that should be the first. Floors at which that cannot be told are left out.
-        """
-        parts = [NO_COUNTS.with_columns(share=pl.lit(0.0))]
-        for counts in self._counts.partition_by("bidder"):
-            parts.append(counts.with_columns(share=_expected_shares(counts)[counts["step"]]))
-        return pl.concat(parts).filter(pl.col("share").is_not_nan(), pl.col("nearby") > 0)
+        SELECT bidder, step, coalesce(sum(COLUMNS(* EXCLUDE (bidder, step))), 0) FROM (
+            SELECT bidder, floor_step AS step, bids AS asked,
+                if(floored AND above BETWEEN 0 AND {NEAR - 1}, bids, 0) AS near,
+                if(floored AND above BETWEEN 0 AND {NEARBY - 1}, bids, 0) AS nearby
+            FROM pairs
+            UNION ALL BY NAME
+            SELECT bidder, price_step AS step, bids AS free, if(is_round, bids, 0) AS round
+            FROM pairs WHERE above >= {NEAR}
+        ) GROUP BY ALL
+    """)
+    parts = [counts.clear().with_columns(share=pl.lit(0.0))]
+    for own in counts.partition_by("bidder"):
+        parts.append(own.with_columns(share=_expected_shares(own)[own["step"]]))
+    return pl.concat(parts).filter(pl.col("share").is_not_nan(), pl.col("nearby") > 0)
 
 
 def _expected_shares(counts: pl.DataFrame) -> np.ndarray:

@@ -6,9 +6,12 @@ floor. The prices above the floor show the shape, and the unsold share limits wh
 
 import numpy as np
 import polars as pl
-from scipy import special
 
-from floorcast.analysis.uplift.unit_totals import add_up
+from floorcast.analysis.audit.auctions import SHOWS_ITS_BID
+from floorcast.auction import PRICE_TOLERANCE
+from floorcast.chance import below
+from floorcast.store.database import Database
+from floorcast.store.sql import Sql, joined
 
 # Prices are counted between these multiples of the floor. Those under the first may have been
 # lifted from below it, so they are counted with the unsold.
@@ -21,48 +24,40 @@ MEDIANS, SPREADS, CHANCES = (
 )
 # No real market is log-normal, so more rows than this do not settle its shape any further.
 MOST_ROWS = 2000
-MOST_PLACEMENTS, ROUNDS = 1000, 3
-NO_COUNTS = pl.DataFrame(schema={"placement_id": pl.String, "band": pl.Int64, "requests": pl.Int64})
-CAN_BE_ESTIMATED = ~pl.col("second_price") & ~pl.col("averaged")
+# Smaller placements than the largest this many are fitted as one.
+MOST_PLACEMENTS = 1000
+# The shapes that placements share hardly change after this many rounds.
+ROUNDS = 3
 
 
-class HiddenBids:
-    def __init__(self) -> None:
-        self._counts = NO_COUNTS
-
-    def add(self, auctions: pl.DataFrame) -> None:
-        multiple = pl.col("price").fill_null(0) / pl.col("floor")
-        band = pl.sum_horizontal(multiple >= edge for edge in EDGES).cast(pl.Int64)
-        # A floor that only repeats the header bid moves with each impression's value.
-        rows = auctions.filter(CAN_BE_ESTIMATED, pl.col("floor") > 0, pl.col("own_floor"))
-        counts = rows.select("placement_id", band.alias("band"), "requests")
-        self._counts = add_up([counts], self._counts, ["placement_id", "band"])
-
-    def lost(self) -> pl.Expr:
-        """What an unsold auction would have earned more, on average, if its top bid had stood."""
-        largest = self._counts.group_by("placement_id").agg(pl.sum("requests"))
-        names = largest.top_k(MOST_PLACEMENTS, by=["requests", "placement_id"])["placement_id"]
-        # The smaller placements are fitted as one, in the last row.
-        row = pl.col("placement_id").replace_strict(names, range(len(names)), default=len(names))
-        counts = np.zeros((len(names) + 1, len(EDGES) + 1))
-        cells = self._counts.select(row, "band", "requests")
-        np.add.at(counts, (cells["placement_id"], cells["band"]), cells["requests"].to_numpy())
-        shares = _mean_share_of_floor(counts)
-        share = pl.col("placement_id").replace_strict(names, shares[:-1], default=shares[-1])
-        # A header bid to fall back on leaves less to lose, as it would for evenly spread bids.
-        floor = pl.col("room") + pl.col("earned")
-        unsold = ~pl.col("sold") & CAN_BE_ESTIMATED & (pl.col("room") > 0)
-        return pl.when(unsold).then(share * pl.col("room") ** 2 / floor).otherwise(0.0)
+def hidden_shares(database: Database, auctions: Sql) -> tuple[pl.DataFrame, float]:
+    """An unsold auction's mean top bid over its floor: the `hidden` share of each large
+    `placement_id`, and that of all the others."""
+    band = joined((t"(coalesce(price, 0) >= {edge} * floor)::INTEGER" for edge in EDGES), t" + ")
+    # A floor that only repeats the header bid moves with each impression's value.
+    cells = database.table(t"""
+        SELECT placement_id, {band} AS band, sum(requests) AS requests FROM {auctions}
+        WHERE {SHOWS_ITS_BID} AND floor > best_header_bid + {PRICE_TOLERANCE} GROUP BY ALL
+    """)
+    sizes = cells.group_by("placement_id").agg(pl.sum("requests"))
+    largest = sizes.top_k(MOST_PLACEMENTS, by=["requests", "placement_id"]).select("placement_id")
+    cells = cells.join(largest.with_row_index("row"), "placement_id", "left", nulls_equal=True)
+    counts = np.zeros((largest.height + 1, len(EDGES) + 1))
+    places = cells["row"].fill_null(largest.height), cells["band"]
+    np.add.at(counts, places, cells["requests"].to_numpy())
+    shares = _mean_share_of_floor(counts)
+    return largest.with_columns(hidden=shares[:-1]), float(shares[-1])
 
 
 def _mean_share_of_floor(counts: np.ndarray) -> np.ndarray:
     """For each row of counts by band: an unsold auction's mean top bid, over its floor."""
     median, spread, chance = (each.ravel() for each in np.meshgrid(MEDIANS, SPREADS, CHANCES))
-    above = chance * special.ndtr((median - np.log(EDGES)[:, None]) / spread)
+    normal = np.vectorize(below, otypes=[float])
+    above = chance * normal((median - np.log(EDGES)[:, None]) / spread)
     bands = -np.diff(above, axis=0, prepend=1, append=0)
-    unsold = 1 - chance * special.ndtr(median / spread)
+    unsold = 1 - chance * normal(median / spread)
     # The mean of a log-normal variable, over the part of it that is below 1.
-    below = chance * np.exp(median + spread**2 / 2) * special.ndtr(-median / spread - spread)
+    hidden = chance * np.exp(median + spread**2 / 2) * normal(-median / spread - spread)
 
     rows = counts.sum(axis=1, keepdims=True)
     fit = (counts * MOST_ROWS / np.maximum(rows, MOST_ROWS)) @ np.log(bands.clip(1e-12))
@@ -72,4 +67,4 @@ def _mean_share_of_floor(counts: np.ndarray) -> np.ndarray:
         weights = likelihood * prior
         weights /= weights.sum(axis=1, keepdims=True)
         prior = weights.sum(axis=0) + 10 / len(median)
-    return np.asarray(weights @ (below / unsold.clip(1e-12)))
+    return np.asarray(weights @ (hidden / unsold.clip(1e-12)))

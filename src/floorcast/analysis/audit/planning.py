@@ -2,18 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
-import polars as pl
-
-from floorcast.analysis.uplift.unit_totals import add_up
-
-Split = Literal["request", "user"]
+from floorcast.analysis.audit.noise import Noise, Split
 
 # An effect is found four times in five once it is this many standard errors.
 ERRORS_NEEDED = 2.80
 # Heavy tails make `uplift`'s interval a little wider than a normal one, so it needs more traffic.
 ALLOWANCE = 1.2
+# The uplifts that a test may be planned for.
 EFFECTS = (0.01, 0.02, 0.03, 0.05, 0.1, 0.2)
 # The last leaves the model as much as control, which is the quickest.
 CONTROL_SHARES, EXPLORE_SHARE = (0.05, 0.1, 0.2, 0.45), 0.1
@@ -23,74 +19,6 @@ SHORTEST_DAYS, WANTED_DAYS, LONGEST_DAYS = 7, 14, 28
 # Exploring these rows costs the same however long it takes, so the share is the first of these that
 # gets them within a week.
 EXPLORED_ROWS, LEARNING_SHARES = 60_000, (EXPLORE_SHARE, 0.2, 0.3, 0.5)
-# Units are pooled at random, which keeps memory flat and the expected sum of squares as it is.
-GROUPS = 2**16
-# An average hides its impressions' prices. They are taken to vary by this multiple of it.
-AVERAGED_SPREAD = 1.0
-# Whether revenue is compared with what the request should earn, or with the mean.
-METHODS = ("adjusted", "plain")
-NO_GROUPS = pl.DataFrame(
-    schema={"group": pl.UInt64, "late": pl.Boolean} | dict.fromkeys(METHODS, pl.Float64)
-)
-
-
-@dataclass(frozen=True)
-class Noise:
-    """The relative variance of revenue per request, in as much traffic as the log has."""
-
-    passing: float
-    # The part that comes of the same busy users returning, which more days do not shrink.
-    lasting: float = 0.0
-
-    def logs_needed(self, effect: float, control: float) -> float:
-        """How many times the log's traffic a verdict takes. It may be infinite."""
-        model = 1 - EXPLORE_SHARE - control
-        room = (math.log1p(effect) / ERRORS_NEEDED) ** 2 / (1 / control + 1 / model) - self.lasting
-        return ALLOWANCE * self.passing / room if room > 0 else math.inf
-
-
-class NoiseSums:
-    def __init__(self) -> None:
-        self._groups: dict[Split, pl.DataFrame] = {"request": NO_GROUPS, "user": NO_GROUPS}
-        self._squares, self._revenue = dict.fromkeys(METHODS, 0.0), 0.0
-
-    def add(self, rows: pl.DataFrame) -> None:
-        """With each row's `earned` and what it should earn by each method, and if it is `late`."""
-        count, earned = pl.col("requests"), pl.col("earned")
-        self._revenue += rows.select((earned * count).sum()).item()
-        rows = rows.with_columns((earned - pl.col(name)).alias(name) for name in METHODS)
-        units: dict[Split, pl.Expr] = {
-            "request": pl.col("request"),
-            "user": pl.coalesce("user", "request"),
-        }
-        for split, unit in units.items():
-            single = rows.filter(count == 1).select(
-                (unit % GROUPS).alias("group"), "late", *METHODS
-            )
-            self._groups[split] = add_up([single], self._groups[split], ["group", "late"])
-        hidden = pl.col("averaged") * (AVERAGED_SPREAD * earned) ** 2
-        for name in METHODS:
-            squares = (count * (pl.col(name) ** 2 + hidden)).filter(count > 1).sum()
-            self._squares[name] += rows.select(squares).item()
-
-    def noise(self, split: Split) -> Noise | None:
-        """By the method that leaves less, as `uplift` chooses. None if nothing was earned."""
-        if not self._revenue:
-            return None
-        found = []
-        for name in METHODS:
-            own, late = pl.col(name), pl.col("late")
-            halves = (
-                self._groups[split]
-                .group_by("group")
-                .agg(early=own.filter(~late).sum(), late=own.filter(late).sum())
-            )
-            whole = float(((halves["early"] + halves["late"]) ** 2).sum()) + self._squares[name]
-            # What a user's two halves of the log have in common stays with that user.
-            shared = 4 * float((halves["early"] * halves["late"]).sum()) * (split == "user")
-            lasting = min(max(shared, 0), whole)
-            found.append(Noise((whole - lasting) / self._revenue**2, lasting / self._revenue**2))
-        return min(found, key=lambda noise: noise.passing + noise.lasting)
 
 
 @dataclass(frozen=True)
@@ -136,7 +64,7 @@ def plan_test(
     effects = [smallest_effect, *(each for each in EFFECTS if each > smallest_effect)]
 
     def wait(effect: float, control: float, split: Split = split) -> Wait:
-        logs = noises[split].logs_needed(effect, control)
+        logs = _logs_needed(noises[split], effect, control)
         if math.isinf(logs):
             return Wait(effect, split, None, None)
         length = None if days is None else max(math.ceil(logs * days), SHORTEST_DAYS)
@@ -156,6 +84,13 @@ def plan_test(
         *_learning(requests, days),
         [wait(each, control, way) for each in effects for way in noises],
     )
+
+
+def _logs_needed(noise: Noise, effect: float, control: float) -> float:
+    """How many times the log's traffic a verdict takes. It may be infinite."""
+    model = 1 - EXPLORE_SHARE - control
+    room = (math.log1p(effect) / ERRORS_NEEDED) ** 2 / (1 / control + 1 / model) - noise.lasting
+    return ALLOWANCE * noise.passing / room if room > 0 else math.inf
 
 
 def _learning(requests: int, days: float | None) -> tuple[float, int | None]:

@@ -70,7 +70,7 @@ class Audit:
     def as_json(self) -> dict[str, Any]:
         return {
             "currency": self.currency,
-            "period": self.span and asdict(self.span),
+            "period": self.span and self.span.as_json(),
             "to_month": self.to_month,
             "evidence": self.evidence,
             "overall": {key: each for key, each in vars(self.overall).items() if key != "value"},

@@ -1,161 +1,103 @@
-"""Reads the log once to learn its prices, and again from disk to add up each segment."""
+"""Puts the audit's queries together."""
 
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import Literal
 
 import polars as pl
 
-from floorcast.analysis.audit.auctions import auctions_of
-from floorcast.analysis.audit.bidders import BidderSums
-from floorcast.analysis.audit.crowding import Crowding
-from floorcast.analysis.audit.hidden_bids import CAN_BE_ESTIMATED, HiddenBids
-from floorcast.analysis.audit.planning import NoiseSums, Plan, Split, plan_test
+from floorcast.analysis.audit.auctions import auctions_of, bids_of
+from floorcast.analysis.audit.bidders import bidders_among
+from floorcast.analysis.audit.noise import Split, noises_in
+from floorcast.analysis.audit.planning import Plan, plan_test
 from floorcast.analysis.audit.results import Audit
-from floorcast.analysis.audit.segments import SegmentSums
-from floorcast.analysis.expected_revenue import PREFIX, SAMPLE_ROWS, ExpectedRevenue
-from floorcast.analysis.span import Span, minutes_of, span_of
-from floorcast.analysis.uplift.large_sales import LargeSales
-from floorcast.analysis.uplift.unit_totals import EXPLORE
+from floorcast.analysis.audit.segments import SEGMENT_COLUMNS, segments_of
+from floorcast.analysis.span import MINUTE, Span, span_of
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.logs.sample import EvenSample
-from floorcast.logs.schema import counts_in, with_absent
-from floorcast.logs.spool import Spool
+from floorcast.logs.schema import FEATURE_COLUMNS
 from floorcast.settings import Settings
+from floorcast.store.sql import Sql, joined
+from floorcast.store.store import Store
 
-# Each of these rows becomes one for each bidder.
-ROWS_WITH_BIDS = 25_000
 # A log shows rejected bids if it has one for this share of the auctions that a floor left unsold.
 SHOWS_REJECTED = 0.01
-# A price this many times the cap of `LargeSales` is more likely a fault than a test's noise.
-FAULTY = 20
-# To estimate or plan anything.
+# Fewer sales than this are too few to estimate or plan anything from.
 FEWEST_SALES = 100
+# The kinds of impression that are counted, to tell what the log can show.
+KINDS = {
+    "audited": t"true",
+    "sold": t"sold",
+    "second_price": t"second_price",
+    "averaged": t"averaged",
+    "stopped": t"NOT sold AND room > 0",
+    "rejected": t"rejected > 0",
+    "header": t"demand = 'header'",
+    "with_user": t"user_key IS NOT NULL",
+}
 
 
-def audit_log(
-    chunks: Iterable[pl.DataFrame],
-    settings: Settings,
-    scratch: Path,
-    auction: Auction = Auction.FIRST,
-    days: float | None = None,
+def audit_store(
+    store: Store, settings: Settings, auction: Auction = Auction.FIRST, days: float | None = None
 ) -> Audit:
     """`auction` is for rows that name none. `days` is the log's length, if its times do not say."""
-    survey = _Survey(Spool(scratch))
-    for chunk in chunks:
-        for rows in chunk.iter_slices(ROWS_WITH_BIDS) if "bids" in chunk else [chunk]:
-            survey.add(rows, auction, settings)
-    counts = survey.counts
+    database, every = store.database, auctions_of(store.usable("revenue"), auction)
+    # Taking the bids apart is slow, so it is done once. Text that no query reads is not kept.
+    unread = {*FEATURE_COLUMNS, "bids", "header_bids", "request_id", "impression_id"}
+    unread -= {*SEGMENT_COLUMNS, *settings.uplift.adjust_for}
+    excluded = joined(t"{name:name}" for name in unread)
+    auctions = database.saved(t"SELECT * EXCLUDE ({excluded}) FROM {every}")
+    kinds = (t"coalesce(sum(requests) FILTER ({v}), 0) AS {k:name}" for k, v in KINDS.items())
+    counts = database.table(t"SELECT {joined(kinds)} FROM {auctions}").row(0, named=True)
     if not counts["audited"]:
-        raise FloorcastError("every row has an explored floor, so none shows the current floors")
+        cause = "every row has an explored floor or is left out, so none shows the current floors"
+        raise FloorcastError("\n".join([cause, *store.lines("revenue")]))
+    minutes = database.table(t"""
+        SELECT {MINUTE} AS minute, sum(coalesce(count, 1)) AS requests
+        FROM {store.rows} GROUP BY ALL
+    """)
+    span = _span(minutes["minute"].drop_nulls(), days, counts["averaged"] > 0)
+    scale = int(minutes["requests"].sum()) / counts["audited"]
+
+    audited_days = span.days / scale if span else None
 
     evidence: Literal["bids", "estimate", "ceiling"] = "ceiling"
+    enough = counts["sold"] >= FEWEST_SALES
     if counts["rejected"] > SHOWS_REJECTED * counts["stopped"]:
         evidence = "bids"
-    elif (
-        counts["stopped"]
-        and counts["sold"] >= FEWEST_SALES
-        and not counts["second_price"] + counts["averaged"]
-    ):
+    elif counts["stopped"] and enough and not counts["second_price"] + counts["averaged"]:
         evidence = "estimate"
-    sums = SegmentSums(
-        survey.sales.by_floor(), survey.hidden.lost() if evidence == "estimate" else None
-    )
-    for part in survey.spool.scan_each():
-        sums.add(part.collect())
-    span = survey.span(days)
     return Audit(
         settings.currency,
         span,
-        counts["all"] / counts["audited"],
+        scale,
         evidence,
         counts["second_price"] / counts["audited"],
         counts["header"] == counts["audited"],
         counts["averaged"] > 0,
-        sums.overall(),
-        sums.segments(),
-        survey.bidders.bidders(),
-        _plan(survey, span, settings) if counts["sold"] >= FEWEST_SALES else None,
+        *segments_of(database, auctions, evidence == "estimate"),
+        bidders_among(database, bids_of(auctions)) if "bids" in store.columns else [],
+        _plan(store, auctions, counts, audited_days, settings) if enough else None,
     )
 
 
-class _Survey:
-    """The first reading."""
-
-    def __init__(self, spool: Spool) -> None:
-        self.spool, self.counts = spool, Counter[str]()
-        self.hidden, self.sales, self.bidders = HiddenBids(), Crowding(), BidderSums()
-        self.sample, self.large_sales = EvenSample(SAMPLE_ROWS), LargeSales()
-        self._minutes: list[pl.Series] = []
-
-    def add(self, chunk: pl.DataFrame, auction: Auction, settings: Settings) -> None:
-        full = with_absent(chunk, "timestamp", "arm")
-        self.counts["all"] += int(counts_in(chunk).sum())
-        self._minutes.append(minutes_of(full))
-        explored = full["arm"].str.strip_chars().str.to_lowercase().eq_missing(EXPLORE)
-        if explored.all():
-            return
-        auctions, bids = auctions_of(chunk.filter(~explored), auction, settings, self.counts["all"])
-        self.spool.add(auctions)
-        self.hidden.add(auctions)
-        self.sales.add(auctions.filter(CAN_BE_ESTIMATED).with_columns(bidder=pl.lit("")))
-        self.bidders.add(bids)
-        self.large_sales.add(auctions.with_columns(revenue="earned"))
-        codes = pl.selectors.starts_with(PREFIX)
-        self.sample.add(auctions.select("timestamp", "requests", "earned", codes, unit=_UNIT))
-        kinds = {name: pl.col(name) for name in ("sold", "second_price", "averaged")} | {
-            "audited": pl.lit(True),
-            "stopped": ~pl.col("sold") & (pl.col("room") > 0),
-            "rejected": pl.col("rejected") > 0,
-            "header": pl.col("demand") == "header",
-            "with_user": pl.col("user").is_not_null(),
-        }
-        counts = auctions.select(
-            **{name: (each * pl.col("requests")).sum() for name, each in kinds.items()}
-        )
-        self.counts.update(counts.row(0, named=True))
-
-    def span(self, days: float | None) -> Span | None:
-        minutes = pl.concat(self._minutes).unique()
-        if days is None and self.counts["averaged"] and len(minutes) == 1:
-            days = 1  # A report with one date.
-        if days is None:
-            return span_of(minutes)
-        first, last = minutes.to_frame().select(first=pl.all().min(), last=pl.all().max()).row(0)
-        return Span(first, last, days)
+def _span(minutes: pl.Series, days: float | None, averaged: bool) -> Span | None:
+    if days is None and averaged and len(minutes) == 1:
+        days = 1  # A report with one date.
+    if days is None:
+        return span_of(minutes)
+    first, last = minutes.to_frame().select(first=pl.all().min(), last=pl.all().max()).row(0)
+    return Span(first, last, days)
 
 
-_UNIT = pl.coalesce("user", "request")
-
-
-def _plan(survey: _Survey, span: Span | None, settings: Settings) -> Plan | None:
-    counts, cap, count = survey.counts, survey.large_sales.cap, pl.col("requests")
-    sample = survey.sample.rows()
-    model = ExpectedRevenue(sample.with_columns(capped=pl.col("earned").clip(0, cap) * count))
-    earned = pl.col("earned").clip(0, FAULTY * cap)
-    middle, mean = sample.select(pl.median("timestamp"), (earned * count).sum() / count.sum()).row(
-        0
-    )
-    # The prediction is of capped revenue, so it is brought up to the mean of the whole.
-    lift = mean * float(sample["requests"].sum()) / float(model.of(sample).sum())
-    late = (pl.col("timestamp") > middle).fill_null(False) if middle else pl.col("line") % 2 == 0
-    sums = NoiseSums()
-    for part in survey.spool.scan_each():
-        rows = part.collect().with_columns(unit=_UNIT)
-        adjusted = lift * model.of(rows) / rows["requests"].to_numpy()
-        sums.add(rows.with_columns(earned, adjusted=adjusted, plain=mean, late=late))
-
+def _plan(
+    store: Store, auctions: Sql, counts: dict[str, int], days: float | None, settings: Settings
+) -> Plan | None:
+    """`days` is how long the audited impressions would take, were they all the traffic."""
     # A gateway deals users to arms, and Prebid deals auctions.
     by_user = counts["with_user"] > 0 and not counts["header"]
     splits: list[Split] = ["user", "request"] if by_user else ["request"]
-    noises = {split: noise for split in splits if (noise := sums.noise(split))}
-    if not noises:
+    if not (noises := noises_in(store, auctions, splits, settings.uplift.adjust_for)):
         return None
-    days = span.days * counts["audited"] / counts["all"] if span else None
     plan = plan_test(noises, counts["audited"], days, settings.uplift.smallest_effect)
-    return (
-        replace(plan, learning_days=None) if counts["second_price"] == counts["audited"] else plan
-    )
+    second_price = counts["second_price"] == counts["audited"]
+    return replace(plan, learning_days=None) if second_price else plan

@@ -1,4 +1,4 @@
-"""Pauses a model that is losing to control, by a test that may be run as often as one likes.
+"""Whether a model is losing to control, by a test that may be run as often as one likes.
 
 A test starts on every hour, every 4 hours, and so on up to every 256, and runs until its scale
 has started three more. So some test began shortly before any loss, whatever came earlier. Each
@@ -14,23 +14,22 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 from scipy import special
 
+from floorcast.analysis.impressions import CONTROL, EXPLORE
 from floorcast.analysis.uplift.contrast import Contrast, contrast
-from floorcast.analysis.uplift.unit_totals import CONTROL, EXPLORE
-from floorcast.auction import Auction
-from floorcast.errors import FloorcastError
-from floorcast.model_store.brake_runs import note_brake_run
-from floorcast.model_store.pause import Brake, pause, read_brake
 
 SCALES = tuple(timedelta(hours=hours) for hours in (1, 4, 16, 64, 256))
+# How many tests of each scale run at once, and so how far back the longest one looks.
 RUNNING = 3
+LOOK_BACK_DAYS = (RUNNING * SCALES[-1]).days
+# The false alarm rate is the chance of an alarm within this time.
 HORIZON = timedelta(days=30)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# With fewer units on a side, the difference is far from normal.
 FEWEST_UNITS = 100
 # The loss that the test is keenest on, as a share of control's revenue.
 TYPICAL_LOSS = 0.2
@@ -52,41 +51,6 @@ class RevenueLoss:
         return f"{loser} earned {-self.change:.1%} less than control from {start} on"
 
 
-def apply_brakes(
-    unit_totals: pl.DataFrame,
-    models_dir: Path,
-    before: dict[Auction, Brake],
-    false_alarm_rate: float,
-    arms: Collection[str],
-) -> dict[Auction, Brake]:
-    """Test each auction, pause those that lose, and say how each stands.
-
-    `before` is the state for which the totals were cut. Rows that name no auction count for both.
-    `arms` are those that the settings name.
-    """
-    if unit_totals.height and not unit_totals["period"].count():
-        raise FloorcastError("no row has a timestamp, which the brake needs to tell old from new")
-    # A row dated years ahead must not draw the tests away from the present.
-    unit_totals = unit_totals.filter(pl.col("period") <= datetime.now(UTC))
-    states = {}
-    for auction, state in before.items():
-        rows = unit_totals.filter(pl.col("auction").is_null() | (pl.col("auction") == auction))
-        if state.since:
-            rows = rows.filter(pl.col("period") >= state.since)
-        loss = None if state.paused else clearest_loss(rows, false_alarm_rate, arms)
-        # Someone may have resumed it while the logs were being read.
-        if loss and loss.margin >= 0 and read_brake(models_dir, auction) == state:
-            pause(models_dir, auction, str(loss))
-        if (stored := read_brake(models_dir, auction)).paused:
-            states[auction] = stored
-        elif loss:
-            states[auction] = Brake(False, stored.since, "it is not clearly losing to control")
-        else:
-            states[auction] = Brake(False, stored.since, "there is too little new traffic to test")
-    note_brake_run(models_dir)
-    return states
-
-
 def clearest_loss(
     unit_totals: pl.DataFrame, false_alarm_rate: float, arms: Collection[str]
 ) -> RevenueLoss | None:
@@ -103,7 +67,7 @@ def clearest_loss(
     first, last = unit_totals.select(first=pl.min("period"), last=pl.max("period")).row(0)
     # Tests that began before the log did see the same rows, so they pool their allowances.
     allowances: dict[datetime, float] = {}
-    for start, share in _running_tests(last):
+    for start, share in running_tests(last):
         start = max(start, first)
         allowances[start] = allowances.get(start, 0) + share * false_alarm_rate
     losses = []
@@ -117,7 +81,7 @@ def clearest_loss(
     return max(losses, key=lambda loss: loss.margin, default=None)
 
 
-def _running_tests(now: datetime) -> Iterator[tuple[datetime, float]]:
+def running_tests(now: datetime) -> Iterator[tuple[datetime, float]]:
     """When each began, and its share of the false alarm rate."""
     for scale in SCALES:
         tests = math.ceil(HORIZON / scale) + RUNNING

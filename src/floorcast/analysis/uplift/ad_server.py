@@ -10,20 +10,19 @@ from pathlib import Path
 
 import polars as pl
 
+from floorcast.analysis.impressions import impressions
 from floorcast.analysis.money import IMPRESSIONS_A_PRICE
-from floorcast.analysis.span import local_day
 from floorcast.analysis.uplift.experiment import Experiment
-from floorcast.analysis.uplift.header_bids import unblocked_header_bid
-from floorcast.analysis.uplift.unit_totals import add_up
 from floorcast.errors import FloorcastError
 from floorcast.ingest.formats.columns import FAULT, LINE, WantedColumns
 from floorcast.ingest.formats.tables import read_table
-from floorcast.ingest.reader import read_outcomes
+from floorcast.ingest.logs import temporary_store
 from floorcast.ingest.skipped import Skipped, place
 from floorcast.ingest.spellings.cells import CellReader, blame
 from floorcast.ingest.spellings.prices import SIGNS
-from floorcast.logs.schema import SCHEMA, best_header_bid, counts_in, with_absent
+from floorcast.logs.schema import SCHEMA
 from floorcast.settings import Settings
+from floorcast.store.columns import HOUR_START
 
 # Ad Manager's names for the columns of a report.
 THEIR_NAMES = {"arm": "Key-values", "revenue": "Ad Exchange revenue"}
@@ -46,7 +45,7 @@ def with_ad_server(
             "--ad-server adds to a log of header bids, and this log already has the exchange's"
         )
     added = _read(files, settings, skipped)
-    totals = experiment.totals.with_columns(name=pl.col("arm").cast(pl.String))
+    totals = experiment.totals.with_columns(name="arm")
     if lacking := set(totals["name"].unique()) - set(added["arm"].unique()):
         raise FloorcastError(
             f"{files[0]}: the ad server's revenue has no row for the {min(lacking)} arm. Send each "
@@ -76,7 +75,7 @@ def _slot(added: pl.DataFrame, totals: pl.DataFrame, zone: str) -> pl.Expr:
     if added["period"].has_nulls() or not totals["period"].count():
         return pl.lit(0)
     if added["period"].dt.convert_time_zone(zone).dt.hour().n_unique() == 1:
-        return local_day("period", zone)
+        return pl.col("period").dt.convert_time_zone(zone).dt.date()
     return pl.col("period")
 
 
@@ -137,7 +136,7 @@ def _read(files: list[Path], settings: Settings, skipped: Skipped) -> pl.DataFra
     own = Skipped()
     parts = [
         *(rows for path in files if path not in logs for rows in _report(path, wanted, settings)),
-        add_up(_log(logs, settings, own) if logs else (), ADDED.to_frame(), ("arm", "period")),
+        _log(logs, settings, own) if logs else ADDED.to_frame(),
     ]
     skipped.notes += [f"Ad server: {line}" for line in own.lines()]
     # A key-value is spelled `key=value`.
@@ -146,23 +145,22 @@ def _read(files: list[Path], settings: Settings, skipped: Skipped) -> pl.DataFra
     return pl.concat(parts).with_columns(arm).drop_nulls("arm")
 
 
-def _log(files: list[Path], settings: Settings, skipped: Skipped) -> Iterator[pl.DataFrame]:
-    for chunk in read_outcomes(files, settings, skipped):
-        log = with_absent(chunk, "arm", "timestamp", "demand")
-        if (log["demand"] == "header").any():
+def _log(files: list[Path], settings: Settings, skipped: Skipped) -> pl.DataFrame:
+    with temporary_store(files, settings, skipped) as store:
+        # An hour must count on both sides or on neither, so only the header's log holds any back.
+        rows = impressions(store.sound_among(store.rows, "revenue"))
+        skipped.notes += store.absurd_lines("revenue")
+        if store.database.table(t"SELECT 1 FROM {rows} WHERE demand = 'header' LIMIT 1").height:
             raise FloorcastError(
                 f"{files[0]}: --ad-server takes the exchange's log, not the header's"
             )
         # The header log has already counted its bid, even if a sale beat it or a rule blocked it.
-        extra = log["price"].fill_null(unblocked_header_bid(log)) - best_header_bid(log)
-        counts = counts_in(log)
-        yield log.select(
-            "arm",
-            period=pl.col("timestamp").dt.truncate("1h"),
-            added=extra * counts,
-            squares=extra**2 * (counts == 1),
-            pooled=extra.abs() * counts * (counts > 1),
-        )
+        return store.database.table(t"""
+            SELECT arm, {HOUR_START} AS period, sum(extra * requests) AS added,
+                sum(if(requests = 1, extra * extra, 0)) AS squares,
+                sum(if(requests > 1, abs(extra) * requests, 0)) AS pooled
+            FROM (SELECT *, earned - best_header_bid AS extra FROM {rows}) GROUP BY ALL
+        """)
 
 
 def _report(path: Path, wanted: WantedColumns, settings: Settings) -> Iterator[pl.DataFrame]:

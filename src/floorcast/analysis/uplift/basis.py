@@ -5,14 +5,13 @@ from typing import Literal
 
 import polars as pl
 
-from floorcast.analysis.uplift.unit_totals import CONTROL
+from floorcast.analysis.impressions import CONTROL
+from floorcast.analysis.span import MINUTE
 from floorcast.auction import PRICE_TOLERANCE
-from floorcast.logs.cache import Cache
-from floorcast.logs.schema import best_header_bid, counts_in, with_absent
+from floorcast.store.sql import Sql
 
+# Any log has a few odd rows.
 NEARLY_ALL = 0.99
-SUMS = ("control", "floors", "no_floor", "current", "header", "exchange", "with_header_bid")
-NO_SUMS = pl.DataFrame(dict.fromkeys(SUMS, 0.0))
 
 
 @dataclass(frozen=True)
@@ -25,43 +24,35 @@ class Basis:
     has_header_bids: bool
 
 
-class BasisCounts:
-    def __init__(self, cache: Cache | None = None) -> None:
-        self._sums = cache.table("basis", NO_SUMS) if cache else NO_SUMS
+def basis_sums(rows: Sql) -> Sql:
+    """For each `minute`, so that they also show how long the experiment ran."""
+    in_control, count = t"arm = {CONTROL}", t"requests::DOUBLE"
+    # A caller may lift the current floor to its minimum, or to the header bid.
+    highest = t"greatest(current_floor, min_floor, best_header_bid) + {PRICE_TOLERANCE}"
+    is_current = t"floor BETWEEN current_floor - {PRICE_TOLERANCE} AND {highest}"
+    return t"""
+        SELECT _hour, {MINUTE} AS minute,
+            sum({count}) FILTER ({in_control}) AS control,
+            sum({count} * floor) FILTER ({in_control}) AS floors,
+            sum({count}) FILTER ({in_control} AND floor = 0) AS no_floor,
+            sum({count}) FILTER ({in_control} AND {is_current}) AS current,
+            count(*) FILTER (demand = 'header') AS header,
+            count(*) FILTER (demand = 'exchange') AS exchange,
+            count(*) FILTER (best_header_bid > 0) AS header_bids
+        FROM {rows} GROUP BY ALL
+    """
 
-    def store(self, cache: Cache) -> None:
-        cache.put("basis", self._sums)
 
-    def add(self, chunk: pl.DataFrame) -> pl.DataFrame:
-        """Gives the chunk back."""
-        log = with_absent(chunk, "arm", "floor", "current_floor", "min_floor", "demand")
-        control = pl.col("arm").str.strip_chars().str.to_lowercase() == CONTROL
-        header_bid, floor = pl.lit(best_header_bid(log)), pl.col("floor")
-        # A caller may lift the current floor to its minimum, or to the header bid.
-        highest = pl.max_horizontal("current_floor", "min_floor", header_bid) + PRICE_TOLERANCE
-        shares = {
-            "control": control,
-            "floors": control * floor,
-            "no_floor": control & (floor == 0),
-            "current": control
-            & floor.is_between(pl.col("current_floor") - PRICE_TOLERANCE, highest),
-            "header": pl.col("demand") == "header",
-            "exchange": pl.col("demand") == "exchange",
-            "with_header_bid": header_bid > 0,
-        }
-        counts = pl.lit(counts_in(log).cast(pl.Float64))
-        self._sums += log.select(**{name: (shares[name] * counts).sum() for name in SUMS})
-        return chunk
-
-    def basis(self) -> Basis | None:
-        """None until there has been a row of control."""
-        control, floors, no_floor, current, header, exchange, header_bids = self._sums.row(0)
-        if not control:
-            return None
-        most = NEARLY_ALL * control
-        return Basis(
-            "none" if no_floor >= most else "current" if current >= most else "other",
-            floors / control,
-            ("both" if exchange else "header") if header else "exchange" if exchange else "log",
-            header_bids > 0,
-        )
+def basis_of(sums: pl.DataFrame) -> Basis | None:
+    """None until there has been a row of control."""
+    total = sums.drop("_hour", "minute").sum().row(0)
+    control, floors, no_floor, current, header, exchange, header_bids = total
+    if not control:
+        return None
+    most = NEARLY_ALL * control
+    return Basis(
+        "none" if no_floor >= most else "current" if current >= most else "other",
+        floors / control,
+        ("both" if exchange else "header") if header else "exchange" if exchange else "log",
+        header_bids > 0,
+    )

@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 import polars as pl
 
-from floorcast.analysis.money import IMPRESSIONS_A_PRICE, Amount, above_control
+from floorcast.analysis.impressions import CONTROL
+from floorcast.analysis.money import IMPRESSIONS_A_PRICE, above_control
 from floorcast.analysis.uplift.contrast import Contrast, contrast
-from floorcast.analysis.uplift.intervals import TAIL, Change, relative_change, widened
-from floorcast.analysis.uplift.unit_totals import CONTROL
+from floorcast.analysis.uplift.intervals import TAIL, relative_change, widened
+from floorcast.estimate import Estimate, is_known
 
 Verdict = Literal["wins", "loses", "undecided"]
 
@@ -31,14 +32,14 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Gain:
-    revenue: Change
-    money: Amount
+class RevenueGain:
+    revenue: Estimate
+    money: Estimate
     verdict: Verdict
 
     def as_json(self) -> dict[str, Any]:
         return {
-            "uplift": self.revenue.estimate,
+            "uplift": self.revenue.value,
             "low": self.revenue.low,
             "high": self.revenue.high,
             "verdict": self.verdict,
@@ -46,43 +47,52 @@ class Gain:
         }
 
 
-NO_GAIN = Gain(Change(), Amount(), "undecided")
+NO_GAIN = RevenueGain(Estimate(), Estimate(), "undecided")
 
 
 @dataclass(frozen=True)
-class ArmComparison(Gain):
-    fill: Change
+class ArmComparison(RevenueGain):
+    fill: Estimate
     # As a share of requests.
-    fill_difference: Amount
+    fill_difference: Estimate
     more_requests: int | None
     stages: int
     # With each row held to a cap. A verdict must hold for this too.
-    capped: Change
+    capped: Estimate
     # Per request, whatever the arms' mix of traffic.
-    unadjusted: Change
+    unadjusted: Estimate
     # Without the ad server's revenue, where that was added.
-    header_alone: Change | None
+    header_alone: Estimate | None
     # The size of the uplift that `more_requests` would prove.
     assumed_effect: float = 0.0
 
     def as_json(self) -> dict[str, Any]:
         return super().as_json() | {
             "more_requests": self.more_requests,
-            "fill_change": asdict(self.fill),
+            "fill_change": _change_as_json(self.fill),
             "fill_difference": asdict(self.fill_difference),
             "stages": self.stages,
-            "capped": asdict(self.capped),
-            "unadjusted": asdict(self.unadjusted),
-            "header_alone": self.header_alone and asdict(self.header_alone),
+            "capped": _change_as_json(self.capped),
+            "unadjusted": _change_as_json(self.unadjusted),
+            "header_alone": self.header_alone and _change_as_json(self.header_alone),
         }
 
 
 NOT_COMPARED = ArmComparison(
-    Change(), Amount(), "undecided", Change(), Amount(), None, 1, Change(), Change(), None
+    Estimate(),
+    Estimate(),
+    "undecided",
+    Estimate(),
+    Estimate(),
+    None,
+    1,
+    Estimate(),
+    Estimate(),
+    None,
 )
 
 
-def gain_of(unit_totals: pl.DataFrame, arms: Collection[str], method: Method) -> Gain:
+def gain_of(unit_totals: pl.DataFrame, arms: Collection[str], method: Method) -> RevenueGain:
     """Of these arms as one."""
     sides = contrast(unit_totals, arms, stages=method.stages)
     revenue = _revenue_change(sides, "revenue", method)
@@ -90,21 +100,17 @@ def gain_of(unit_totals: pl.DataFrame, arms: Collection[str], method: Method) ->
     if verdict != "undecided" and _verdict(_revenue_change(sides, "capped", method)) != verdict:
         verdict = "undecided"
     money = _above_control(unit_totals, arms, "revenue", revenue)
-    return Gain(revenue, money.times(1 / IMPRESSIONS_A_PRICE), verdict)
+    return RevenueGain(revenue, money.times(1 / IMPRESSIONS_A_PRICE), verdict)
 
 
 def compare(unit_totals: pl.DataFrame, arm: str, method: Method, smallest: float) -> ArmComparison:
     gain, sides = gain_of(unit_totals, [arm], method), contrast(unit_totals, [arm])
     revenue, fill = gain.revenue, relative_change(sides, "sold")
     more_requests = None if gain.verdict == "undecided" else 0
-    effect = max(abs(revenue.estimate or 0), smallest)
-    if (
-        not method.wins_alone
-        and _verdict(revenue) == "undecided"
-        and revenue.low is not None
-        and revenue.high is not None
-    ):
-        growth = (HALF_WIDTHS_NEEDED * (revenue.high - revenue.low) / 2 / effect) ** 2
+    effect = max(abs(revenue.value), smallest) if is_known(revenue.value) else smallest
+    half_width = (revenue.high - revenue.low) / 2
+    if not method.wins_alone and _verdict(revenue) == "undecided" and is_known(half_width):
+        growth = (HALF_WIDTHS_NEEDED * half_width / effect) ** 2
         more_requests = math.ceil(int(unit_totals["requests"].sum()) * max(growth - 1, 0))
     requests = max(int(unit_totals.filter(arm=arm)["requests"].sum()), 1)
     return ArmComparison(
@@ -122,9 +128,9 @@ def compare(unit_totals: pl.DataFrame, arm: str, method: Method, smallest: float
     )
 
 
-def _revenue_change(sides: Contrast, column: str, method: Method) -> Change:
+def _revenue_change(sides: Contrast, column: str, method: Method) -> Estimate:
     change = relative_change(sides, column, method.per, method.tail)
-    if "added_variance" not in sides.control or change.low is None:
+    if "added_variance" not in sides.control or not is_known(change.low):
         return change
     # Revenue from another file is spread evenly over the units, so they do not show its noise.
     variance = sum(
@@ -136,8 +142,8 @@ def _revenue_change(sides: Contrast, column: str, method: Method) -> Change:
 
 
 def _above_control(
-    unit_totals: pl.DataFrame, arms: Collection[str], column: str, change: Change
-) -> Amount:
+    unit_totals: pl.DataFrame, arms: Collection[str], column: str, change: Estimate
+) -> Estimate:
     (total, requests), (in_control, controls_requests) = (
         unit_totals.filter(pl.col("arm").is_in(names)).select(pl.sum(column, "requests")).row(0)
         for names in (list(arms), [CONTROL])
@@ -145,7 +151,9 @@ def _above_control(
     return above_control(total, change, requests * in_control / max(controls_requests, 1))
 
 
-def _verdict(change: Change) -> Verdict:
-    if change.low is not None and change.low > 0:
-        return "wins"
-    return "loses" if change.high is not None and change.high < 0 else "undecided"
+def _verdict(change: Estimate) -> Verdict:
+    return "wins" if change.low > 0 else "loses" if change.high < 0 else "undecided"
+
+
+def _change_as_json(change: Estimate) -> dict[str, float]:
+    return {"estimate": change.value, "low": change.low, "high": change.high}

@@ -11,14 +11,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from floorcast.analysis.uplift.unit_totals import CONTROL, TOTALS
+from floorcast.analysis.impressions import CONTROL
+from floorcast.analysis.uplift.totals import GROUPS, TOTALS
 
 # A change of shares must be this many standard errors, and this large a part of the smaller share.
 CHANGE_SCORE, CHANGE_SIZE = 5, 0.1
 # With fewer units expected in an arm, the score is far from normal.
 FEWEST_EXPECTED = 5
-# Totals that have a `units` column are for this many groups of units in each arm, not for units.
-GROUPS, FEWEST_GROUPS = 8192, 200
+# Joining pooled totals into fewer groups than this would leave too few to show how they vary.
+FEWEST_GROUPS = 200
 # The busiest units may count as if they were at this quantile. A group is busy if any of its units
 # is, so more groups are.
 BUSIEST, BUSIEST_GROUPS = 0.99, 0.8
@@ -77,7 +78,7 @@ def contrast(
 def stages_of(totals: pl.DataFrame) -> pl.DataFrame:
     """For each auction and period, its `stage`, and the stage's `share` of units not in control."""
     # A row is one unit, unless a column says how many were dealt to it.
-    counts = [pl.col(name) for name in ("units", "dealt") if name in totals]
+    counts = [pl.col(name) for name in ("dealt", "units") if name in totals]
     count = counts[0] if counts else pl.col("arm").is_not_null().cast(pl.Int64)
     periods = totals.group_by("auction", "period").agg(
         hits=(count * (pl.col("arm") != CONTROL)).sum(), count=count.sum()

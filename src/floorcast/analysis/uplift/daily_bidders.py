@@ -5,20 +5,17 @@ from datetime import date
 
 import polars as pl
 
-from floorcast.analysis.uplift.unit_totals import add_up
-from floorcast.logs.bids import entries_of
+from floorcast.store.database import Database
+from floorcast.store.sql import Sql
 
 CELL = ["arm", "placement"]
-KEYS = ["day", *CELL, "bidder"]
 # `won` is the revenue of a bidder's wins, and `margin` what would have been lost without its bids.
 SUMS = ("bids", "prices", "won", "margin")
-NO_CELLS = pl.Schema({"day": pl.Date(), "arm": pl.Categorical(), "placement": pl.UInt64()})
-NO_BIDS = pl.Schema({**NO_CELLS, "bidder": pl.String()} | dict.fromkeys(SUMS, pl.Float64()))
-NO_REQUESTS = pl.Schema({**NO_CELLS, "requests": pl.Int64(), "revenue": pl.Float64()})
 # A large bidder wins this share of revenue. It has stopped below this share of its usual bids.
 LARGE, STOPPED = 0.05, 0.25
 # A change is named from this size, and this many standard errors, up.
 NOTABLE, ERRORS = 0.15, 4
+# A bidder with fewer bids on a day varies too much by chance to be judged.
 FEWEST_BIDS = 30
 
 
@@ -33,15 +30,14 @@ class BidderChange:
 
 
 class DailyBidders:
-    def __init__(self) -> None:
-        self._bids, self._requests = NO_BIDS.to_frame(), NO_REQUESTS.to_frame()
-
-    def add(self, rows: pl.DataFrame) -> None:
-        if "bids" in rows:
-            rows = rows.filter(pl.col("bids").is_not_null())
-            self._bids = add_up([_bids_of(rows)], self._bids, KEYS)
-            requests = rows.select(list(NO_REQUESTS))
-            self._requests = add_up([requests], self._requests, list(NO_CELLS))
+    def __init__(self, database: Database, rows: Sql) -> None:
+        """`rows` are impressions with their `day`, `placement` and `revenue`."""
+        rows = t"(FROM {rows} WHERE bids IS NOT NULL)"
+        self._bids = database.table(_bid_sums(rows))
+        self._requests = database.table(t"""
+            SELECT day, arm, placement, sum(COLUMNS(['requests', 'revenue']))
+            FROM {rows} GROUP BY ALL
+        """)
 
     def days_with_a_stop(self, days: pl.Series) -> set[date]:
         """Those on which a bidder that is large on most days has nearly stopped."""
@@ -99,31 +95,29 @@ def _if_clear(ratio: pl.Expr, count: str) -> pl.Expr:
     return pl.when((ratio - 1).abs() > least).then(ratio).otherwise(1.0)
 
 
-def _bids_of(rows: pl.DataFrame) -> pl.DataFrame:
-    """A row for each bid."""
-    bids = entries_of(rows["bids"]).filter(pl.col("price") > 0)
-    shared = (*NO_CELLS, "auction", "requests", "sold", "revenue", "header_bid")
-    bids = bids.hstack(rows.select(*shared, row_floor="floor")[bids["row"]])
-    floor = pl.coalesce("floor", "row_floor")
-    bids = bids.with_columns(offer=pl.when(pl.col("price") >= floor).then("price"))
-    bids = bids.sort("row", "offer", descending=[False, True], nulls_last=True)
-
-    def offer_after(places: int) -> pl.Expr:
-        same = pl.col("row").shift(-places) == pl.col("row")
-        return pl.when(same).then(pl.col("offer").shift(-places))
-
-    first = pl.col("row").ne_missing(pl.col("row").shift()) & (pl.col("sold") > 0)
-    wins, second_price = first & pl.col("offer").is_not_null(), pl.col("auction") == "second"
-    in_second_price = pl.when(offer_after(1).is_not_null()).then(offer_after(2).fill_null(floor))
-    without_it = pl.when(second_price).then(in_second_price).otherwise(offer_after(1))
-    margin = pl.col("revenue") - without_it.fill_null(pl.col("header_bid")) * pl.col("requests")
-    # In second price, the runner-up sets the price.
-    sets_price = wins.shift() & (pl.col("row") == pl.col("row").shift()) & second_price
-    set_by_it = (pl.col("offer") - offer_after(1).fill_null(floor)) * pl.col("requests")
-    return bids.select(
-        *KEYS,
-        bids=pl.col("requests").cast(pl.Float64),
-        prices=pl.col("price") * pl.col("requests"),
-        won=wins * pl.col("revenue"),
-        margin=pl.when(wins).then(margin).when(sets_price).then(set_by_it).fill_null(0.0),
+def _bid_sums(rows: Sql) -> Sql:
+    """SUMS for each day, cell and bidder."""
+    each_bid = t"""
+        SELECT day, arm, placement, requests, revenue, sold, header_bid, floor AS rows_floor,
+            auction IS NOT DISTINCT FROM 'second' AS second_price, unnest(bids) AS bid,
+            list_reverse_sort([
+                {{price: each.price, bidder: each.bidder}} FOR each IN bids
+                IF each.price > 0 AND each.price >= coalesce(each.floor, auctions.floor)
+            ]) AS offers
+        FROM {rows} AS auctions
+    """
+    wins, third_offer = (
+        t"sold AND bid.bidder = offers[1].bidder",
+        t"coalesce(offers[3].price, bid.floor, rows_floor)",
     )
+    without_it = t"""CASE WHEN len(offers) < 2 THEN header_bid
+        WHEN second_price THEN {third_offer} ELSE offers[2].price END"""
+    return t"""
+        SELECT day, arm, placement, bid.bidder, sum(requests)::DOUBLE AS bids,
+            sum(bid.price * requests) AS prices, sum(if({wins}, revenue, 0)) AS won,
+            sum(CASE WHEN {wins} THEN revenue - {without_it} * requests
+                -- In second price, the runner-up sets the price.
+                WHEN sold AND second_price AND bid.bidder = offers[2].bidder
+                THEN (bid.price - {third_offer}) * requests ELSE 0 END) AS margin
+        FROM ({each_bid}) WHERE bid.price > 0 GROUP BY ALL
+    """

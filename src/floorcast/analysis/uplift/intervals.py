@@ -7,67 +7,62 @@ test is exact when the arms differ by a factor, and right in large samples howev
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 import polars as pl
-from scipy import sparse, special
+from scipy import sparse
 
 from floorcast.analysis.uplift.contrast import Contrast
 from floorcast.arrays import Floats
+from floorcast.estimate import Estimate
 
+# The chance of missing the truth on each side.
 TAIL = 0.025
 # At least this many deals, and enough for this many of them to lie in a tail.
 DEALS, IN_A_TAIL = 2000, 10
 # Units are pooled into groups of one size, this many on the smaller side, to bound the work.
-GROUPS = 100
+BUNDLES = 100
+# With fewer units on a side, one of them decides the result.
 FEWEST_UNITS = 30
+# This finds an end of the interval to a millionth.
 HALVINGS = 20
-
-
-@dataclass(frozen=True)
-class Change:
-    """Fractions of control's value. What the log cannot tell is None."""
-
-    estimate: float | None = None
-    low: float | None = None
-    high: float | None = None
 
 
 def relative_change(
     contrast: Contrast, column: str, per: str = "requests", tail: float = TAIL
-) -> Change:
-    """How far the treated side's `column` over `per` is from control's, with an interval."""
+) -> Estimate:
+    """How far the treated side's `column` over `per` is from control's, as a fraction of it."""
     sides = contrast.treated, contrast.control
     if not contrast.fewest_units or not contrast.control[column].sum():
-        return Change()
+        return Estimate()
     treated_rate, control_rate = (
         float(side[column].sum()) / float(side[per].sum()) for side in sides
     )
     estimate = treated_rate / control_rate - 1
     if contrast.fewest_units < FEWEST_UNITS:
-        return Change(estimate)
+        return Estimate(estimate)
 
-    size = max(1, contrast.fewest_units / GROUPS)
+    size = max(1, contrast.fewest_units / BUNDLES)
     treated, control = (_groups(side.select(total=column, per=per), size) for side in sides)
     test = _PermutationTest(treated, control, tail)
     middle = treated_rate / (treated_rate + control_rate)
     low, high = _edge(test.too_low, middle, 0), _edge(test.too_high, middle, 1)
-    return Change(estimate, low / (1 - low) - 1, high / (1 - high) - 1 if high < 1 else None)
+    return Estimate(estimate, low / (1 - low) - 1, high / (1 - high) - 1 if high < 1 else math.nan)
 
 
-def widened(change: Change, variance: float, tail: float) -> Change:
+def widened(change: Estimate, variance: float, tail: float) -> Estimate:
     """With more noise, of this variance in the log of the ratio, that is independent of its own."""
-    if change.estimate is None or change.estimate <= -1:
+    if not change.value > -1:
         return change
-    middle, margin = 1 + change.estimate, -special.ndtri(tail) * math.sqrt(variance)
+    middle, margin = 1 + change.value, -NormalDist().inv_cdf(tail) * math.sqrt(variance)
 
-    def end(old: float | None, side: int) -> float | None:
-        if old is None or old <= -1:
+    def end(old: float, side: int) -> float:
+        if not old > -1:
             return old
         return middle * math.exp(side * math.hypot(math.log((1 + old) / middle), margin)) - 1
 
-    return Change(change.estimate, end(change.low, -1), end(change.high, 1))
+    return Estimate(change.value, end(change.low, -1), end(change.high, 1))
 
 
 def _groups(side: pl.DataFrame, size: float) -> Floats:

@@ -2,35 +2,36 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import polars as pl
-from scipy import special
 
-from floorcast.analysis.brake import history
-from floorcast.analysis.money import IMPRESSIONS_A_PRICE, Amount
+from floorcast import chance
+from floorcast.analysis.impressions import CONTROL, EXPLORE
+from floorcast.analysis.money import IMPRESSIONS_A_PRICE
+from floorcast.analysis.segment_values import SegmentColumns
 from floorcast.analysis.span import MONTH_DAYS, Span
 from floorcast.analysis.uplift.basis import Basis
 from floorcast.analysis.uplift.comparison import (
     NO_GAIN,
     NOT_COMPARED,
     ArmComparison,
-    Gain,
     Method,
+    RevenueGain,
     compare,
     gain_of,
 )
 from floorcast.analysis.uplift.contrast import contrast, stages_of
-from floorcast.analysis.uplift.experiment import Experiment
+from floorcast.analysis.uplift.experiment import Experiment, UnitSample
 from floorcast.analysis.uplift.intervals import FEWEST_UNITS, relative_change
-from floorcast.analysis.uplift.segments import Segment, measure_segments
-from floorcast.analysis.uplift.unit_totals import CONTROL, EXPLORE, TOTALS
+from floorcast.analysis.uplift.segments import SegmentGain, measure_segments
+from floorcast.analysis.uplift.totals import TOTALS
 from floorcast.analysis.uplift.unusual_days import FEWEST_DAYS, UnusualDay, unusual_days
 from floorcast.errors import FloorcastError
-from floorcast.ingest.skipped import place
+from floorcast.estimate import Estimate, is_known
 from floorcast.settings import Settings
 
+# Shares that chance gives this seldom point to missing rows, or to other settings.
 SHARE_ALARM = 0.001
 # The adjustment is made only if it removes this much of the variance.
 LEAST_REMOVED = 0.05
@@ -88,19 +89,19 @@ class Uplift:
     # Whether the hours that can be used hold no experiment, so that nothing is compared.
     withheld: bool = False
     # Of all other arms together: what the experiment earned above control's rate.
-    net: Gain = NO_GAIN
+    net: RevenueGain = NO_GAIN
     adjustment: Adjustment | None = None
     with_ad_server: bool = False
     dominant_rows: tuple[DominantRow, ...] = ()
     basis: Basis | None = None
     # Its `days` are those of the hours that were used.
     span: Span | None = None
-    segments: list[Segment] = field(default_factory=list)
+    segments: list[SegmentGain] = field(default_factory=list)
     unusual_days: list[UnusualDay] = field(default_factory=list)
 
     @property
-    def monthly(self) -> Amount:
-        return self.net.money.times(MONTH_DAYS / self.span.days) if self.span else Amount()
+    def monthly(self) -> Estimate:
+        return self.net.money.times(MONTH_DAYS / self.span.days) if self.span else Estimate()
 
     def earned(self, arm: str) -> float:
         totals = self.totals[arm]
@@ -109,12 +110,12 @@ class Uplift:
     def forgone(self) -> dict[str, float]:
         """How much more each other arm would have earned with the uplift of the first."""
         first = next(iter(self.arms))
-        uplift = self.arms[first].revenue.estimate
+        uplift = self.arms[first].revenue.value
         gains = {CONTROL: 0.0} | {name: arm.money.value for name, arm in self.arms.items()}
         return {
             name: (self.earned(name) - gain) * uplift - gain
             for name, gain in gains.items()
-            if name != first and gain is not None and uplift is not None
+            if name != first and is_known(gain) and is_known(uplift)
         }
 
     def as_json(self) -> dict[str, Any]:
@@ -126,7 +127,7 @@ class Uplift:
             "currency": self.currency,
             "net": self.net.as_json()
             | {"monthly": asdict(self.monthly), "forgone": self.forgone()},
-            "period": self.span and asdict(self.span),
+            "period": self.span and self.span.as_json(),
             "basis": self.basis and asdict(self.basis) | {"with_ad_server": self.with_ad_server},
             "adjustment": self.adjustment and asdict(self.adjustment),
             "segments": [segment.as_json() for segment in self.segments],
@@ -138,25 +139,27 @@ class Uplift:
         }
 
 
-def measure_experiment(experiment: Experiment, settings: Settings) -> Uplift:
+def measure_experiment(
+    experiment: Experiment, settings: Settings, by: SegmentColumns | None = None
+) -> Uplift:
     """From the hours that can be used."""
     if not is_experiment(usable := experiment.usable()):
-        return measure_uplift(experiment.totals, settings, experiment.sampled_units, withheld=True)
+        return measure_uplift(experiment.totals, settings, experiment.units, withheld=True)
     rows, span = experiment.rows, experiment.span
     adjustment = _adjustment(usable, rows.expected.columns) if rows else None
-    uplift = measure_uplift(usable, settings, experiment.sampled_units, adjustment=adjustment)
+    uplift = measure_uplift(usable, settings, experiment.units, adjustment=adjustment)
     if span:
         used = float(usable["requests"].sum()) / float(experiment.totals["requests"].sum())
         span = replace(span, days=span.days * used)
     dominant = _dominant_rows(experiment, usable)
     uplift = replace(uplift, dominant_rows=dominant, basis=experiment.basis, span=span)
-    if rows and rows.segment_columns:
+    if rows and by and by.names:
         method = _method(adjustment, uplift.wins_alone)
         stages = {
             arm: stages_of(usable.filter(pl.col("arm").is_in([CONTROL, arm])))
             for arm in uplift.arms
         }
-        uplift = replace(uplift, segments=measure_segments(rows, stages, method))
+        uplift = replace(uplift, segments=measure_segments(rows, by, stages, method))
     if rows and usable["period"].dt.date().n_unique() >= FEWEST_DAYS:
         uplift = replace(uplift, unusual_days=unusual_days(rows, settings.logs.time_zone))
     return uplift
@@ -165,14 +168,14 @@ def measure_experiment(experiment: Experiment, settings: Settings) -> Uplift:
 def measure_uplift(
     unit_totals: pl.DataFrame,
     settings: Settings,
-    sampled_units: pl.DataFrame | None = None,
+    sample: UnitSample,
     withheld: bool = False,
     adjustment: Adjustment | None = None,
 ) -> Uplift:
     if not is_experiment(unit_totals):
         names = ", ".join(map(repr, sorted(unit_totals["arm"].unique())))
         raise FloorcastError(f"uplift needs an arm named control and another; the log has {names}")
-    units, scale = _units(unit_totals, sampled_units)
+    units, scale = _units(unit_totals, sample), sample.scale
     totals = _totals(unit_totals, {name: round(scale * count) for name, count in units.items()})
     wins_alone = unit_totals["sold"].sum() == unit_totals["requests"].sum()
     method = _method(adjustment, wins_alone)
@@ -187,7 +190,7 @@ def measure_uplift(
     if len(kinds := unit_totals["auction"].unique().drop_nulls().sort()) > 1:
         for kind in kinds:
             if is_experiment(part := unit_totals.filter(auction=kind)):
-                auctions[kind] = measure_uplift(part, settings, sampled_units, withheld, adjustment)
+                auctions[kind] = measure_uplift(part, settings, sample, withheld, adjustment)
     return Uplift(
         settings.currency,
         totals,
@@ -218,19 +221,21 @@ def _adjustment(unit_totals: pl.DataFrame, columns: list[str]) -> Adjustment | N
     if not columns or sides.fewest_units < FEWEST_UNITS or adjusted >= (1 - LEAST_REMOVED) * plain:
         return None
     mix = relative_change(sides, "expected", tail=SHARE_ALARM)
-    differs = (mix.low or 0) > 0 or (mix.high or 0) < 0
-    return Adjustment(columns, 1 - adjusted / plain, mix.estimate if differs else None)
+    differs = mix.low > 0 or mix.high < 0
+    return Adjustment(columns, 1 - adjusted / plain, mix.value if differs else None)
 
 
-def _net(unit_totals: pl.DataFrame, arms: Mapping[str, ArmComparison], method: Method) -> Gain:
+def _net(
+    unit_totals: pl.DataFrame, arms: Mapping[str, ArmComparison], method: Method
+) -> RevenueGain:
     if len(arms) == 1:
         (arm,) = arms.values()
-        return Gain(arm.revenue, arm.money, arm.verdict)
+        return RevenueGain(arm.revenue, arm.money, arm.verdict)
     net = gain_of(unit_totals, arms, method)
-    if net.money.value is None:
+    if not is_known(net.money.value):
         return net
     # Over several stages the arms weigh them differently, and the total must still be their sum.
-    total = sum(arm.money.value or 0 for arm in arms.values())
+    total = sum(filter(is_known, (arm.money.value for arm in arms.values())))
     return replace(net, money=net.money.centred_on(total))
 
 
@@ -243,7 +248,7 @@ def _shares(
         return replace(check_shares(requests, asked), p_value=None)
     units = {name: units.get(name, 0) for name in totals}
     exported = {arm: share / 100 for arm, share in settings.experiment.percentages().items()}
-    checks = (check_shares(units, each) for each in (asked, exported, _as_prebid_deals(asked)))
+    checks = (check_shares(units, each) for each in (asked, exported))
     return max(checks, key=lambda check: check.p_value or 0)
 
 
@@ -256,27 +261,17 @@ def check_shares(units: Mapping[str, int], shares: Mapping[str, float]) -> Share
     if not all(expected.values()):
         return ShareCheck(expected, observed, 0.0)
     score = count * sum((observed[name] - expected[name]) ** 2 / expected[name] for name in names)
-    return ShareCheck(expected, observed, float(special.chdtrc(len(names) - 1, score)))
-
-
-def _as_prebid_deals(shares: Mapping[str, float]) -> dict[str, float]:
-    """Under a file of version 0.1, Prebid held out the control share of every group."""
-    lost = shares[EXPLORE] * shares[CONTROL]
-    return {**shares, EXPLORE: shares[EXPLORE] - lost, "model": shares["model"] + lost}
+    return ShareCheck(expected, observed, chance.of_pearson(score, len(names) - 1))
 
 
 def is_experiment(unit_totals: pl.DataFrame) -> bool:
     return unit_totals["arm"].n_unique() > 1 and (unit_totals["arm"] == CONTROL).any()
 
 
-def _units(totals: pl.DataFrame, sampled: pl.DataFrame | None) -> tuple[dict[str, int], float]:
-    """How many units of each arm have been counted, and how many each of them stands for."""
-    scale = 1.0
-    if sampled is not None:
-        if sampled.height == history.SAMPLED_UNITS:
-            scale = 2.0**64 / sampled.select(pl.max("unit")).item()
-        totals = sampled.join(totals, "auction", "semi", nulls_equal=True)
-    return dict(totals.group_by("arm").agg(pl.n_unique("unit")).iter_rows()), scale
+def _units(totals: pl.DataFrame, sample: UnitSample) -> dict[str, int]:
+    """How many of the sampled units each arm has, in the auctions of these totals."""
+    own = sample.units.join(totals.select("auction").unique(), "auction", "semi", nulls_equal=True)
+    return dict(own.group_by("arm").agg(pl.n_unique("unit")).iter_rows())
 
 
 def _totals(unit_totals: pl.DataFrame, units: Mapping[str, int]) -> dict[str, Totals]:
@@ -292,17 +287,9 @@ def _totals(unit_totals: pl.DataFrame, units: Mapping[str, int]) -> dict[str, To
 
 
 def _dominant_rows(experiment: Experiment, usable: pl.DataFrame) -> tuple[DominantRow, ...]:
-    rows = experiment.large_sales.largest
-    rows = rows.filter(~experiment.held.holds(rows, "timestamp")).join(
-        usable.group_by(pl.col("arm").cast(pl.String)).agg(
-            pl.sum("capped"), whole=pl.sum("revenue")
-        ),
-        "arm",
-    )
-    excess = (pl.col("revenue") - experiment.large_sales.cap) / pl.col("capped")
+    arms = usable.group_by("arm").agg(pl.sum("capped"), whole=pl.sum("revenue"))
+    excess = (pl.col("earned") - experiment.cap) / pl.col("capped")
+    rows = experiment.largest.join(arms, "arm", maintain_order="left")
     rows = rows.filter(excess > DOMINANT_TOGETHER).filter(excess.sum().over("arm") > DOMINANT)
-    found = rows.sort("revenue", descending=True).select("place", "line", "arm", "revenue", "whole")
-    return tuple(
-        DominantRow(place(Path(file), line), arm, earned, earned / whole)
-        for file, line, arm, earned, whole in found.iter_rows()
-    )
+    found = rows.select("place", "arm", "earned", share=pl.col("earned") / pl.col("whole"))
+    return tuple(DominantRow(*row) for row in found.iter_rows())

@@ -15,12 +15,12 @@ import numpy as np
 import polars as pl
 
 from floorcast.analysis.money import IMPRESSIONS_A_PRICE
-from floorcast.analysis.span import local_day
+from floorcast.analysis.span import local_time
 from floorcast.analysis.uplift.daily_bidders import BidderChange, DailyBidders
 from floorcast.analysis.uplift.experiment import ExperimentRows
-from floorcast.analysis.uplift.unit_totals import add_up
-from floorcast.logs.sample import EvenSample
+from floorcast.store.sampling import drawn
 
+# It takes three days to tell the odd one out, and a reader takes in only a few.
 FEWEST_DAYS, MOST_SHOWN = 3, 5
 # A day stands out by this share of revenue, and by this many times the usual spread and chance.
 NOTABLE, SPREADS = 0.1, 4
@@ -30,13 +30,10 @@ FEWEST_OF_USUAL_REQUESTS = 0.25
 MOVED, MOVED_ERRORS = 1.15, 3
 # The floors that stayed must have this share of the traffic to show what the market did.
 LEAST_STEADY = 0.02
+# A sample of this many rows shows what other floors would have turned away.
 REPLAYED_ROWS = 100_000
 CELL = ["arm", "placement"]
 SUMS = ("requests", "revenue", "capped", "squares", "usual", "floors", "floor_squares")
-NO_CELLS = pl.Schema(
-    {"day": pl.Date(), "arm": pl.Categorical(), "placement": pl.UInt64()}
-    | dict.fromkeys(SUMS, pl.Float64())
-).to_frame()
 
 
 @dataclass(frozen=True)
@@ -54,27 +51,18 @@ class UnusualDay:
 
 
 def unusual_days(rows: ExperimentRows, time_zone: str) -> list[UnusualDay]:
-    sample, bidders = EvenSample(REPLAYED_ROWS), DailyBidders()
-
-    def cells_of(chunk: pl.DataFrame) -> pl.DataFrame:
-        usual = rows.expected.of(chunk, on_a_usual_day=True)
-        chunk = chunk.with_columns(day=local_day("timestamp", time_zone), usual=usual)
-        chunk = chunk.filter(pl.col("day").is_not_null(), pl.col("requests") > 0)
-        sample.add(
-            chunk.select(
-                "day", "auction", *CELL, "requests", "revenue", "floor", "header_bid", "sold"
-            )
-        )
-        bidders.add(chunk)
-        requests, floor = pl.col("requests"), pl.col("floor").fill_null(0)
-        chunk = chunk.with_columns(
-            squares=pl.col("capped") ** 2 / requests,
-            floors=floor * requests,
-            floor_squares=floor**2 * requests,
-        )
-        return chunk.select("day", *CELL, pl.col(SUMS).cast(pl.Float64))
-
-    cells = add_up(map(cells_of, rows), NO_CELLS, ["day", *CELL])
+    day, database = t"{local_time(time_zone)}::DATE", rows.database
+    dated = t"""(
+        SELECT *, {day} AS day, hash(placement_id) AS placement
+        FROM {rows.rows} WHERE timestamp IS NOT NULL
+    )"""
+    cells = database.table(t"""
+        SELECT day, arm, placement, sum(requests)::DOUBLE AS requests, sum(revenue) AS revenue,
+            sum(capped) AS capped, sum(capped * capped / requests) AS squares, sum(usual) AS usual,
+            sum(floor * requests) AS floors, sum(floor * floor * requests) AS floor_squares
+        FROM {rows.expected.added_to(dated)} GROUP BY ALL
+    """)
+    bidders = DailyBidders(database, dated)
     days = cells.group_by("day").agg(pl.col(SUMS).sum())
     days = days.filter(pl.col("requests") >= FEWEST_OF_USUAL_REQUESTS * pl.median("requests"))
     if days.height < FEWEST_DAYS:
@@ -83,7 +71,10 @@ def unusual_days(rows: ExperimentRows, time_zone: str) -> list[UnusualDay]:
     ordinary = [day for day in days["day"] if day not in unusual]
     if not days.filter(pl.col("day").is_in(ordinary))["revenue"].sum():
         return []
-    replayed = sample.rows()
+    replayed = database.table(t"""
+        SELECT day, auction, arm, placement, requests, revenue, floor, header_bid, sold
+        FROM {dated} WHERE {drawn(REPLAYED_ROWS / rows.count)}
+    """)
     found = (_explained(day, ordinary, cells, bidders, replayed) for day in unusual)
     largest = sorted(found, key=lambda each: (not _has_a_stop(each), -abs(each.difference)))
     return sorted(largest[:MOST_SHOWN], key=lambda each: each.day)
@@ -154,6 +145,6 @@ def _floor_step() -> pl.Expr:
 def _lost_share(rows: pl.DataFrame, steps: pl.DataFrame, factor: pl.Expr) -> float:
     """Of these first-price rows' revenue, if their floors were multiplied and the bids stayed."""
     price, fallback = pl.col("revenue") / pl.col("requests"), pl.col("header_bid")
-    fails = (pl.col("sold") > 0) & (price < (pl.col("floor") + 1e-3) * factor) & (factor > 1)
+    fails = pl.col("sold") & (price < (pl.col("floor") + 1e-3) * factor) & (factor > 1)
     lost = (fails * (price - fallback) * pl.col("requests")).sum() / pl.sum("revenue")
     return float(rows.join(steps, CELL).select(lost.fill_nan(0)).item())

@@ -55,26 +55,22 @@ def audit(
         raise typer.BadParameter("--out and --explore-out must be two files")
 
     from floorcast.analysis.audit.planning import Plan
-    from floorcast.analysis.audit.run import audit_log
+    from floorcast.analysis.audit.run import audit_store
     from floorcast.analysis.audit.sources import as_logs
-    from floorcast.analysis.uplift.experiment import CHUNK_ROWS
     from floorcast.atomic import replacing
-    from floorcast.ingest.reader import read_outcomes
+    from floorcast.ingest.logs import temporary_store
     from floorcast.ingest.skipped import Skipped
-    from floorcast.logs.chunks import at_least
     from floorcast.logs.files import find_files
-    from floorcast.logs.spool import scratch_folder
-    from floorcast.progress import counted
     from floorcast.reports.audit_report import report_on_audit
+    from floorcast.scratch import scratch_folder
     from floorcast.settings import load_settings
 
     settings, skipped = load_settings(config), Skipped()
     with progress_bar() as show, scratch_folder(settings.train.scratch_dir) as scratch:
         files, notes = as_logs(find_files(logs), settings, floor, scratch, show)
-        log = counted(
-            at_least(CHUNK_ROWS, read_outcomes(files, settings, skipped)), show, "Reading"
-        )
-        found = audit_log(log, settings, scratch, auction, days)
+        with temporary_store(files, settings, skipped, show) as store:
+            found = audit_store(store, settings, auction, days)
+            skipped.notes += store.lines("revenue")
     warn([*notes, *skipped.lines()])
     for path, text in ((explore_out, Plan.learning_settings_file), (out, Plan.settings_file)):
         if path and found.plan:

@@ -22,14 +22,15 @@ def replay(
     config: ConfigOption = None,
 ) -> None:
     """Run a log in time order, and score online estimators of the top bid by hour."""
-    from floorcast.ingest.reader import Skipped, read_log
+    from floorcast.ingest.logs import read_log
+    from floorcast.ingest.skipped import Skipped
     from floorcast.replay import scoring as replaying
     from floorcast.reports.replay_report import report_on_replay
     from floorcast.settings import load_settings
 
     settings, skipped = load_settings(config), Skipped()
-    log = read_log(logs, settings, auction=auction, skipped=skipped, singly=True)
     with progress_bar() as show:
+        log = read_log(logs, settings, auction=auction, skipped=skipped, singly=True, progress=show)
         bids = replaying.top_bids(counted(log, show, "Reading"), auction, skipped)
         result = replaying.replay(bids, settings.currency, show)
     warn(skipped.lines())

@@ -1,6 +1,5 @@
 """`floorcast retrain`."""
 
-from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -27,26 +26,34 @@ def retrain(
     config: ConfigOption = None,
 ) -> None:
     """Train on recent outcomes, publish the model if it is no worse than the live one, prune."""
+    from floorcast.ingest.incremental import kept_store
     from floorcast.ingest.skipped import Skipped
     from floorcast.logs.files import outcome_files
     from floorcast.settings import load_settings
-
-    settings = load_settings(config)
+    from floorcast.store.database import opened_database
     from floorcast.workflows.retrain.pruning import prune_logs
-    from floorcast.workflows.retrain.recent_rows import recent_rows
+    from floorcast.workflows.retrain.window import Window
+
+    settings, skipped = load_settings(config), Skipped()
     from floorcast.workflows.retrain.run import retrain
 
-    files, skipped = outcome_files(logs), Skipped()
-    with ExitStack() as stack:
-        with progress_bar() as show:
-            log = stack.enter_context(recent_rows(files, settings, skipped, show))
-        for auction in dict.fromkeys(auctions):
+    # First, so that the store drops its copies of their rows in this same run.
+    pruned = prune_logs(outcome_files(logs), settings)
+    with opened_database(settings.train.scratch_dir) as database:
+        days = settings.retrain.window_days
+        with (
+            progress_bar() as show,
+            kept_store(database, logs, settings, skipped, days, show) as store,
+        ):
+            windows = {auction: Window(store, auction, settings.retrain) for auction in auctions}
+            left_out = store.lines("learning")
+        for auction, window in windows.items():
             with progress_bar() as show:
-                result = retrain(log, auction, models, settings, model, seed, show)
+                result = retrain(window, auction, models, settings, model, seed, show)
             typer.echo("\n".join(result.lines()))
-        for line in log.lines():
-            typer.echo(line)
+    for line in left_out:
+        typer.echo(line)
     warn(skipped.lines())
-    if pruned := prune_logs(files, settings):
-        days = settings.retrain.keep_log_days
+    if pruned:
+        days = settings.retrain.keep_log_days or 0
         typer.echo(f"Removed {len(pruned):,} outcome logs that were over {days} days old.")

@@ -29,7 +29,9 @@ def train(
 
     After a kill, the same command resumes. With TF_CONFIG set, it is one of several workers.
     """
-    from floorcast.ingest.reader import Skipped, read_log
+    from floorcast.ingest.logs import read_log
+    from floorcast.ingest.skipped import Skipped
+    from floorcast.logs.chunks import share_of
     from floorcast.logs.files import find_files
     from floorcast.settings import load_settings
 
@@ -40,10 +42,10 @@ def train(
         from floorcast.training.train import TrainingRun
 
         with joined_workers() as workers:
-            share = workers.index, workers.size
             log = read_log(
-                files, settings, auction=auction, skipped=skipped, share=share, singly=True
+                files, settings, auction=auction, skipped=skipped, progress=show, singly=True
             )
+            log = share_of(log, workers.index, workers.size)
             run = TrainingRun(auction, out, settings, model, seed, show, warm_start, workers)
             if not workers.is_chief:
                 run.follow(log)

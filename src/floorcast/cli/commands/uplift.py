@@ -1,6 +1,5 @@
 """`floorcast uplift`."""
 
-from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -54,45 +53,18 @@ def uplift(
             "--brake keeps only totals, so it takes no --by, --ad-server or --since"
         )
 
-    from floorcast.analysis.brake.history import updated_history
-    from floorcast.analysis.brake.rule import apply_brakes
-    from floorcast.analysis.uplift.ad_server import with_ad_server
-    from floorcast.analysis.uplift.experiment import opened_experiment
-    from floorcast.analysis.uplift.result import is_experiment, measure_experiment
-    from floorcast.analysis.uplift.unit_totals import named_arms
     from floorcast.ingest.skipped import Skipped
-    from floorcast.logs.files import find_files, outcome_files
-    from floorcast.model_store.pause import read_brakes
-    from floorcast.reports.report import Report
-    from floorcast.reports.uplift_report import describe_brakes, report_on_uplift
     from floorcast.settings import load_settings
 
     settings, skipped = load_settings(config), Skipped(tolerant=brake)
-    brakes = read_brakes(models) if models else {}
-    with progress_bar() as show, ExitStack() as stack:
+    with progress_bar() as show:
         if models:
-            cuts = {auction: state.since for auction, state in brakes.items() if state.since}
-            experiment = updated_history(outcome_files(logs), models, settings, cuts, skipped, show)
-            rate, arms = settings.uplift.false_alarm_rate, named_arms(settings)
-            brakes = apply_brakes(experiment.usable(), models, brakes, rate, arms)
+            from floorcast.workflows.brake import run_brake
+
+            found = run_brake(logs, models, settings, skipped, show)
         else:
-            files, added = find_files(logs), find_files(ad_server) if ad_server else []
-            experiment = stack.enter_context(
-                opened_experiment(files, settings, by or [], skipped, show, since)
-            )
-            if added:
-                experiment = with_ad_server(experiment, added, settings, skipped)
-        show("Comparing", skipped.rows_read, None)
-        findings = [*describe_brakes(brakes), *experiment.held.lines()]
-        document: dict[str, object] = {"arms": {}, "held_hours": experiment.held.as_json()}
-        if brake and not is_experiment(experiment.totals):
-            verdict = "No verdict: there are no rows of both control and another arm."
-            page = Report("Uplift against control", verdict, [], findings)
-        else:
-            result = measure_experiment(experiment, settings)
-            page = report_on_uplift(result, experiment.usable(), findings)
-            document |= result.as_json()
-    warn([*skipped.lines(), *(experiment.held.lines() if json else [])])
-    if brake:
-        document["brake"] = {k: {"paused": b.paused, "reason": b.reason} for k, b in brakes.items()}
-    present(page, report, document if json else None)
+            from floorcast.workflows.uplift import run_uplift
+
+            found = run_uplift(logs, by or [], ad_server or [], since, settings, skipped, show)
+    warn([*skipped.lines(), *(found.warnings if json else [])])
+    present(found.report, report, found.document if json else None)

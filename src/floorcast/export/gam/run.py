@@ -19,14 +19,16 @@ from floorcast.export.changes import Segment, outlook, segments_of
 from floorcast.export.gam.ladder import MOST_RULES, choose_ladder, in_cents
 from floorcast.export.gam.traffic import sample_traffic
 from floorcast.export.inputs import model_of
-from floorcast.ingest.reader import Needs, Skipped, read_log
+from floorcast.ingest.logs import read_log
+from floorcast.ingest.reader import Needs
+from floorcast.ingest.skipped import Skipped
 from floorcast.logs.files import find_inputs
 from floorcast.logs.schema import best_header_bid
 from floorcast.logs.writer import write_table, writing
 from floorcast.model_store.pause import paused_auctions
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import price_table
-from floorcast.progress import Progress, counted, no_progress
+from floorcast.progress import Progress, no_progress
 from floorcast.settings import Settings
 
 AUCTION = Auction.FIRST
@@ -74,8 +76,10 @@ def export_gam(
     model = model_of("exchange", models, AUCTION, settings, notes) if models else None
     paused = paused_auctions(models) if models else ()
     files, needs = find_inputs(logs, out), Needs.OUTCOMES_OR_TRUE_BIDS
-    log = read_log(files, settings, auction=AUCTION, needs=needs, skipped=skipped)
-    rows, impressions = sample_traffic(counted(log, progress, "Reading"), settings)
+    log = read_log(
+        files, settings, auction=AUCTION, needs=needs, skipped=skipped, progress=progress
+    )
+    rows, impressions = sample_traffic(log, settings)
     progress("Choosing steps", 0, None)
 
     def priced(ladder: tuple[float, ...] | None) -> pl.DataFrame:

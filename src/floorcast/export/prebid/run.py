@@ -30,7 +30,7 @@ from floorcast.export.prebid.plan import Planner
 from floorcast.export.prebid.rule_table import BIDDER, RuleTable, column
 from floorcast.export.prebid.traffic import sample_traffic
 from floorcast.ingest.prebid.ad_unit_column import ANY, COLUMN, AdUnit
-from floorcast.ingest.reader import Skipped
+from floorcast.ingest.skipped import Skipped
 from floorcast.logs.files import find_files, find_inputs
 from floorcast.logs.writer import writing
 from floorcast.model_store.bidders import Evidence

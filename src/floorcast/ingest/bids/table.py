@@ -15,14 +15,12 @@ from floorcast.ingest.formats.columns import FAULT
 from floorcast.ingest.formats.tables import drop_broken, read_table
 from floorcast.ingest.imported import ORDER, Imported, time_or_position
 from floorcast.ingest.reader import typed_tables, wanted_columns
-from floorcast.ingest.spellings.cells import CellReader, blame
+from floorcast.ingest.spellings.cells import NO_ID, CellReader, blame
 from floorcast.logs.files import find_inputs
-from floorcast.logs.grouping import in_whole_groups
-from floorcast.logs.repeats import NO_ID
 from floorcast.logs.schema import with_absent
-from floorcast.logs.spool import scratch_folder
 from floorcast.progress import Progress
 from floorcast.settings import Settings
+from floorcast.store.parts import in_whole_groups
 
 NEEDED = ("request_id", "bidder", "floor", "bid")
 
@@ -37,30 +35,27 @@ def import_bids(paths: Sequence[Path], settings: Settings, out: Path, show: Prog
 class _BidsImport:
     def __init__(self, settings: Settings, show: Progress) -> None:
         self._settings, self._show = settings, show
-        self.imported = Imported()
+        self.imported = Imported(settings)
         self._gaps, self._fields, self._groups = Gaps(), OutcomeFields(), FloorGroups(settings)
         self._present: set[str] = set()
 
     def auctions(self, files: list[Path]) -> Iterator[pl.DataFrame]:
         left_out = self.imported.skipped.left_out
-        with scratch_folder(self._settings.train.scratch_dir) as scratch:
-            for rows in in_whole_groups(self._bids(files), KEY, scratch):
-                elsewhere = (name for name in COLUMNS if name in self._present)
-                group = with_absent(
-                    rows, *dict.fromkeys([*elsewhere, *LOWEST, "floor_probability"])
-                )
-                # Without the broken row, the auction might seem to have had another result.
-                spoiled = pl.col("broken").any().over(KEY)
-                bids = self.imported.leave_out(
-                    group, spoiled & ~pl.col("broken"), "in the same auction as a broken row"
-                ).filter(~spoiled)
-                auctions = auctions_of(bids, self._present)
-                merged = bids["bidder"].count() - int(auctions["bids"].list.len().sum())
-                left_out["a bidder's lesser or repeated bids in one auction"] += merged
-                self._gaps.add(bids, auctions)
-                self._fields.add(bids, auctions, self._present)
-                self._groups.add(auctions)
-                yield auctions
+        for rows in in_whole_groups(self._bids(files), KEY, self._settings.train.scratch_dir):
+            elsewhere = (name for name in COLUMNS if name in self._present)
+            group = with_absent(rows, *dict.fromkeys([*elsewhere, *LOWEST, "floor_probability"]))
+            # Without the broken row, the auction might seem to have had another result.
+            spoiled = pl.col("broken").any().over(KEY)
+            bids = self.imported.leave_out(
+                group, spoiled & ~pl.col("broken"), "in the same auction as a broken row"
+            ).filter(~spoiled)
+            auctions = auctions_of(bids, self._present)
+            merged = bids["bidder"].count() - int(auctions["bids"].list.len().sum())
+            left_out["a bidder's lesser or repeated bids in one auction"] += merged
+            self._gaps.add(bids, auctions)
+            self._fields.add(bids, auctions, self._present)
+            self._groups.add(auctions)
+            yield auctions
         self._gaps.check()
         self.imported.notes += self._fields.notes() + self._gaps.notes()
         self.imported.notes += self._groups.settle(self._fields.unusable())

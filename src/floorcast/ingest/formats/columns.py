@@ -7,12 +7,9 @@ from pathlib import Path
 
 from floorcast.errors import FloorcastError
 
-# Every table that is read has these two more: each row's line, and what is wrong with the row,
-# worded to follow its place.
+# Every table that is read has two more columns: each row's LINE, and its FAULT. That says what is
+# wrong with the row, worded to follow its place.
 LINE, FAULT = "_line", "_fault"
-# Sound outcomes have these too: the file, a hash of the ids, and whether the row is a sale that
-# takes the place of an unsold row from an earlier reading.
-FILE, ROW_KEY, REPLACES = "_file", "_key", "_replaces"
 
 
 @lru_cache(maxsize=1024)

@@ -100,7 +100,7 @@ class _TransferImport:
         self._direct, self._unread_keys = Counter[str](), Counter[str]()
         self._header_wins = self._unread = self._unserved_bids = self._wins_below_floor = 0
         self._centres = ExploreCentres(settings, self._currency)
-        self.imported = Imported()
+        self.imported = Imported(settings)
         self._leave_out = self.imported.leave_out
         # How many rows of each kind there were, how many had no floor, and how many had the key.
         self._rows, self._floorless, self._keyed = (

@@ -45,7 +45,7 @@ def import_gam_report(
 class _ReportImport:
     def __init__(self, settings: Settings, floor: float | None) -> None:
         self._settings, self._gam, self._floor = network_settings(settings), settings.gam, floor
-        self.imported = Imported()
+        self.imported = Imported(settings)
         self._totals, self._filled = Counter[str](), {"price", "outcome"}
         self._notes: dict[str, None] = {}
         self._file_of_day: dict[object, Path] = {}

@@ -39,7 +39,7 @@ class _EventImport:
     def __init__(self, settings: Settings, show: Progress) -> None:
         self._settings, self._show = settings, show
         self._auctions, self._decode = AuctionReader(settings), msgspec.json.Decoder(Event).decode
-        self.imported = Imported()
+        self.imported = Imported(settings)
 
     def read(self, files: list[Path]) -> Iterator[pl.DataFrame]:
         for path in files:

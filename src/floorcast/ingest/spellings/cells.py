@@ -24,6 +24,7 @@ from floorcast.logs.schema import FEATURE_COLUMNS, FORMULA, PRICE_COLUMNS, SCHEM
 from floorcast.settings import Settings
 
 NOTHING = ["", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "\\n", "(null)"]
+NO_ID = [spell(word) for word in NOTHING for spell in (str.lower, str.upper, str.title)]
 FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
 FLAGS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 AUCTIONS = {"first": "first", "1": "first", "second": "second", "2": "second"}

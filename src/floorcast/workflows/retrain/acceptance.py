@@ -8,7 +8,7 @@ import polars as pl
 from floorcast.evaluation.floor_change import Gain
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.scorecard import Scorecard
-from floorcast.evaluation.sums import Estimate
+from floorcast.evaluation.sums import Jackknifed
 from floorcast.model_store.model import Model
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import probe_table
@@ -26,7 +26,7 @@ class ForecastCheck:
     live: float
     new: float
     # New less live, on the same rows. Lower is better.
-    difference: Estimate
+    difference: Jackknifed
 
     @property
     def passed(self) -> bool:
@@ -86,5 +86,5 @@ def compare_with_live(
     return checks
 
 
-def _figures(found: Evaluation) -> tuple[Estimate | None, Estimate | None]:
+def _figures(found: Evaluation) -> tuple[Jackknifed | None, Jackknifed | None]:
     return found.fair_log_loss, found.calibration.error if found.calibration else None

@@ -1,22 +1,20 @@
 """Trains on recent outcomes, and publishes the model only if it is no worse than the live one."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
 from floorcast.auction import Auction
-from floorcast.logs.spool import scratch_folder
 from floorcast.model_store.model import Model, load_latest
-from floorcast.progress import Progress, counted, no_progress
+from floorcast.progress import Progress, no_progress
 from floorcast.settings import Settings
 from floorcast.training.catalogue import same_model_as
 from floorcast.training.data.build import TooFewRows
 from floorcast.training.train import TrainingRun
 from floorcast.workflows.retrain.acceptance import FEWEST_ROWS, Check, compare_with_live
 from floorcast.workflows.retrain.pruning import prune_versions
-from floorcast.workflows.retrain.window import TIME, Window
+from floorcast.workflows.retrain.window import Window
 
 # Of the rows that the live model has not seen, the latest are kept from the new one too.
 HELD_BACK_SHARE, MOST_HELD_BACK = 0.2, 200_000
@@ -34,7 +32,7 @@ class Retrained:
 
 
 def retrain(
-    log: Iterable[pl.DataFrame],
+    window: Window,
     auction: Auction,
     models: Path,
     settings: Settings,
@@ -45,43 +43,39 @@ def retrain(
     """Train, compare, publish and prune. By default, `model` is the live one's."""
     live = load_latest(models, auction, settings)
     name = model or (same_model_as(live.manifest, settings.train) if live else "landscape")
-    with scratch_folder(settings.train.scratch_dir) as scratch:
-        window = Window(
-            counted(log, progress, "Reading"), auction, settings.retrain.window_days, scratch
+    try:
+        result = _attempt(
+            TrainingRun(auction, models, settings, name, seed, progress), window, live
         )
-        try:
-            result = _attempt(
-                TrainingRun(auction, models, settings, name, seed, progress), window, live
-            )
-        except TooFewRows as error:
-            result = Retrained(f"No new {auction}-price model: {error}")
+    except TooFewRows as error:
+        result = Retrained(f"No new {auction}-price model: {error}")
     if window.undated:
         result.notes.append(f"Left out {window.undated:,} rows with no timestamp or a future one.")
-    in_use = window.versions | ({live.version} if live else set())
+    in_use = window.versions() | ({live.version} if live else set())
     if pruned := prune_versions(models, auction, settings, in_use):
         result.notes.append(f"Removed old versions: {', '.join(map(str, pruned))}")
     return result
 
 
 def _attempt(run: TrainingRun, window: Window, live: Model | None) -> Retrained:
-    unseen, which = pl.lit(True), "rows"
+    unseen, which = t"true", "rows"
     if live and live.manifest.latest_row:
         # A row from after its training had a wrong clock.
-        unseen = TIME.gt(min(live.manifest.latest_row, live.manifest.trained_at))
+        unseen = t"timestamp > {min(live.manifest.latest_row, live.manifest.trained_at)}"
         which = f"rows later than those of version {live.version}"
     rows, needed = window.count(unseen), run.settings.retrain.min_rows
     if rows < needed:
         raise TooFewRows(f"too few rows. There are {rows:,} {which}, and it takes {needed:,}.")
     checks: list[Check] = []
-    earlier = pl.lit(True)
+    earlier = t"true"
     if live:
         # Twice the fewest, where there is room, since the comparison may have to drop some.
         held = max(int(rows * HELD_BACK_SHARE), min(2 * FEWEST_ROWS, rows // 2))
-        earlier = TIME.le(window.time_before_latest(min(held, MOST_HELD_BACK)))
+        earlier = t"timestamp <= {window.time_before_latest(min(held, MOST_HELD_BACK))}"
     with run.draft(window.rows(earlier)) as trained:
         if live:
             run.progress("Comparing", 0, None)
-            if held_back := list(window.rows(~earlier)):
+            if held_back := list(window.rows(t"NOT {earlier}")):
                 latest = pl.concat(held_back, how="diagonal_relaxed")
                 checks = compare_with_live(trained.model, live, latest, run.settings)
             kept = f"Kept {live.folder}"

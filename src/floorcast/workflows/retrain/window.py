@@ -1,68 +1,81 @@
-"""The recent rows of a log, kept on disk so that they can be cut in time."""
+"""The recent rows of one auction, copied out of a store so that the brake need not wait for it."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import polars as pl
 
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.logs.chunks import at_least
-from floorcast.logs.spool import Spool
+from floorcast.settings.retrain import RetrainSettings
+from floorcast.store.columns import UNDATED, hour_of
+from floorcast.store.completeness import DAY_HOURS
+from floorcast.store.counts import one_by_one
+from floorcast.store.sampling import drawn
+from floorcast.store.sql import Sql
+from floorcast.store.store import Store
 
-PART_ROWS = 100_000
 # A row from further ahead has a wrong clock, and would drag the window past every real row.
 CLOCK_SLACK = timedelta(hours=1)
-TIME = pl.col("timestamp")
+# Each hour keeps a sample whose share is a power of this, so that it lasts while traffic varies.
+SHARE_STEP = 4
 
 
 class Window:
-    """An auction's rows from the `days` up to its newest one."""
+    """The `window_days` up to the auction's newest row. More than `max_rows` are sampled evenly."""
 
-    def __init__(
-        self, log: Iterable[pl.DataFrame], auction: Auction, days: float, scratch: Path
-    ) -> None:
-        self.start = datetime.min.replace(tzinfo=UTC)
-        # The model versions that set the floors of these rows.
-        self.versions: set[str] = set()
+    def __init__(self, store: Store, auction: Auction, settings: RetrainSettings) -> None:
+        if store.columns and "timestamp" not in store.columns:
+            raise FloorcastError("retraining needs a timestamp column, to find the latest rows")
+        self._store, latest = store, datetime.now(UTC) + CLOCK_SLACK
+        hours = store.counts.filter(pl.col("auction").fill_null(auction) == auction)
+        dated = hours.filter(pl.col("_hour").is_between(UNDATED + 1, hour_of(latest)))
         # Rows with no timestamp, or one in the future.
-        self.undated = 0
-        self._spool = Spool(scratch)
-        newest: dict[int, datetime] = {}
-        named: dict[str, datetime] = {}
-        for chunk in at_least(PART_ROWS, log):
-            if "timestamp" not in chunk:
-                raise FloorcastError("retraining needs a timestamp column, to find the latest rows")
-            if "auction" in chunk:
-                chunk = chunk.filter(pl.col("auction").fill_null(auction) == auction)
-            rows = chunk.filter(TIME.le(datetime.now(UTC) + CLOCK_SLACK))
-            self.undated += chunk.height - rows.height
-            if rows.is_empty():
-                continue
-            part = self._spool.add(rows)
-            newest[part] = rows.select(TIME.max()).item()
-            self.start = max(self.start, newest[part] - timedelta(days))
-            for old in [each for each in self._spool.parts if newest[each] <= self.start]:
-                self._spool.remove(old)
-            if "model_version" in rows:
-                for version, time in rows.group_by("model_version").agg(TIME.max()).iter_rows():
-                    named[version] = max(time, named.get(version, time))
-        self.versions = {version for version, time in named.items() if time > self.start}
+        self.undated = int(hours["reported"].sum()) - int(dated["reported"].sum())
+        recent = dated.filter(pl.col("_hour") >= pl.max("_hour") - settings.window_days * DAY_HOURS)
+        share = min(1, settings.max_rows / max(int(recent["reported"].sum()), 1))
+        rows = t"""(
+            FROM {store.usable("learning", _with_a_sample(store, auction, share))}
+            WHERE coalesce(auction, {auction}) = {auction} AND timestamp <= {latest}
+                AND {drawn(share)}
+        )"""
+        (newest,) = store.database.row(t"SELECT max(timestamp) FROM {rows}")
+        start = newest and newest - timedelta(settings.window_days)
+        self._rows = store.database.saved(
+            t"FROM {rows} WHERE timestamp > {start} ORDER BY timestamp, _row"
+        )
 
-    def rows(self, where: pl.Expr) -> Iterator[pl.DataFrame]:
-        return (rows for scan in self._scans(where) if (rows := scan.collect()).height)
+    def versions(self) -> set[str]:
+        """The models that set the floors of these rows."""
+        named = self._store.database.table(t"SELECT DISTINCT model_version FROM {self._rows}")
+        return set(named["model_version"].drop_nulls())
 
-    def count(self, where: pl.Expr) -> int:
-        return sum(scan.select(pl.len()).collect().item() for scan in self._scans(where))
+    def rows(self, where: Sql) -> Iterator[pl.DataFrame]:
+        return one_by_one(self._store, t"(FROM {self._rows} WHERE {where})", [])
+
+    def count(self, where: Sql) -> int:
+        total = t"SELECT sum(coalesce(count, 1)) FROM {self._rows} WHERE {where}"
+        return self._store.database.row(total)[0] or 0
 
     def time_before_latest(self, count: int) -> datetime:
-        """The time that at most `count` rows are later than."""
-        latest = pl.Series(dtype=pl.Datetime("us", "UTC"))
-        for scan in self._scans(pl.lit(True)):
-            latest = pl.concat([latest, scan.select(TIME).collect().to_series()]).top_k(count + 1)
-        time: datetime = latest.sort()[0]
+        """The time that at most `count` impressions are later than."""
+        sizes = t"SELECT timestamp, sum(coalesce(count, 1)) AS size FROM {self._rows} GROUP BY ALL"
+        time: datetime = self._store.database.row(t"""
+            SELECT min(timestamp) FROM (
+                SELECT timestamp, sum(size) OVER (ORDER BY timestamp DESC) - size AS later
+                FROM ({sizes})
+            ) WHERE later <= {count}
+        """)[0]
         return time
 
-    def _scans(self, where: pl.Expr) -> Iterator[pl.LazyFrame]:
-        return (scan.filter(TIME.gt(self.start), where) for scan in self._spool.scan_each())
+
+def _with_a_sample(store: Store, auction: Auction, share: float) -> Sql:
+    """Rows that hold the sample. A small one is kept with each hour, which is then read once."""
+    kept = float(SHARE_STEP ** math.ceil(math.log(share, SHARE_STEP)))
+    if kept == 1:
+        return store.rows
+    own = t"coalesce(auction, {auction}) = {auction} AND {drawn(kept)}"
+    return store.by_hour(
+        f"sample_{auction}", lambda rows: t"FROM {rows} WHERE {own}", lambda _: kept
+    )

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
-from floorcast.analysis.brake.rule import apply_brakes, clearest_loss
-from floorcast.analysis.uplift.large_sales import LargeSales
-from floorcast.analysis.uplift.unit_totals import NO_TOTALS, add_up, unit_rows
+from floorcast.analysis.brake.evidence import recent_experiment
+from floorcast.analysis.brake.rule import clearest_loss
+from floorcast.analysis.brake.run import apply_brakes
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.ingest.skipped import Skipped
@@ -14,6 +14,7 @@ from floorcast.model_store.pause import pause, paused_auctions, read_brake, read
 from floorcast.simulation.market import FIRST_DAY
 from tests.commands import floorcast
 from tests.markets.experiments import assign, brake_trips, lose, totals_of, traffic
+from tests.stores import DEFAULTS, store_of
 
 ARMS = ("control", "model", "explore")
 
@@ -23,11 +24,12 @@ def log():
     return assign(traffic(0, 30_000), 0)
 
 
-def check(log, models):
-    before = read_brakes(models)
+def check(log, models, before=None):
+    before = before or read_brakes(models)
     cuts = {auction: brake.since for auction, brake in before.items() if brake.since}
-    rows = unit_rows([log], Skipped(), LargeSales(), ARMS, 0, cuts)
-    apply_brakes(add_up(rows, NO_TOTALS), models, before, 0.05, ARMS)
+    with store_of(log) as store:
+        totals = recent_experiment(store, DEFAULTS, cuts, Skipped()).totals
+        apply_brakes(totals, store.hours, models, before, DEFAULTS)
     return paused_auctions(models)
 
 
@@ -78,7 +80,7 @@ def test_a_model_that_keeps_the_current_floors_but_explores_ruinously_is_paused(
 
 
 @pytest.mark.parametrize("arm", ["model", "control"])
-@pytest.mark.parametrize(("count", "price"), [(1, 5000), (1, 5e9), (10, 5000)])
+@pytest.mark.parametrize(("count", "price"), [(1, 900), (1, 5e9), (10, 900)])
 def test_a_handful_of_huge_sales_neither_hide_a_loss_nor_make_one(arm, count, price):
     log = assign(traffic(1, 60_000), 0, 0.3)
     huge = log.filter("sold", arm=arm).tail(count).with_columns(price=float(price))
@@ -100,8 +102,7 @@ def test_a_resume_during_a_check_stands(log, tmp_path):
     before = read_brakes(tmp_path)
     pause(tmp_path, Auction.FIRST, "another check was quicker")
     resume(tmp_path, Auction.FIRST)
-    apply_brakes(totals_of(lose(log, 0.4)), tmp_path, before, 0.05, ARMS)
-    assert not paused_auctions(tmp_path)
+    assert not check(lose(log, 0.4), tmp_path, before)
 
 
 def test_a_row_from_the_future_does_not_blind_it_and_no_times_is_an_error(log, tmp_path):

@@ -9,18 +9,21 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
+from floorcast import chance
 from floorcast.arrays import Floats
 
+# Any reporter loses a few.
 COMPLETE = 0.99
 # Nobody takes a sample this large on purpose.
 NEARLY_COMPLETE = 0.9
 # Of the log odds of failing: what a model may be wrong by, and what no model is wrong by.
 TOLERANCE, GROSS = 0.15, math.log(5)
+# A difference is real at this many standard errors, or if chance gives it this seldom.
 ERRORS, CHANCE = 3, 0.001
 # Impressions go missing by the request, not one by one, which widens chance by about this much.
 CLUSTERING = 2
+# Arms whose reported shares are closer than this cannot bias a comparison by much.
 SMALLEST_GAP = 0.005
 LOSSES_MISSING, WINS_MISSING = "losses are missing", "wins are missing"
 ARMS_DIFFER = "the arms are not reported alike"
@@ -52,8 +55,8 @@ def bias_in(counts: ArmCounts) -> str | None:
     unevenness = _unevenness(arms.reported, arms.priced)
     differ = (
         len(arms.priced) > 1
-        and special.chdtrc(len(arms.priced) - 1, unevenness) < CHANCE
         and np.ptp(np.minimum(arms.reported / arms.priced, 1)) > SMALLEST_GAP
+        and chance.of_pearson(unevenness, len(arms.priced) - 1) < CHANCE
     )
     if is_complete(counts) or forecast < priced / 2 or not 0 < expected < forecast:
         return ARMS_DIFFER if differ else None
@@ -74,6 +77,13 @@ def bias_in(counts: ArmCounts) -> str | None:
         return ARMS_DIFFER
     other_side_is_full = abs(max(unsold_share, sold_share)) < abs(odds) / 3
     return side if clear and abs(odds) > TOLERANCE and other_side_is_full and not alike else None
+
+
+def one_arm_is_short(counts: ArmCounts) -> bool:
+    """Whether the arms but one are complete. Wins that were lost on the way would show in all."""
+    arms = (counts.in_experiment * counts.priced) > 0
+    short = arms & (counts.reported < COMPLETE * counts.priced)
+    return bool(short.sum() == 1 and counts.sold[arms & ~short].any())
 
 
 def _unevenness(hits: Floats, trials: Floats) -> float:

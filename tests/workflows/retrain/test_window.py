@@ -3,14 +3,14 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
+from floorcast.auction import Auction
 from floorcast.ingest.skipped import Skipped
-from floorcast.logs.files import outcome_files
 from floorcast.settings import Settings
-from floorcast.workflows.retrain.pruning import prune_logs
-from floorcast.workflows.retrain.recent_rows import CACHE_FOLDER, recent_rows
+from floorcast.workflows.retrain.window import Window
 from tests.commands import floorcast
 from tests.gateway_logs import with_ids, write_outcomes, write_priced
 from tests.markets.experiments import assign, traffic
+from tests.stores import kept
 
 HOUR = assign(traffic(0, 6000, days=0.04), 0)
 
@@ -21,21 +21,21 @@ def day(number):
 
 def read(logs, **retrain):
     """The rows, how many were read from the log for them, and what is said of those left out."""
-    skipped = Skipped()
-    with recent_rows(outcome_files([logs]), Settings(retrain=retrain), skipped) as recent:
-        return pl.concat(recent, how="diagonal"), skipped.rows_read, "\n".join(recent.lines())
+    skipped, settings = Skipped(), Settings(retrain=retrain)
+    with kept([logs], settings, skipped, settings.retrain.window_days) as store:
+        rows = list(Window(store, Auction.FIRST, settings.retrain).rows(t"true"))
+        said = "\n".join(store.lines("learning"))
+    return pl.concat(rows or [pl.DataFrame()]), skipped.rows_read, said
 
 
-def test_each_run_reads_one_day_and_keeps_an_even_sample_of_bounded_size(tmp_path):
-    sizes = []
-    for number in range(12):
+def test_each_run_reads_one_day_and_draws_an_even_sample(tmp_path):
+    for number in range(10):
         write_outcomes(tmp_path, day(number))
-        rows, count, _ = read(tmp_path, max_rows=10_000, window_days=3)
-        sizes.append(sum(file.stat().st_size for file in (tmp_path / CACHE_FOLDER).iterdir()))
+        rows, count, _ = read(tmp_path, max_rows=10_000, window_days=7.5)
         assert count == 6000
     by_day = rows.group_by(pl.col("timestamp").dt.date()).len().sort("timestamp")["len"]
-    assert by_day[-4:].to_list() == pytest.approx([2500] * 4, rel=0.1)
-    assert sizes[-1] < 1.2 * sizes[6]
+    assert by_day.to_list() == pytest.approx([1250] * 8, rel=0.1)
+    assert len(list(tmp_path.glob(".store/rows/*/.sample*"))) >= 8
 
 
 def test_a_later_run_takes_in_late_wins_and_retries_once(tmp_path):
@@ -64,9 +64,21 @@ def test_whatever_a_gateway_accepted_retraining_goes_on_without_the_absurd(tmp_p
     assert "'JPY' has no rate" in done.stderr
 
 
-def test_old_counts_are_pruned_with_their_outcomes(tmp_path):
-    for number in (0, 10):
-        write_outcomes(tmp_path, day(number)[:10])
-        write_priced(tmp_path, day(number)[:10])
-    prune_logs(outcome_files([tmp_path]), Settings(retrain={"keep_log_days": 7}))
-    assert [path.name for path in tmp_path.iterdir()] == ["2026-01-15"]
+def test_pruning_takes_the_counts_and_every_copy_of_a_row_too(tmp_path):
+    logs, config = tmp_path / "logs", tmp_path / "floorcast.toml"
+    for number, user in ((0, "old-user"), (10, "new-user")):
+        write_outcomes(logs, day(number)[:10].with_columns(user_id=pl.lit(user)))
+        write_priced(logs, day(number)[:10])
+
+    def users():
+        files = logs.glob(".store/rows/*/**/*.parquet")
+        tables = (pl.read_parquet(path, hive_partitioning=False) for path in files)
+        return {user for table in tables if "user_id" in table for user in table["user_id"]}
+
+    floorcast("uplift", logs, "--brake", "--models", tmp_path)
+    assert users() == {"old-user", "new-user"}
+    config.write_text("retrain.keep_log_days = 7")
+    floorcast("retrain", logs, "--auction", "first", "--models", tmp_path, "--config", config)
+    assert users() == {"new-user"}
+    assert sorted(path.name for path in logs.iterdir()) == [".store", "2026-01-15"]
+    assert len(list(logs.glob(".store/rows/*"))) == 1

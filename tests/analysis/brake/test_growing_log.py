@@ -7,20 +7,20 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from floorcast.analysis.brake import history
+from floorcast.analysis.brake.evidence import recent_experiment
 from floorcast.analysis.uplift import contrast
-from floorcast.analysis.uplift.result import measure_experiment, measure_uplift
+from floorcast.analysis.uplift.result import measure_experiment
+from floorcast.analysis.uplift.totals import GROUPS
 from floorcast.auction import Auction
 from floorcast.ingest.skipped import Skipped
-from floorcast.logs.files import outcome_files
-from floorcast.model_store.brake_runs import last_brake_run
+from floorcast.model_store.brake_runs import blind_auctions, last_brake_run
 from floorcast.model_store.pause import paused_auctions
-from floorcast.progress import no_progress
 from floorcast.settings import Settings
 from floorcast.simulation.market import FIRST_DAY
 from tests.commands import floorcast
 from tests.gateway_logs import with_ids, write_outcomes, write_priced
-from tests.markets.experiments import assign, brake_trips, lose, totals_of, traffic
+from tests.markets.experiments import assign, brake_trips, lose, totals_of, traffic, uplift_of
+from tests.stores import kept
 
 LOG = with_ids(assign(traffic(0, 30_000, days=0.25), 0, 0.2))
 SOLD, TIME = pl.col("sold"), pl.col("timestamp")
@@ -28,9 +28,9 @@ SOLD, TIME = pl.col("sold"), pl.col("timestamp")
 
 def update(folder):
     """The experiment, and how many rows were read for it."""
-    files, skipped = outcome_files([folder / "logs"]), Skipped(tolerant=True)
-    experiment = history.updated_history(files, folder, Settings(), {}, skipped, no_progress)
-    return experiment, skipped.rows_read
+    skipped = Skipped(tolerant=True)
+    with kept([folder / "logs"], skipped=skipped) as store:
+        return recent_experiment(store, Settings(), {}, skipped), skipped.rows_read
 
 
 def sums(totals):
@@ -73,51 +73,35 @@ def test_a_month_takes_few_periods_and_a_roll_out_in_it_is_not_taken_for_an_effe
     assert not brake_trips(experiment.usable())
     grouped, exact = (
         measure_experiment(experiment, Settings()),
-        measure_uplift(totals_of(log), Settings()),
+        uplift_of(log, Settings(uplift={"adjust_for": []})),
     )
-    assert grouped.arms["model"].revenue.estimate == pytest.approx(
-        exact.arms["model"].revenue.estimate, abs=0.02
+    assert grouped.arms["model"].revenue.value == pytest.approx(
+        exact.arms["model"].revenue.value, abs=0.02
     )
-    assert grouped.totals["model"].units == exact.totals["model"].units
+    assert grouped.totals["model"].units == pytest.approx(exact.totals["model"].units, rel=0.04)
 
 
-@pytest.mark.parametrize("pooled", [lambda totals: totals, history.in_groups])
+@pytest.mark.parametrize("pooled", [False, True])
 def test_limiting_busy_users_leaves_both_sides_the_same_mix_of_stages(pooled):
     late = FIRST_DAY + timedelta(days=1) <= TIME
     log = assign(traffic(1, 60_000, days=2), 1, pl.when(late).then(0.1).otherwise(0.9))
     log = log.with_columns(sold=True, price=3.0 - 2 * late)
-    sides = contrast.contrast(pooled(totals_of(log)), ["model"], limit_busiest=True)
+    sides = contrast.contrast(totals_of(log, pooled), ["model"], limit_busiest=True)
     treated, control = (
         side["revenue"].sum() / side["requests"].sum() for side in (sides.treated, sides.control)
     )
     assert treated == pytest.approx(control, rel=0.03)
 
 
-def test_groups_of_many_users_trip_for_a_loss_alone_and_count_the_users(tmp_path, monkeypatch):
-    for module in (history, contrast):
-        monkeypatch.setattr(module, "GROUPS", 1024)
-    monkeypatch.setattr(history, "SAMPLED_UNITS", 2000)
+def test_groups_of_many_users_trip_for_a_loss_alone_and_count_the_users(tmp_path):
+    log = LOG.with_columns(user_id="request_id").pipe(assign, 0, 0.2)
     (tmp_path / "logs").mkdir()
     for loss in (0, 0.3):
-        lose(LOG, loss).write_parquet(tmp_path / "logs/log.parquet")
+        lose(log, loss).write_parquet(tmp_path / "logs/log.parquet")
         experiment, _ = update(tmp_path)
         assert brake_trips(experiment.usable()) == bool(loss)
     units = sum(arm.units for arm in measure_experiment(experiment, Settings()).totals.values())
-    assert units == pytest.approx(LOG["user_id"].n_unique(), rel=0.07)
-
-
-def test_a_changed_log_or_a_damaged_cache_is_read_again_and_a_pruned_log_is_not(tmp_path):
-    write_outcomes(tmp_path / "logs", LOG[:100].with_columns(TIME - timedelta(2)))
-    write_outcomes(tmp_path / "logs", LOG[100:300])
-    oldest, newest = sorted((tmp_path / "logs").rglob("*.jsonl"))
-    assert update(tmp_path)[1] == 300
-    for damaged in ("index", "*.cached"):
-        next((tmp_path / history.CACHE_FOLDER).glob(damaged)).write_text("{}")
-        assert update(tmp_path)[1] == 300
-    LOG[300:600].write_ndjson(newest)
-    assert update(tmp_path)[1] == 400
-    oldest.unlink()
-    assert update(tmp_path)[1] == 0
+    assert units == pytest.approx(log.height, rel=0.04) and log.height > 3 * GROUPS
 
 
 @pytest.mark.parametrize("days", [0, 3])
@@ -178,3 +162,38 @@ def test_a_run_is_noted_even_before_there_is_an_experiment(tmp_path):
     assert last_brake_run(tmp_path) is None
     assert "No verdict" in brake(tmp_path).stdout
     assert last_brake_run(tmp_path)
+
+
+def with_a_monitor(folder, log):
+    """A monitor asks for floors as one user, and so in one arm, and never reports."""
+    write_outcomes(folder / "logs", log)
+    write_priced(folder / "logs", pl.concat([log, log.filter(arm="model").gather_every(12)]))
+
+
+def test_a_monitors_unreported_calls_do_not_hide_a_loss(tmp_path):
+    with_a_monitor(tmp_path, lose(LOG[:12_000], 0.58))
+    assert "first-price model is PAUSED" in brake(tmp_path).stdout
+
+
+@pytest.mark.parametrize(
+    ("report", "cause"),
+    [
+        (with_a_monitor, "the arms are not reported alike"),
+        (lambda folder, log: write_priced(folder / "logs", log), "nothing was reported"),
+        (lambda folder, log: write_outcomes(folder / "logs", log.filter(SOLD)), "every row is a"),
+    ],
+)
+def test_a_brake_that_cannot_see_says_so_and_its_run_does_not_count(tmp_path, report, cause):
+    report(tmp_path, LOG)
+    done = brake(tmp_path, "--json")
+    state = json.loads(done.stdout)["brake"]
+    assert state["first"]["blind"] and cause in state["first"]["reason"]
+    assert not state["first"]["paused"] and not state["second"]["blind"]
+    assert "CANNOT SEE" in done.stderr
+    assert blind_auctions(tmp_path) == {Auction.FIRST} and last_brake_run(tmp_path) is None
+
+    later = with_ids(LOG.with_columns(TIME + timedelta(hours=6)), "later")
+    write_outcomes(tmp_path / "logs", later)
+    write_priced(tmp_path / "logs", later)
+    assert "not clearly losing" in brake(tmp_path).stdout
+    assert not blind_auctions(tmp_path) and last_brake_run(tmp_path)
