@@ -1,3 +1,8 @@
+import os
+import signal
+import sys
+import threading
+
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -5,7 +10,7 @@ from hypothesis import strategies as st
 
 from floorcast.errors import FloorcastError
 from floorcast.store import parts
-from floorcast.store.database import opened_database
+from floorcast.store.database import Database, opened_database
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +36,21 @@ def test_it_fetches_no_extension(database):
 def test_a_file_that_cannot_be_written_is_a_plain_error(database, tmp_path):
     with pytest.raises(FloorcastError, match="absent"):
         database.run(t"COPY (SELECT 1) TO {tmp_path / 'absent/x.parquet'}")
+
+
+@pytest.mark.parametrize("ask", [Database.table, lambda *asked: list(Database.chunks(*asked))])
+def test_a_fault_late_in_a_result_does_not_pass_for_its_end(database, ask):
+    with pytest.raises(FloorcastError, match="too late"):
+        ask(database, t"SELECT if(range > 2_000_000, error('too late'), 1) FROM range(3_000_000)")
+
+
+@pytest.mark.parametrize("ask", [Database.run, Database.table])
+def test_a_signal_ends_a_long_query_as_it_would_other_work(ask):
+    before = signal.signal(signal.SIGUSR1, lambda *_: sys.exit(7))
+    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGUSR1)).start()
+    with pytest.raises(SystemExit), opened_database(None) as database:
+        ask(database, t"SELECT count(DISTINCT range % 9) FROM range(1_000_000_000_000)")
+    signal.signal(signal.SIGUSR1, before)
 
 
 @pytest.mark.parametrize("rows", [10, 300_000])

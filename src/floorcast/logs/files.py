@@ -61,8 +61,7 @@ def outcome_files(paths: Sequence[Path]) -> list[Path]:
     """As `find_files`, but a folder may hold no log: no outcome has been reported yet."""
 
     def is_empty(folder: Path) -> bool:
-        files = (each for each in folder.rglob("*") if _is_visible(each, folder))
-        return all(each.suffix == PRICED_SUFFIX for each in files)
+        return all(each.suffix == PRICED_SUFFIX for each in _visible_files(folder))
 
     return find_files([path for path in paths if not (path.is_dir() and is_empty(path))])
 
@@ -83,16 +82,15 @@ def _matches(pattern: Path) -> list[Path]:
 def _files_at(path: Path, any_suffix: bool) -> list[Path]:
     if not path.is_dir():
         return [path]
-    return [
-        file
-        for file in sorted(path.rglob("*"))
-        if (any_suffix or format_of(file) or file.suffix == ".gz") and _is_visible(file, path)
-    ]
+    files = sorted(_visible_files(path))
+    return [file for file in files if any_suffix or format_of(file) or file.suffix == ".gz"]
 
 
-def _is_visible(file: Path, folder: Path) -> bool:
-    hidden = any(part.startswith(".") for part in file.parts[len(folder.parts) :])
-    return not hidden and file.is_file()
+def _visible_files(folder: Path) -> Iterator[Path]:
+    """Hidden folders are not entered, since a store has thousands of files in one."""
+    for parent, folders, names in folder.walk():
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        yield from filter(Path.is_file, (parent / name for name in names if name[0] != "."))
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """DuckDB, held to a fixed amount of memory, with polars frames going in and coming out."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,13 @@ CONFIG: dict[str, Any] = {
     "enable_external_file_cache": False,
     "memory_limit": MEMORY_LIMIT,
 }
+# A full disk, a damaged file and the like. They come through polars once a result has begun.
+MACHINE_FAULTS = (
+    duckdb.IOException,
+    duckdb.OutOfMemoryException,
+    duckdb.InvalidInputException,
+    pl.exceptions.ComputeError,
+)
 
 
 class Database:
@@ -35,13 +43,11 @@ class Database:
         self._names = (f"table_{number}" for number in itertools.count())
 
     def run(self, sql: Sql) -> None:
-        with _plain_errors():
-            self._connection.execute(self._text(sql))
+        self._waited(self._connection.execute, self._text(sql))
 
     def table(self, sql: Sql) -> pl.DataFrame:
         """The whole result of a query. Sums of whole numbers come back as whole numbers."""
-        with _plain_errors():
-            result = pl.DataFrame(self._connection.sql(self._text(sql)))
+        result = self._waited(pl.DataFrame, self._waited(self._connection.sql, self._text(sql)))
         return result.cast({pl.selectors.decimal(): pl.Int64})
 
     def row(self, sql: Sql) -> tuple[Any, ...]:
@@ -49,15 +55,29 @@ class Database:
 
     def chunks(self, sql: Sql) -> Iterator[pl.DataFrame]:
         """The result of a query, bit by bit. Run no other query until the last has been taken."""
-        with _plain_errors():
-            result = self._connection.sql(self._text(sql))
-            yield from pl.scan_arrow_c_stream(result).collect_batches()
+        result = self._waited(self._connection.sql, self._text(sql))
+        batches = self._waited(pl.scan_arrow_c_stream, result).collect_batches()
+        while (chunk := self._waited(next, batches, None)) is not None:
+            yield chunk
 
     def saved(self, sql: Sql) -> Sql:
         """A table with the result of a query, for a result that several others read."""
         name = next(self._names)
         self.run(t"CREATE TABLE {name:name} AS {sql}")
         return t"{name:name}"
+
+    def _waited[Result](self, work: Callable[..., Result], *arguments: object) -> Result:
+        """Has another thread do it. On the main one, DuckDB would swallow Ctrl-C and SIGTERM."""
+        with ThreadPoolExecutor(1) as thread:
+            coming = thread.submit(work, *arguments)
+            try:
+                return coming.result()
+            except MACHINE_FAULTS as error:
+                raise FloorcastError(str(error).partition("\n")[0]) from None
+            finally:
+                while not coming.done():
+                    self._connection.interrupt()
+                    wait([coming], timeout=0.05)
 
     def _text(self, sql: Sql) -> str:
         return rendered(sql, self._registered)
@@ -83,11 +103,3 @@ class _ArrowStream:
 
     def __init__(self, frame: pl.DataFrame) -> None:
         self.__arrow_c_stream__ = frame.__arrow_c_stream__
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.InvalidInputException) as error:
-        raise FloorcastError(str(error).partition("\n")[0]) from None

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from floorcast.atomic import draft_in, flush_to_disk, replacing
-from floorcast.store.columns import HOUR_SECONDS, UNDATED, hour_of
+from floorcast.store.columns import HOUR_SECONDS, STORED, UNDATED, hour_of
 from floorcast.store.completeness import DAY_HOURS
 from floorcast.store.database import Database
 from floorcast.store.folder import StoreFolder, parquet_files, write_by_hour
@@ -34,8 +34,9 @@ class KeptStore(Store):
     ) -> Sql:
         """Results lie in their hour's folder, so they go whenever its rows change or go."""
         nothing = query(self._rows_of([]))
+        form = _digest(shape(nothing), STORED.names())
         results = {
-            hour: self._folder.folder_of(hour) / f".{name}-{_digest(shape(nothing), terms(hour))}"
+            hour: self._folder.folder_of(hour) / f".{name}-{_digest(form, terms(hour))}"
             for hour in self._hours
         }
         if missing := [hour for hour, folder in results.items() if not folder.exists()]:
@@ -45,7 +46,7 @@ class KeptStore(Store):
                 for hour in missing:
                     _keep(written.get(hour), results[hour], name)
         files = [path for folder in results.values() for path in parquet_files(folder)]
-        return parquet(files) if files else t"({nothing})"
+        return parquet(files, alike=True) if files else t"({nothing})"
 
     def path_of(self, file: str) -> Path:
         return self._folder.path.parent / file

@@ -22,10 +22,13 @@ def joined(parts: Iterable[Sql], separator: Sql = t", ") -> Sql:
     return whole
 
 
-def parquet(files: Iterable[Path]) -> Sql:
-    """The rows of one or more files, in order. A column that a file lacks is null there."""
+def parquet(files: Iterable[Path], alike: bool = False) -> Sql:
+    """The rows of one or more files, in order. A column that a file lacks is null there.
+
+    Files that are known to have `alike` columns are opened once, and not twice.
+    """
     names = [glob.escape(str(path.absolute())) for path in files]
-    return t"read_parquet({names}, union_by_name = true, hive_partitioning = false)"
+    return t"read_parquet({names}, union_by_name = {not alike}, hive_partitioning = false)"
 
 
 def rendered(sql: Sql, name_table: Callable[[pl.DataFrame], str]) -> str:
