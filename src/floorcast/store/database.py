@@ -18,6 +18,8 @@ from floorcast.store.sql import Sql, rendered
 MEMORY_LIMIT = "800MB"
 # Each thread needs room of its own within that limit.
 MOST_THREADS = 4
+# How soon a signal is noticed.
+SIGNAL_SECONDS = 0.1
 CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -71,13 +73,16 @@ class Database:
         with ThreadPoolExecutor(1) as thread:
             coming = thread.submit(work, *arguments)
             try:
+                # Polars' own handler of Ctrl-C would keep a wait with no limit from ending.
+                while not wait([coming], SIGNAL_SECONDS).done:
+                    pass
                 return coming.result()
             except MACHINE_FAULTS as error:
                 raise FloorcastError(str(error).partition("\n")[0]) from None
             finally:
                 while not coming.done():
                     self._connection.interrupt()
-                    wait([coming], timeout=0.05)
+                    wait([coming], SIGNAL_SECONDS)
 
     def _text(self, sql: Sql) -> str:
         return rendered(sql, self._registered)
