@@ -206,6 +206,14 @@ def test_the_log_is_in_time_order_with_wins_and_losses_mixed(tmp_path, monkeypat
     assert 0.3 < log["sold"].head(100).mean() < 0.7
 
 
+def test_urls_reach_the_log_without_what_names_a_person(tmp_path):
+    url = "https://ann:secret@news.example/a;jsessionid=secret#secret"
+    write_transfer(tmp_path, EXCHANGE, [WIN | {"RefererURL": url}])
+    log, _ = run(tmp_path)
+    assert log["page_url", "domain"].row(0) == ("https://news.example/a", "news.example")
+    assert "secret" not in str(log.rows())
+
+
 def test_a_file_that_came_twice_counts_once(tmp_path):
     rows = [WIN | {"KeyPart": f"k{n}", "TimeUsec2": 1767623400000001} for n in range(3)]
     path = write_transfer(tmp_path, EXCHANGE, rows)
