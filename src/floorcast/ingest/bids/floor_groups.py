@@ -1,122 +1,101 @@
-"""Reads the experiment out of a bid table whose `model_version` is Prebid's `modelVersion`.
+"""Reads the experiment out of auctions that ran under a file from `export prebid`.
 
-That names the group of an exported floors file that the auction drew, and so its arm. The floors of
-the other groups show in other auctions that the same rule matched.
+Such a file has groups of rules, and each auction draws one. Its `modelVersion` names that group,
+and so its arm. What the other groups would have set shows in other auctions of the same place.
 """
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 import polars as pl
 
 from floorcast.auction import PRICE_TOLERANCE
-from floorcast.ingest.prebid.experiment import STEPS_FOR_A_CENTRE
-from floorcast.ingest.prebid.group_names import PATTERN, GroupName
-from floorcast.logs.bids import entries_of, with_entries
-from floorcast.logs.schema import with_absent
-from floorcast.settings import Settings
-from floorcast.settings.prebid import SETTING_FOR
+from floorcast.ingest.prebid.group_names import GroupName
 
-FILLED_IN = ("arm", "current_floor", "explore_centre", "demand")
-# An auction's lowest floor is kept beside its bidders' floors, under this name.
+# A file has four exploring groups, two on each side of the centre. Fewer do not show their middle.
+STEPS_FOR_A_CENTRE = 4
+# The `part` that stands for an auction's lowest floor. No bidder has an empty name.
 LOWEST = ""
 
 
 class FloorGroups:
-    def __init__(self, settings: Settings) -> None:
-        self._fields = [name for name, key in SETTING_FOR.items() if key in settings.prebid.fields]
-        # The `low` and `high` floor that each bidder was told, by group and the fields' values.
-        self._seen: pl.DataFrame | None = None
+    """`add` every floor, then `close`, then `look_up`.
+
+    A table of floors has the columns `model_version`, `part` and `floor`, and those that tell its
+    places apart. A part is whatever has a floor of its own in an auction: a bidder or a format.
+    """
+
+    def __init__(self) -> None:
+        # The `low` and the `high` floor of each group, place and part.
+        self._ranges = pl.DataFrame()
+        self._keys: list[str] = []
+        # For each of those keys, control's floor and the centre of the exploring ones.
         self._others = pl.DataFrame()
 
     @property
     def found(self) -> bool:
-        return self._seen is not None
+        return not self._ranges.is_empty()
 
-    def add(self, auctions: pl.DataFrame) -> None:
-        auctions = auctions.filter(pl.col("model_version").str.contains(f"^{PATTERN.pattern}$"))
-        if auctions.is_empty():
-            return
-        places, entries = (
-            auctions.select("model_version", *self._fields),
-            entries_of(auctions["bids"]),
-        )
-        told = pl.concat(
-            [
-                places.with_columns(bidder=pl.lit(LOWEST), floor=auctions["floor"]),
-                places[entries["row"]].hstack(entries.select("bidder", "floor")),
-            ]
-        ).select(pl.exclude("floor"), low="floor", high="floor")
-        self._seen = _ranges(told if self._seen is None else pl.concat([self._seen, told]))
+    def add(self, floors: pl.DataFrame) -> None:
+        floors = floors.join(group_names(floors), "model_version", "semi")
+        ranges = floors.select(pl.exclude("floor"), low="floor", high="floor")
+        self._ranges = _merged(pl.concat([self._ranges, ranges], how="diagonal"))
 
-    def settle(self, unusable: Collection[str]) -> list[str]:
-        """Work out the other groups' floors, once all auctions are in. Gives what to tell the user.
+    def close(self, place: Sequence[str], detail: str | None = None) -> int:
+        """Returns in how many places and parts a group had several floors, and so shows none.
 
-        The `unusable` columns describe a bid, so no rule matched them.
+        `detail` is a further column that rules may or may not match. It divides a place only for
+        the arms whose floors were seen to vary within one, so that rare details find a floor too.
         """
-        if self._seen is None:
-            return []
-        self._fields = [name for name in self._fields if name not in unusable]
-        seen = _ranges(self._seen.select("model_version", *self._fields, "bidder", "low", "high"))
+        self._keys = ["digest", *place, *([detail] if detail else []), "part"]
+        ranges = self._ranges.join(group_names(self._ranges), "model_version")
+        ranges = _merged(ranges.select("arm", "step", *self._keys, "low", "high"))
         steady = pl.col("high") - pl.col("low") <= PRICE_TOLERANCE
-        seen = seen.join(_groups(seen), "model_version").with_columns(
-            low=pl.when(steady).then("low")
-        )
+        if detail:
+            varies = (~steady).any().over("digest", "arm")
+            undivided = _merged(ranges.drop(detail)).filter(~varies)
+            everywhere = undivided.join(
+                ranges.select(self._keys).unique(), ["digest", *place, "part"], nulls_equal=True
+            )
+            ranges = _merged(pl.concat([ranges, everywhere], how="diagonal"))
+        ranges = ranges.with_columns(floor=pl.when(steady).then("low"))
         control, model, steps = (
-            pl.col("low").filter(pl.col("group") == arm) for arm in ("control", "model", "explore")
+            pl.col("floor").filter(arm=arm) for arm in ("control", "model", "explore")
         )
         middle = pl.when(steps.count() >= STEPS_FOR_A_CENTRE).then(steps.median().round(6))
-        self._others = seen.group_by("digest", *self._fields, "bidder").agg(
-            current=control.first(), middle=pl.coalesce(middle, model.first())
+        self._others = ranges.group_by(self._keys).agg(
+            control=control.first(), centre=pl.coalesce(middle, model.first())
         )
-        notes = ["Took each auction's arm from its model_version, which names a floorcast group"]
-        if varied := seen["low"].null_count():
-            notes.append(
-                f"Warning: one group's floor differs within {varied:,} combinations of "
-                f"{', '.join(self._fields)} and bidder, so their explored floors may teach a model "
-                "nothing. Give the table a column for each field that the rules name, and list "
-                "those under prebid.fields in the --config file."
-            )
-        return notes
+        return ranges["floor"].null_count()
 
-    def filled_in(self, log: pl.DataFrame) -> pl.DataFrame:
-        """With FILLED_IN and each bidder's centre, wherever the table did not give them."""
-        log = with_absent(log, *FILLED_IN)
-        rows = log.select("model_version", *self._fields)
-        rows = rows.join(_groups(log), "model_version", "left", maintain_order="left")
-        entries = entries_of(log["bids"])
-        own = self._looked_up(rows[entries["row"]].with_columns(entries["bidder"]))
-        entries = entries.with_columns(pl.col("centre").fill_null(own["middle"]))
-        lowest = self._looked_up(rows.with_columns(bidder=pl.lit(LOWEST)))
-        group = pl.lit(rows["group"])
-        has_model = group.is_in(["model", "explore"]) & pl.lit(rows["version"] != "")
-        return log.with_columns(
-            pl.col("arm").fill_null(pl.when(group != "off").then(group)),
-            pl.col("current_floor").fill_null(
-                pl.when(group.is_in(["control", "off"])).then("floor").otherwise(lowest["current"])
-            ),
-            pl.col("explore_centre").fill_null(lowest["middle"]),
-            pl.col("demand").fill_null("header"),
-            model_version=pl.when(group.is_null())
+    def look_up(self, floors: pl.DataFrame) -> pl.DataFrame:
+        """The log's `arm`, `model_version`, `current_floor` and `explore_centre` of each floor.
+
+        A `model_version` that names no group stays as it is.
+        """
+        floors = floors.join(group_names(floors), "model_version", "left", maintain_order="left")
+        floors = floors.join(
+            self._others, self._keys, "left", nulls_equal=True, maintain_order="left"
+        )
+        arm, version = pl.col("arm"), pl.col("version")
+        is_publishers_own = arm.is_in(["control", "off"])
+        return floors.select(
+            arm=pl.when(arm != "off").then(arm),
+            model_version=pl.when(arm.is_null())
             .then("model_version")
-            .when(has_model)
-            .then(rows["version"]),
-            bids=with_entries(log["bids"], entries),
+            .when(~is_publishers_own, version != "")
+            .then(version),
+            current_floor=pl.when(is_publishers_own).then("floor").otherwise("control"),
+            explore_centre=pl.when(arm == "explore").then("centre"),
         )
 
-    def _looked_up(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Each row's `current` floor and, if it explored, the `middle` of its draw."""
-        keys = ["digest", *self._fields, "bidder"]
-        found = rows.join(self._others, keys, "left", nulls_equal=True, maintain_order="left")
-        return found.select("current", middle=pl.when(group="explore").then("middle"))
 
-
-def _ranges(told: pl.DataFrame) -> pl.DataFrame:
-    return told.group_by(pl.exclude("low", "high")).agg(pl.min("low"), pl.max("high"))
-
-
-def _groups(table: pl.DataFrame) -> pl.DataFrame:
-    """What each `model_version` says, if it names a group."""
+def group_names(table: pl.DataFrame) -> pl.DataFrame:
+    """What each `model_version` in the table says, if it names a group."""
     versions = table["model_version"].drop_nulls().unique()
-    parsed = [(each, *name[:3]) for each in versions if (name := GroupName.parse(each))]
-    columns = dict.fromkeys(("model_version", "group", "version", "digest"), pl.String)
-    return pl.DataFrame(parsed, columns, orient="row")
+    parsed = [(each, *name) for each in versions if (name := GroupName.parse(each))]
+    columns = ("model_version", "arm", "version", "digest", "step")
+    return pl.DataFrame(parsed, dict.fromkeys(columns, pl.String), orient="row")
+
+
+def _merged(ranges: pl.DataFrame) -> pl.DataFrame:
+    return ranges.group_by(pl.exclude("low", "high")).agg(pl.min("low"), pl.max("high"))

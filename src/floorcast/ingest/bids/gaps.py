@@ -6,14 +6,18 @@ from collections import Counter
 import polars as pl
 
 from floorcast.errors import FloorcastError
-from floorcast.ingest.bids.auctions import KEY
+from floorcast.ingest.bids.settling import KEY
 
 # A bidder that was asked this often, and always bid, has probably lost its rows for no bid.
 OFTEN_ASKED = 200
-# Bids go together, so even more auctions are empty than independent bidders would leave.
+# Bids go together, so even more auctions are empty than independent bidders would leave. A table
+# with under a quarter of those has lost them, unless so few are expected that chance explains it.
 FEWEST_EXPECTED_EMPTY, MOSTLY_MISSING = 5, 0.25
-# One auction's rows lie closer together than this.
+# Bidders time out long before this, so a longer auction is several. Bad clocks explain up to 1%.
 LONGEST_AUCTION_SECONDS, NOTICEABLE = 20, 0.01
+# With this many rows for no bid, it is no accident that none of them has a floor.
+ENOUGH_NO_BIDS = 20
+# Where the floors of an auction's absent bidders are looked for.
 PLACE = ("placement_id", "arm")
 
 
@@ -48,7 +52,7 @@ class Gaps:
         """Some systems learn the floor from the bid, and write 0 where there was none."""
         counts = self._counts
         if (
-            counts["no_bids"] >= 20
+            counts["no_bids"] >= ENOUGH_NO_BIDS
             and not counts["unmet"]
             and counts["floored"] > counts["bids"] / 2
         ):

@@ -8,10 +8,12 @@ from collections import Counter
 import polars as pl
 
 from floorcast.errors import FloorcastError
-from floorcast.ingest.bids.auctions import KEY, SHARED
+from floorcast.ingest.bids.auctions import SHARED
+from floorcast.ingest.bids.settling import KEY
 from floorcast.ingest.skipped import BROKEN_LIMIT
 
 # It takes this many auctions of each outcome to say that a column is filled for only one of them.
+# It must then be filled fifty times less often for the other, which no real field is.
 FEWEST_AUCTIONS, FAR_LESS = 20, 0.02
 
 
@@ -22,8 +24,8 @@ class OutcomeFields:
         self._auctions, self._filled = Counter[tuple[str, bool]](), Counter[tuple[str, bool, str]]()
 
     def add(self, bids: pl.DataFrame, auctions: pl.DataFrame, present: set[str]) -> None:
+        """`bids` is sorted by KEY."""
         names = [name for name in SHARED if name in present]
-        bids = bids.select(KEY, *names).sort(KEY)
         same_auction = pl.col(KEY) == pl.col(KEY).shift()
         for name in names:
             differs = same_auction & pl.col(name).ne_missing(pl.col(name).shift())

@@ -6,10 +6,11 @@ from pathlib import Path
 import polars as pl
 
 from floorcast.errors import FloorcastError
-from floorcast.ingest.bids.auctions import COLUMNS, KEY, LOWEST, auctions_of, with_top_bid
-from floorcast.ingest.bids.floor_groups import FILLED_IN, FloorGroups
+from floorcast.ingest.bids.auctions import COLUMNS, LOWEST, auctions_of, with_top_bid
 from floorcast.ingest.bids.gaps import Gaps
 from floorcast.ingest.bids.outcome_fields import OutcomeFields
+from floorcast.ingest.bids.settling import KEY
+from floorcast.ingest.bids.table_groups import FILLED_IN, TableGroups
 from floorcast.ingest.currency import converted
 from floorcast.ingest.formats.columns import FAULT
 from floorcast.ingest.formats.tables import drop_broken, read_table
@@ -38,7 +39,7 @@ class _BidsImport:
     def __init__(self, settings: Settings, show: Progress) -> None:
         self._settings, self._show = settings, show
         self.imported = Imported()
-        self._gaps, self._fields, self._groups = Gaps(), OutcomeFields(), FloorGroups(settings)
+        self._gaps, self._fields, self._groups = Gaps(), OutcomeFields(), TableGroups(settings)
         self._present: set[str] = set()
 
     def auctions(self, files: list[Path]) -> Iterator[pl.DataFrame]:
@@ -54,6 +55,8 @@ class _BidsImport:
                 bids = self.imported.leave_out(
                     group, spoiled & ~pl.col("broken"), "in the same auction as a broken row"
                 ).filter(~spoiled)
+                # Where rows disagree, the first one counts, and that must not be the winner's.
+                bids = bids.sort(KEY, "bidder")
                 auctions = auctions_of(bids, self._present)
                 merged = bids["bidder"].count() - int(auctions["bids"].list.len().sum())
                 left_out["a bidder's lesser or repeated bids in one auction"] += merged
@@ -63,7 +66,7 @@ class _BidsImport:
                 yield auctions
         self._gaps.check()
         self.imported.notes += self._fields.notes() + self._gaps.notes()
-        self.imported.notes += self._groups.settle(self._fields.unusable())
+        self.imported.notes += self._groups.close(self._fields.unusable())
 
     def finish(self, log: pl.DataFrame) -> pl.DataFrame:
         absent = [name for name in COLUMNS if name not in self._present]
