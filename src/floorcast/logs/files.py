@@ -14,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from floorcast.errors import FloorcastError
+from floorcast.logs.blocks import LONGEST_LINE as LONGEST_LINE
+from floorcast.logs.blocks import Block
 from floorcast.logs.chunks import one_ahead
 from floorcast.logs.gateway_files import PRICED_SUFFIX
 
 BLOCK_BYTES = 16 * 2**20
-LONGEST_LINE = 16 * 2**20
 # How many lines a quoted cell may run on for, past the end of a block.
 QUOTED_LINES = 1000
 GZIP_MAGIC = b"\x1f\x8b"
@@ -144,6 +145,34 @@ def _read_blocks(
                 block = block.removeprefix(codecs.BOM_UTF8)
             yield line, ends + (not block.endswith(b"\n")), block
             line += ends
+
+
+def split_into_blocks(path: Path, size: int) -> Iterator[Block]:
+    """Blocks of about `size` bytes. A line that is too long is cut short, but is still too long."""
+    with opened(path) as stream:
+        if stream.peek(3).startswith(codecs.BOM_UTF8):  # type: ignore[attr-defined]
+            stream.read(3)
+        # A plain file is left for whoever takes the block to read, which saves copying it.
+        # A name such as /dev/stdin means another file to each process.
+        is_plain = isinstance(stream, io.BufferedReader) and path.is_file()
+        is_plain = is_plain and not path.absolute().is_relative_to("/dev")
+        file_size = path.stat().st_size
+        while True:
+            content: bytes | range
+            if is_plain:
+                start = stream.tell()
+                stream.seek(min(start + size, file_size))
+                rest = stream.readline(LONGEST_LINE + 1)
+                content = range(start, stream.tell())
+            else:
+                content = stream.read(size) + (rest := stream.readline(LONGEST_LINE + 1))
+            if not content:
+                return
+            yield Block(path, content)
+            while len(rest) > LONGEST_LINE and not rest.endswith(b"\n"):
+                rest = stream.readline(LONGEST_LINE + 1)
+            if not rest.endswith(b"\n"):
+                return
 
 
 def _count(block: bytes, byte: bytes) -> int:
