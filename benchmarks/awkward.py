@@ -51,13 +51,15 @@ def as_bid_requests(log):
 def as_prebid_events(log):
     floors = pl.struct(location=pl.lit("fetch"), floorValue="floor", skipped=False)
     media = pl.struct(banner=pl.struct(sizes=pl.lit([[300, 250]])))
-    unit = pl.struct(adUnitCode=pl.lit("top"), floorData=floors, mediaTypes=media)
+    stated = _one(pl.format("banner 300x250 {} USD", "floor").str.split(" "))
+    unit = pl.struct(
+        adUnitCode=pl.lit("top"), floorData=floors, mediaTypes=media, formatFloors=stated
+    )
     bid = pl.struct(adUnitCode=pl.lit("top"), cpm="price", floorData=floors)
     return log.select(
         auctionId="user_id",
         timestamp=pl.col("timestamp").dt.epoch("ms"),
         bidderRequests=pl.struct(bids=_one(unit), ortb2=pl.struct(**_visit())).repeat_by(3),
-        floors=pl.struct(top=pl.struct("floor")),
         bidsReceived=bid.repeat_by(3 * pl.col("sold").cast(pl.UInt32)),
     )
 

@@ -13,7 +13,7 @@ from tests.npm import installed
 
 SOURCES = Path(__file__).with_name("page")
 SCRIPT = (files("floorcast.export.prebid") / "templates/floorcast.js").read_text()
-OLD_SCRIPT = (SOURCES / "script-0.1.js").read_text()
+ADAPTER = (SOURCES / "adapter.js").read_text()
 BANNER = {"banner": {"sizes": [[300, 250]]}}
 VIDEO = {"video": {"context": "instream", "playerSize": [[640, 360]], "mimes": ["video/mp4"]}}
 DEFAULTS = {

@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 
 from floorcast.errors import FloorcastError
@@ -44,9 +45,6 @@ def test_outcomes(tmp_path):
         event(),
         event([bid(1, 0.5), bid(2, 0.5), bid(9, 0.5, dealId="d")]),
         event([], [bid(0.4, 0.5) | {"cpm": 0.6}, bid(7, rejectionReason="Bid has no size")]),
-        event(floors=FETCHED | {"modelVersion": "other"}),
-        event(floors=FETCHED | {"modelVersion": "other"})
-        | {"floors": {"top": {"floor": 3, "currency": "USD"}}},
         {"eventType": "bidWon"},
         ending='{"auctionId',
     )
@@ -54,11 +52,9 @@ def test_outcomes(tmp_path):
         (0.5, False, None, 0, 0),
         (0.5, True, 2, 2, 1),
         (0.5, False, None, 0.4, 0),
-        (3, False, None, 0, 0),
-        (3, False, None, 0, 0),
     ]
     assert log.select("placement_id", "ad_size", "demand").row(0) == ("top", "4x3", "header")
-    assert lines[0] == "Kept 5 rows: 1 sold, 1 with every bid rejected, 3 with no bid"
+    assert lines[0] == "Kept 3 rows: 1 sold, 1 with every bid rejected, 1 with no bid"
     assert len(lines) == 3
 
 
@@ -77,12 +73,19 @@ def test_sales_are_left_out_with_the_losses_whose_floor_is_unknown(tmp_path):
     assert lines[1].startswith("Left out 3 rows: their ad unit's floor is unknown")
 
 
+def test_one_bid_in_a_hundred_does_not_make_a_floor_unknown(tmp_path):
+    events = [*[event([bid(2, 0.5)])] * 99, event([bid(2, 0.7)]), event()]
+    assert run(tmp_path, *events)[0]["floor"].to_list() == [0.5] * 101
+    with pytest.raises(FloorcastError, match="floor is unknown"):
+        run(tmp_path, *events, event([bid(2, 0.7)]))
+
+
 @pytest.mark.parametrize(
     ("floors", "arm", "version"),
     [
         (FETCHED, "model", "7"),
-        (FETCHED | {"modelVersion": "floorcast-explore-v-00ff00ff"}, "explore", None),
-        (FETCHED | {"skipped": True, "skippedReason": "random"}, "control", None),
+        (FETCHED | {"modelVersion": "floorcast-explore-v-00ff00ff-s2"}, "explore", None),
+        (FETCHED | {"skipped": True, "skippedReason": "random"}, None, None),
         (FETCHED | {"modelVersion": "floorcast-off-v7-00ff00ff"}, None, None),
         ({"location": "noData", "skipped": True, "skippedReason": "not_found"}, None, None),
         (FETCHED | {"modelVersion": "floorcast-control-v7-00ff00ff"}, "control", None),
@@ -112,35 +115,6 @@ def test_the_user_id_is_not_logged_under_gdpr(tmp_path):
     requests = (user, user | {"gdprConsent": {"gdprApplies": True}})
     log, _ = run(tmp_path, *(event([bid(1)], request=request) for request in requests))
     assert log["user_id"].to_list() == ["u7", None]
-
-
-def test_a_few_broken_events_are_skipped_and_more_are_an_error(tmp_path):
-    events = [event([bid("much")]), *[event([bid(1)])] * 999]
-    assert "line 1: cpm cannot be 'much'" in run(tmp_path, *events)[1][-1]
-    with pytest.raises(FloorcastError, match="line 1001: not an auctionEnd event"):
-        run(tmp_path, *events, {})
-
-
-def reported(floor):
-    return {"floors": {"top": {"floor": floor, "currency": "USD"}}}
-
-
-@pytest.mark.parametrize("factor", [1, 0.8])
-def test_floors_that_vary_by_the_auction_follow_the_report(tmp_path, factor):
-    log, _ = run(
-        tmp_path,
-        event([bid(3, 1 * factor)]) | reported(1),
-        event([bid(3, 2 * factor)]) | reported(2),
-        event() | reported(4),
-    )
-    assert log["floor"].to_list() == pytest.approx([factor, 2 * factor, 4 * factor])
-
-
-def test_one_bidders_adjustment_is_not_the_floor(tmp_path):
-    log, _ = run(
-        tmp_path, event([bid(3, 1)]) | reported(2), event() | reported(1), event() | reported(2)
-    )
-    assert log["floor"].to_list() == [1, 1, 1]
 
 
 def test_events_of_early_versions(tmp_path):
@@ -201,16 +175,78 @@ def test_auctions_that_ran_before_the_floors_came_do_not_show_the_current_ones(t
     ]
 
 
+def stated(*names, floor=1, **more):
+    """A `request` that asks these bidders, and states their floors."""
+    unit = {"adUnitCode": "top", "mediaTypes": {"banner": {"sizes": [1, 1]}}, "floorData": FETCHED}
+    unit |= {"formatFloors": [["banner", "1x1", floor, "USD"]]} | more
+    return {"bids": [unit | {"bidder": name} for name in names]}
+
+
+def entries(log):
+    return [[tuple(each.values())[:3] for each in bids] for bids in log["bids"]]
+
+
+def test_a_rows_bids_agree_with_its_outcome(tmp_path):
+    untold = stated("a", floorData=FETCHED | {"noFloorSignaled": True})
+    log, _ = run(
+        tmp_path,
+        event([], [bid(0.4, 1, bidderCode="a")], request=untold),
+        event([], [bid(0.99999, 1, bidderCode="a")], request=stated("a")),
+        event([bid(2, 1, bidderCode="a"), bid(3, 1, bidderCode="x")], request=stated("a", "b")),
+        event([bid(2, 1)], request=stated("a", "b")),
+    )
+    assert log["price", "top_bid"].rows() == [(None, 0.4), (None, 0.99999), (3, 3), (2, 2)]
+    assert entries(log) == [
+        [("a", 0, None)],
+        [("a", 1, None)],
+        [("a", 1, 2), ("b", 1, None), ("x", 1, 3)],
+        [("a", 1, None), ("b", 1, None), ("unknown", 1, 2)],
+    ]
+
+
+def test_names_that_differ_only_in_case_are_one_bidder(tmp_path):
+    log, _ = run(tmp_path, event([bid(2, 1, bidderCode="IX")], request=stated("IX", "ix", "b")))
+    assert entries(log) == [[("b", 1, None), ("ix", 1, 2)]]
+
+
+def test_a_stray_sale_does_not_take_the_floors_from_a_site_that_enforces_them(tmp_path):
+    def sale(host, cpm):
+        page = {"refererInfo": {"page": f"https://{host}/"}}
+        return event([bid(cpm, 1)], request=stated("a") | page)
+
+    events = [*[sale("loose", 0.5)] * 30, *[sale("strict", 2)] * 30, sale("strict", 0.5)]
+    log, _ = run(tmp_path, *events)
+    assert set(log["domain", "floor"].rows()) == {("loose", 0), ("strict", 1)}
+
+
+@pytest.mark.parametrize(("by_country", "current"), [(False, [1, 1, 1]), (True, [1, 2, None])])
+def test_controls_floor_serves_other_countries_unless_it_differs_by_country(
+    tmp_path, by_country, current
+):
+    def auction(arm, country, floor):
+        source = FETCHED | {"modelVersion": f"floorcast-{arm}-v7-00ff00ff"}
+        fields = {"top": {"country": country}}
+        return event(request=stated("a", floor=floor), floorData=source, pageFields=fields)
+
+    control = auction("control", "USA", 1), auction("control", "DEU", 1 + by_country)
+    log, _ = run(tmp_path, *control, *(auction("model", c, 5) for c in ("USA", "DEU", "FRA")))
+    assert log.filter(arm="model")["current_floor"].to_list() == current
+
+
+@pytest.mark.parametrize("site_domain", ["news.example", None, "the URL"])
 @pytest.mark.parametrize(
-    ("damage", "cause"),
-    [
-        ({"bidderRequests": [{"bids": 5}]}, "bidderRequests"),
-        ({"bidsReceived": [bid(-1)]}, "cpm cannot be -1"),
-        ({"bidsReceived": [bid(10**400)]}, "line 1"),
-        ({"timestamp": "noon"}, "timestamp cannot be 'noon'"),
-        ({"bidderRequests": [{"ortb2": 7, "bids": [{"adUnitCode": "top"}]}]}, "line 1"),
-    ],
+    "path", ["/story;jsessionid=SECRET", "?q=SECRET", "#SECRET", ";sid=SECRET"]
 )
-def test_a_broken_event_is_named_and_leaves_no_row(tmp_path, damage, cause):
-    log, lines = run(tmp_path, event() | damage, *[event([bid(1)])] * 999)
-    assert log.height == 999 and cause in lines[-1]
+def test_no_private_part_of_a_url_reaches_the_columns_made_of_it(tmp_path, site_domain, path):
+    url = f"https://SECRET:SECRET@SECRET@www.news.example{path}"
+    site = {"page": url, "domain": url if site_domain == "the URL" else site_domain, "cat": [url]}
+    page = {"refererInfo": {"page": url, "topmostLocation": url}, "ortb2": {"site": site}}
+    request = stated("a", ortb2Imp={"ext": {"gpid": url}}) | page
+    auction = event(request=request, pageFields={"top": {"url": url}})
+    log, _ = run(tmp_path, auction, openrtb={"fields": {"section": "site.page"}})
+    assert "secret" not in log.drop("page_url", "referrer").write_json().lower()
+    unit = json.loads(pl.read_csv(tmp_path / "log.csv")["prebid"].item())
+    assert "secret" not in str(unit).lower()
+    assert unit["js"]["domain"] == "www.news.example"
+    assert unit["server"]["domain"].removeprefix("www.") == "news.example"
+    assert log["domain"].item() == "news.example" and "news.example" in log["section"].item()

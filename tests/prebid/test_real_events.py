@@ -9,8 +9,8 @@ import pytest
 
 from tests.prebid.matching import matching_rule
 from tests.prebid.pages import (
+    ADAPTER,
     BANNER,
-    OLD_SCRIPT,
     VIDEO,
     ad_unit,
     imported,
@@ -85,7 +85,7 @@ class Page:
         own = f"pbjs.setConfig({json.dumps(config)}); pbjs.bidderSettings = {{{settings}}};"
         values = {"|".join(key): floor for key, floor in self.rules.items()}
         return {
-            "scripts": [own, *set_up(), OLD_SCRIPT],
+            "scripts": [own, *set_up(), ADAPTER],
             "floors": {
                 "currency": self.currency,
                 "schema": {"fields": self.fields},
@@ -108,15 +108,15 @@ def visits():
     return visit(*(page.visit(0.5) for page in PAGES))
 
 
-def events_of(result, old):
-    return [event for event in result["events"] if ("pageFields" not in event) == old]
+def events_of(result, whole):
+    return [event for event in result["events"] if ("pageFields" not in event) == whole]
 
 
-@pytest.mark.parametrize("old", [False, True], ids=["script", "script-0.1"])
+@pytest.mark.parametrize("whole", [False, True], ids=["script", "whole"])
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.seed))
-def test_rows_have_the_pages_floors_whoever_bid(visits, tmp_path, page, old):
+def test_rows_have_the_pages_floors_whoever_bid(visits, tmp_path, page, whole):
     result = visits[page.seed]
-    log, lines = imported(tmp_path, events_of(result, old), rates={"EUR": 1.25})
+    log, lines = imported(tmp_path, events_of(result, whole), rates={"EUR": 1.25})
     assert log.height == AUCTIONS * (5 if page.route == "stored" else 4), lines
     assert 0 < log["sold"].sum() < log.height
     for (code,), rows in log.group_by("placement_id"):
@@ -140,7 +140,7 @@ def test_the_script_needs_no_bid_to_tell_a_floor(visits, tmp_path):
     pages = [PAGES[2], PAGES[5]]
     for page, silent in zip(pages, visit(*(each.visit(0) for each in pages)), strict=True):
         logs = [
-            imported(tmp_path, events_of(result, old=False), rates={"EUR": 1.25})[0]
+            imported(tmp_path, events_of(result, whole=False), rates={"EUR": 1.25})[0]
             for result in (silent, visits[page.seed])
         ]
         assert not logs[0]["sold"].any()
@@ -149,5 +149,5 @@ def test_the_script_needs_no_bid_to_tell_a_floor(visits, tmp_path):
 
 
 def test_the_script_sends_far_less_than_the_whole_event(visits):
-    new, old = (sum(map(len, events_of(visits[0], old))) for old in (False, True))
-    assert new < old / 4
+    short, whole = (sum(map(len, events_of(visits[0], each))) for each in (False, True))
+    assert short < whole / 4

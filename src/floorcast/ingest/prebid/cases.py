@@ -1,32 +1,53 @@
-"""Rows that are alike in all that a floor can depend on."""
+"""A case is all that is known of a row before anybody bids, and that its floor can depend on.
 
-from typing import NamedTuple
+Millions of rows share a few thousand cases. So a row carries only its case's number, and the
+columns that follow from a case are worked out once.
+"""
+
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+import msgspec
 
 from floorcast.ingest.prebid.floors_source import FloorsSource
-from floorcast.ingest.prebid.offers import Offer
-from floorcast.ingest.prebid.units import FormatFloors, Unit
-from floorcast.ingest.prebid.visit import Seen
+from floorcast.ingest.prebid.memo import Memo
+from floorcast.ingest.prebid.units import Unit
+from floorcast.ingest.prebid.visit import RuleValues
 
 
 class Case(NamedTuple):
-    """All of it is settled before anybody bids. A row's floor follows from its case alone."""
-
     source: FloorsSource
-    seen: Seen
+    visit: RuleValues
     unit: Unit
-    # The page's own floor fields, as JSON.
-    page_fields: bytes
-    # What the script of version 0.1 sent in place of the floors.
-    asked: float | None
+    # The floor fields that the page itself defines.
+    page_fields: dict[str, str]
 
-    @property
-    def offer(self) -> Offer:
-        return self.unit.offer
 
-    @property
-    def floors(self) -> FormatFloors | None:
-        """None if the event does not state them."""
-        return self.unit.floors if self.source.applied else (0.0,) * len(self.offer.formats)
+_decode = msgspec.json.Decoder(Case).decode
 
-    def ad_unit(self) -> tuple[str, Offer]:
-        return self.seen.host, self.offer
+
+class CaseFile:
+    """Keeps cases on disk, since floors that change with every auction make one for every row.
+
+    Each is a line of JSON, and its number is where it starts. A case may get several numbers.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._numbers = file, Memo(self._append)
+
+    def numbers(self, cases: list[bytes]) -> list[int]:
+        """Adds the cases that are new. They must all be added before any is read."""
+        return list(map(self._numbers.__getitem__, cases))
+
+    def __getitem__(self, number: int) -> Case:
+        self._file.seek(number)
+        return _decode(self._file.readline())
+
+    def __iter__(self) -> Iterator[Case]:
+        self._file.seek(0)
+        return map(_decode, self._file)
+
+    def _append(self, case: bytes) -> int:
+        number = self._file.tell()
+        self._file.write(case + b"\n")
+        return number

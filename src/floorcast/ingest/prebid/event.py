@@ -1,7 +1,7 @@
 """The parts of an event that the import reads. The decoder skips all others.
 
-An event is Prebid.js's `auctionEnd`, or the short form of it that the page's script sends. Parts
-that repeat from one event to the next stay `Raw`, so that their bytes can be looked up in a cache.
+An event is Prebid.js's whole `auctionEnd`, or the short form of it that the page's script sends.
+Parts that repeat from one event to the next stay `Raw`, so that their bytes can be looked up.
 """
 
 from typing import Any
@@ -10,43 +10,43 @@ from msgspec import Raw, Struct
 
 FLOOR_NOT_MET = "Bid does not meet price floor"
 ABSENT = Raw(b"null")
-Scalar = str | int | float | bool | None
+# Adapters and collectors write numbers as text, and text as numbers.
+Number = str | int | float | None
+Scalar = Number | bool
 
 
-class BrokenEventError(Exception):
-    """Says what is wrong with an event."""
+class JunkError(ValueError):
+    """Says why an event cannot be used. msgspec's own errors are ValueErrors too."""
 
 
-class Part(Struct, rename="camel", gc=False):
+class Part(Struct, rename="camel", gc=False, omit_defaults=True):
     pass
 
 
-# The parts of an `ortb2Imp` are frozen, so that it can be the key of a cache.
-class AdServer(Struct, gc=False, frozen=True):
-    name: Scalar = None
+class AdServer(Part):
     adslot: Scalar = None
 
 
-class ImpData(Struct, gc=False, frozen=True):
+class ImpData(Part):
     adserver: AdServer | None = None
     pbadslot: Scalar = None
 
 
-class StoredRequest(Struct, gc=False, frozen=True):
+class StoredRequest(Part):
     id: Scalar = None
 
 
-class ImpPrebid(Struct, gc=False, frozen=True):
+class ImpPrebid(Part):
     storedrequest: StoredRequest | None = None
 
 
-class ImpExt(Struct, gc=False, frozen=True):
+class ImpExt(Part):
     gpid: Scalar = None
     data: ImpData | None = None
     prebid: ImpPrebid | None = None
 
 
-class Imp(Struct, gc=False, frozen=True):
+class Imp(Part):
     tagid: Scalar = None
     bidfloor: Scalar = None
     bidfloorcur: Scalar = None
@@ -61,8 +61,8 @@ class BidRequest(Part):
     ortb2_imp: Imp | None = None
     media_types: Raw = ABSENT
     floor_data: Raw = ABSENT
-    # From the page's script: a list of [media type, size, floor, currency].
-    format_floors: Raw = ABSENT
+    # From the page's script: each format's media type, size, floor and currency.
+    format_floors: list[tuple[str, str, Number, Scalar]] | None = None
 
 
 class ServerAdUnit(Part, rename={"s2s_bid": "s2sBid"}):
@@ -78,10 +78,10 @@ class BidderRequest(Part):
 
 
 class BidFloor(Part):
-    floor_value: Scalar = None
+    floor_value: Number = None
     floor_currency: Scalar = None
-    cpm_after_adjustments: Scalar = None
-    matched_fields: Raw = ABSENT
+    cpm_after_adjustments: Number = None
+    matched_fields: dict[str, Raw] | None = None
 
 
 class Bid(Part):
@@ -89,7 +89,7 @@ class Bid(Part):
     bidder: str | None = None
     bidder_code: str | None = None
     adapter_code: str | None = None
-    cpm: Scalar = None
+    cpm: Number = None
     currency: Scalar = None
     deal_id: Any = None
     media_type: Scalar = None
@@ -100,24 +100,16 @@ class Bid(Part):
     floor_data: BidFloor | None = None
 
 
-class AskedFloor(Part):
-    floor: Scalar = None
-    currency: Scalar = None
-
-
 class Event(Part):
+    # An analytics adapter wraps each event in these two.
     event_type: Scalar = "auctionEnd"
-    # An analytics adapter's wrapping.
-    args: Raw = ABSENT
+    args: Event | None = None
     auction_id: Scalar = None
     timestamp: Scalar = None
     bidder_requests: list[BidderRequest] | None = None
     bids_received: list[Bid] | None = None
     bids_rejected: list[Bid] | None = None
-    # From the page's script.
+    # From the page's script. Its `bid_requests` stand in for those in `bidder_requests`.
     floor_data: Raw = ABSENT
     page_fields: Raw = ABSENT
-    # A list of BidRequest, in place of those in `bidder_requests`.
     bid_requests: Raw = ABSENT
-    # From the script of version 0.1: what one bidder's getFloor() gave for each ad unit.
-    floors: dict[str, AskedFloor | None] | None = None

@@ -1,23 +1,28 @@
-"""Turns Prebid.js events into a log of header auctions, one row for each ad unit."""
+"""Turns Prebid.js events into a log of header auctions, one row for each ad unit.
 
-import io
+decoding.py takes the events apart. Once all are read, case_table.py works out each row's floors,
+and bid_table.py hands the bids to the code that settles any table of bids.
+"""
+
+import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
-import msgspec
 import polars as pl
 
-from floorcast.auction import look_net
+from floorcast.auction import MOST_BIDDERS
 from floorcast.errors import FloorcastError
-from floorcast.ingest.formats.json_lines import NOT_AN_OBJECT, parse_object
+from floorcast.ingest.bids.settling import KEY, settled
 from floorcast.ingest.imported import Imported
-from floorcast.ingest.prebid.auctions import AuctionReader
-from floorcast.ingest.prebid.columns import case_columns, with_outcomes
-from floorcast.ingest.prebid.event import ABSENT, BrokenEventError, Event
-from floorcast.ingest.prebid.prices import NoRateError
+from floorcast.ingest.prebid.bid_table import bids_of, rows_of
+from floorcast.ingest.prebid.case_table import CaseTable
+from floorcast.ingest.prebid.cases import CaseFile
+from floorcast.ingest.prebid.decoding import EXAMPLES, BlockDecoder, Decoded, Tally
 from floorcast.ingest.skipped import place
-from floorcast.logs.files import find_inputs, read_blocks
+from floorcast.logs.files import find_inputs, split_into_blocks
+from floorcast.logs.workers import decoded, workers_for
 from floorcast.progress import Progress
 from floorcast.settings import Settings
 
@@ -25,89 +30,104 @@ NO_FLOOR = (
     "their ad unit's floor is unknown when nobody bids; send events with the script that "
     "`floorcast export prebid-script` writes"
 )
-OTHER_EVENTS = "events other than auctionEnd"
+# Enough events to outweigh the fixed cost of a table, even when they are whole ones.
+BLOCK_BYTES = 8 * 2**20
+# A currency with no rate shows mostly in auctions that had bids, so losing many would lower the
+# log's fill. It is a stray in up to 1% of the events, or in a handful that are under a tenth.
+STRAY_SHARE, HANDFUL, HANDFUL_SHARE = 0.01, 5, 0.1
 
 
 def import_prebid(paths: Sequence[Path], settings: Settings, out: Path, show: Progress) -> Imported:
     """Write the log, in time order and in the configured currency."""
-    job = _EventImport(settings, show)
-    job.imported.write(job.read(find_inputs(paths, out)), job.finish, out, show)
+    files = find_inputs(paths, out)
+    blocks = (block for path in files for block in split_into_blocks(path, BLOCK_BYTES))
+    with (
+        tempfile.TemporaryFile(dir=settings.train.scratch_dir) as scratch,
+        decoded(blocks, partial(BlockDecoder, settings), workers_for(files)) as events,
+    ):
+        job = _EventImport(CaseFile(scratch), settings, show)
+        job.imported.write(job.read(events), job.finish, out, show)
     return job.imported
 
 
 class _EventImport:
-    def __init__(self, settings: Settings, show: Progress) -> None:
-        self._settings, self._show = settings, show
-        self._auctions, self._decode = AuctionReader(settings), msgspec.json.Decoder(Event).decode
+    def __init__(self, cases: CaseFile, settings: Settings, show: Progress) -> None:
+        self._cases, self._settings, self._show = cases, settings, show
         self.imported = Imported()
+        self._tally, self._lines_read, self._sound_events = Tally(), Counter[Path](), 0
+        # By currency, how many events lacked its rate, and the place of the first.
+        self._no_rate, self._first_no_rate = Counter[str](), dict[str, tuple[Path, int]]()
 
-    def read(self, files: list[Path]) -> Iterator[pl.DataFrame]:
-        for path in files:
-            for first, _, block in read_blocks(path):
-                for number, line in enumerate(io.BytesIO(block), first):
-                    if not line.isspace():
-                        self._read_line(path, number, line)
-                self._show("Reading", self.imported.skipped.rows_read, None)
-                yield self._auctions.take()
-        self.imported.skipped.check()
+    def read(self, blocks: Iterator[tuple[Path, Decoded]]) -> Iterator[pl.DataFrame]:
+        for path, block in blocks:
+            self._tally.add(block.tally)
+            self._account_for(path, block)
+            self._show("Reading", self.imported.skipped.rows_read, None)
+            yield rows_of(block, self._cases.numbers(block.cases))
+        self._check_currencies()
 
-    def finish(self, log: pl.DataFrame) -> pl.DataFrame:
-        cases = self._cases[log["case"]]
-        country = log["country"].fill_null(cases["country"])
-        log = log.drop("case").with_columns(cases).with_columns(country)
-        log = self.imported.leave_out(log, pl.col("floor").is_null(), NO_FLOOR)
-        # A page may give all its refreshes one auction id.
-        refresh = pl.col("timestamp").dt.epoch("ms")
-        return with_outcomes(log, self._auctions.stored_bidders).with_columns(
-            impression_id=pl.format("{}@{}", "impression_id", refresh),
+    def finish(self, rows: pl.DataFrame) -> pl.DataFrame:
+        cases = self._case_table.of(rows["case"])
+        of_rows = cases.with_columns(pl.col("asked").is_not_null())
+        of_rows = rows.select("case").join(of_rows, "case", maintain_order="left")
+        country = rows["country"].fill_null(of_rows["country"])
+        rows = rows.with_columns(of_rows).with_columns(country).with_row_index(KEY)
+        rows = self.imported.leave_out(rows, pl.col("floor").is_null(), NO_FLOOR)
+        log = settled(rows, bids_of(rows, cases))
+        top_bid, bids = pl.col("top_bid").fill_null(0.0), pl.col("bids")
+        return log.select(
+            pl.col(rows.columns).exclude(KEY, "case", "made", "set_floor", "asked"),
+            "sold",
+            top_bid=top_bid,
+            second_bid=pl.min_horizontal(top_bid, pl.col("second_bid").fill_null(0.0)),
+            price="price",
+            # Those who bid unasked must not make up the list, and can take it past the limit.
+            bids=pl.when("asked", bids.list.len() <= MOST_BIDDERS).then(bids),
             currency=pl.lit(self._settings.currency),
             auction=pl.lit("first"),
             demand=pl.lit("header"),
+            outcome=pl.when("sold")
+            .then(pl.lit("sold"))
+            .when(pl.col("made").is_not_null())
+            .then(pl.lit("with every bid rejected"))
+            .otherwise(pl.lit("with no bid")),
+        ).with_columns(
+            # A page may give all its refreshes one auction id.
+            impression_id=pl.format("{}@{}", "impression_id", pl.col("timestamp").dt.epoch("ms"))
         )
 
     @cached_property
-    def _cases(self) -> pl.DataFrame:
-        auctions = self._auctions
-        below = sum(auctions.sales_below.values())
-        unenforced = set(auctions.sales_below) if look_net(below, auctions.sales) else set()
-        if unenforced:
+    def _case_table(self) -> CaseTable:
+        table = CaseTable(self._cases, tally := self._tally, self._settings)
+        if hosts := sorted(table.unenforced_hosts):
             self.imported.notes.append(
-                f"{below:,} of {auctions.sales:,} sales are well below their floor, so floors are "
-                "not enforced, as with `enforceJS: false` or a bare `ortb2Imp.bidfloor`. The rows "
-                f"of {', '.join(sorted(unenforced)[:5]) or 'these pages'} have a floor of 0, and "
-                "cannot show what a floor earns."
+                f"{tally.sales_below.total():,} of {tally.sales.total():,} sales are well below "
+                "their floor, so floors are not enforced, as with `enforceJS: false` or a bare "
+                f"`ortb2Imp.bidfloor`. The rows of {', '.join(hosts[:EXAMPLES]) or 'these pages'} "
+                "have a floor of 0, and cannot show what a floor earns."
             )
-        return case_columns(auctions.cases, auctions.shown, unenforced, self._settings)
+        return table
 
-    def _read_line(self, path: Path, number: int, line: bytes) -> None:
-        skipped = self.imported.skipped
-        skipped.rows_read += 1
-        try:
-            self._add(self._decode(line))
-        except BrokenEventError as fault:
-            skipped.add_broken(path, number, f": {fault}")
-        except NoRateError as currency:
-            raise FloorcastError(
-                f"{place(path, number)}: {str(currency)[:16]!r} has no rate; give its worth "
-                f"in {self._settings.currency} under [rates]"
-            ) from None
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as fault:
-            found = parse_object(line)
-            if found is None and line.startswith(b"{") and not line.endswith(b"\n"):
-                skipped.left_out["an unfinished last line"] += 1
-            elif found and found.get("eventType", "auctionEnd") != "auctionEnd":
-                skipped.left_out[OTHER_EVENTS] += 1
-            else:
-                skipped.add_broken(path, number, NOT_AN_OBJECT if found is None else f": {fault}")
+    def _account_for(self, path: Path, block: Decoded) -> None:
+        skipped, first_line = self.imported.skipped, self._lines_read[path] + 1
+        self._lines_read[path] += block.lines
+        skipped.rows_read += block.lines - block.blank_lines
+        skipped.left_out.update(block.left_out)
+        self._sound_events += block.sound_events
+        # Anybody can post to a collector, so no share of junk is an error.
+        skipped.count += block.junk
+        skipped.excused += block.junk
+        for line, fault in block.examples[: EXAMPLES - len(skipped.examples)]:
+            skipped.examples.append(f"{place(path, first_line + line)}: {fault}")
+        self._no_rate.update(block.no_rate)
+        for currency, line in block.first_no_rate.items():
+            self._first_no_rate.setdefault(currency, (path, first_line + line))
 
-    def _add(self, event: Event) -> None:
-        left_out = self.imported.skipped.left_out
-        if event.event_type != "auctionEnd":
-            left_out[OTHER_EVENTS] += 1
-            return
-        event = self._decode(event.args) if event.args is not ABSENT else event
-        if event.bidder_requests is None or event.bids_received is None:
-            key = "bidderRequests" if event.bidder_requests is None else "bidsReceived"
-            raise BrokenEventError(f"not an auctionEnd event: it has no list {key}")
-        if not self._auctions.add(event, event.bidder_requests):
-            left_out["auctions that asked no bidder"] += 1
+    def _check_currencies(self) -> None:
+        for currency, count in self._no_rate.most_common(1):
+            share = count / (count + self._sound_events)
+            if share > (HANDFUL_SHARE if count <= HANDFUL else STRAY_SHARE):
+                raise FloorcastError(
+                    f"{place(*self._first_no_rate[currency])}: {currency!r} has no rate; give its "
+                    f"worth in {self._settings.currency} under [rates]"
+                )

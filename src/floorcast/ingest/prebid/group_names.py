@@ -9,9 +9,9 @@ PATTERN = re.compile(r"floorcast-(model|control|explore|off)-v(\d*)-(\w+)(?:-s(\
 class GroupName(NamedTuple):
     arm: str
     model_version: str
-    # The same for all the groups of one file. Version 0.1 gave each group its own.
+    # The same for all the groups of one file.
     digest: str
-    # Tells the exploring groups apart.
+    # Tells the exploring groups apart. No other group has one.
     step: str = ""
 
     def __str__(self) -> str:
@@ -22,4 +22,6 @@ class GroupName(NamedTuple):
     def parse(cls, model_version: str) -> Self | None:
         """None for a file that floorcast did not write."""
         found = PATTERN.fullmatch(model_version)
-        return cls(*found.groups("")) if found else None
+        if found and (found[1] == "explore") == bool(found[4]):
+            return cls(*found.groups(""))
+        return None

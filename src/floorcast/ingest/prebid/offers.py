@@ -1,16 +1,21 @@
 """What an ad unit offers, whichever bidders it was offered to and in whatever order."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from floorcast.ingest.formats.json_lines import parse_object
+import msgspec
+
 from floorcast.ingest.prebid.ad_unit_column import ANY
-from floorcast.ingest.prebid.event import AdServer, Imp, ImpData, ImpExt
-from floorcast.openrtb.bid_request import MEDIA_TYPES, POSITIONS, part, pixels, text
+from floorcast.ingest.prebid.event import AdServer, Imp, ImpData, ImpExt, JunkError
+from floorcast.ingest.prebid.urls import scrubbed
+from floorcast.openrtb.bid_request import MEDIA_TYPES, POSITIONS, Json, part, pixels, text
 from floorcast.openrtb.spellings import largest_size
 
 # A media type and a size, such as ("banner", "300x250") or ("native", "*").
 Format = tuple[str, str]
+# A real ad unit has a few dozen sizes at most, and each of its rows repeats them all.
+MOST_FORMATS = 200
+_decode = msgspec.json.Decoder(tuple[str, list[tuple[Json | None, Imp | None]]]).decode
 
 
 class Offer(NamedTuple):
@@ -26,9 +31,10 @@ class Offer(NamedTuple):
     video_placement: str
 
 
-def read_offer(code: str, media_types: set[bytes], imps: set[Imp | None]) -> Offer:
-    """From the `mediaTypes` and `ortb2Imp` of each request. Twin ad units share a code."""
-    declared = [parse_object(each) or {} for each in media_types]
+def read_offer(source: bytes) -> Offer:
+    """From JSON of a code, and each request's `mediaTypes` and `ortb2Imp`. Twins share a code."""
+    code, requests = _decode(source)
+    declared, imps = [media or {} for media, _ in requests], [imp for _, imp in requests if imp]
     media = {name: [part(each, name) for each in declared if name in each] for name in MEDIA_TYPES}
     sizes = {
         name: {size for medium in found for size in _sizes(medium)}
@@ -40,12 +46,14 @@ def read_offer(code: str, media_types: set[bytes], imps: set[Imp | None]) -> Off
         for name, found in sizes.items()
         for size in [f"{width}x{height}" for width, height in sorted(found)] or [ANY]
     ]
+    if len(formats) > MOST_FORMATS:
+        raise JunkError(f"an ad unit has {len(formats):,} sizes")
     media_type = next(iter(sizes), "")
     positions = (POSITIONS.get(text(each.get("pos")), "") for each in media.get(media_type, ()))
     return Offer(
-        code,
-        _one_of(_gpt_slot(imp) for imp in imps if imp),
-        _one_of(_server_code(imp) for imp in imps if imp),
+        scrubbed(code),
+        scrubbed(_one_of(map(_gpt_slot, imps))),
+        scrubbed(_one_of(map(_server_code, imps))),
         tuple(formats or [(ANY, ANY)]),
         media_type,
         largest_size(sizes.get(media_type, ())),
@@ -58,7 +66,7 @@ def _one_of(values: Iterable[str]) -> str:
     return min(filter(None, values), default="")
 
 
-def _sizes(medium: dict[str, Any]) -> list[tuple[int, int]]:
+def _sizes(medium: Json) -> list[tuple[int, int]]:
     sizes = medium.get("sizes") or medium.get("playerSize")
     if type(sizes) is not list:
         return []

@@ -1,109 +1,92 @@
-"""What an ad unit's bid requests say. They repeat, so each distinct set is read only once."""
+"""What an auction's bid requests say of each of its ad units."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 
-from floorcast.ingest.prebid.event import BidRequest, Imp, Scalar
-from floorcast.ingest.prebid.floors_source import read_floor_data
+from floorcast.auction import MOST_BIDDERS
+from floorcast.ingest.prebid.event import BidRequest, JunkError
+from floorcast.ingest.prebid.floors_source import is_told_its_floor
+from floorcast.ingest.prebid.memo import Memo
 from floorcast.ingest.prebid.offers import Format, Offer, read_offer
-from floorcast.ingest.prebid.prices import Price
+from floorcast.ingest.prebid.prices import Prices
 
-CACHED = 100_000
+# The longest pages auction a few dozen at once. Without a limit, one line could outweigh a day.
+MOST_AD_UNITS = 200
+# Real bidders have short names, and that of a stored request's goes into all its ad unit's rows.
+LONGEST_NAME = 200
 # One for each of an offer's formats. None is unknown.
 FormatFloors = tuple[float | None, ...]
 
+_decode = msgspec.json.Decoder(list[BidRequest]).decode
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Request:
-    # None for a server's stored request.
-    bidder: str | None
-    media_types: bytes
-    imp: Imp | None
-    floor_data: bytes
-    # Empty if the event does not state them.
-    floors: dict[Format, float]
+
+class Asked(NamedTuple):
+    # Empty for a server's stored request.
+    bidder: str
+    # Its lowest floor while the rules apply. None if the event does not state it.
+    floor: float | None
     # `ortb2Imp.bidfloor`, which stands wherever no rule sets a floor.
     bidfloor: float
 
-    def told(self, applied: bool) -> float | None:
-        """The lowest floor that the bidder was given. None is the row's."""
-        if not (applied and read_floor_data(self.floor_data)[1]):
-            return self.bidfloor
-        return (min(self.floors.values()) or self.bidfloor) if self.floors else None
 
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Unit:
-    code: str | int
+class Unit(NamedTuple):
     offer: Offer
-    requests: frozenset[Request]
-    bidders: frozenset[str | None]
-    floor_data: bytes
+    asked: tuple[Asked, ...]
     # Each format's lowest floor for any bidder, if they are stated, and whether some had higher.
     floors: FormatFloors | None
     by_bidder: bool
     bidfloor: float
 
 
+def bidder_name(spelled: str | None) -> str:
+    """As the log has it."""
+    if spelled and len(spelled) > LONGEST_NAME:
+        raise JunkError(f"a bidder cannot be named {spelled!r:.60}")
+    return spelled.strip().lower() if spelled else ""
+
+
 class UnitReader:
-    def __init__(self, price: Price) -> None:
-        self._price, self._encode = price, msgspec.json.Encoder().encode
-        self._request = lru_cache(CACHED)(self._read_request)
-        self._unit = lru_cache(CACHED)(_read_unit)
-        self.read_json = lru_cache(CACHED // 100)(self._read_json)
+    def __init__(self, prices: Prices) -> None:
+        self._prices, self._units, self._offers = prices, Memo(self._read_unit), Memo(read_offer)
 
-    def read(self, requests: Iterable[BidRequest]) -> list[Unit]:
-        by_code: dict[str | int, list[Request]] = defaultdict(list)
-        read, encode = self._request, self._encode
+    def read(self, requests: Iterable[BidRequest]) -> tuple[dict[str | int, Unit], bytes]:
+        """The ad units by their codes, and the requests' `floorData`."""
+        by_code: dict[str | int, list[BidRequest]] = defaultdict(list)
         for request in requests:
-            by_code[request.ad_unit_code].append(read(encode(request)))
-        return [self._unit(code, frozenset(own)) for code, own in by_code.items()]
+            by_code[request.ad_unit_code].append(request)
+        if len(by_code) > MOST_AD_UNITS:
+            raise JunkError(f"the auction has {len(by_code):,} ad units")
+        units = {code: self._units[msgspec.json.encode(own)] for code, own in by_code.items()}
+        found = (bytes(each.floor_data) for own in by_code.values() for each in own)
+        return units, next((each for each in found if each != b"null"), b"null")
 
-    def _read_json(self, requests: bytes) -> list[Unit]:
-        return self.read(msgspec.json.decode(requests, type=list[BidRequest]))
-
-    def _read_request(self, source: bytes) -> Request:
-        request = msgspec.json.decode(source, type=BidRequest)
-        stated = msgspec.json.decode(
-            request.format_floors, type=list[tuple[str, str, Scalar, Scalar]] | None
+    def _read_unit(self, source: bytes) -> Unit:
+        requests = _decode(source)
+        offered = str(requests[0].ad_unit_code), [(r.media_types, r.ortb2_imp) for r in requests]
+        offer = self._offers[msgspec.json.encode(offered)]
+        asked, tables = zip(*map(self._read_request, requests), strict=True)
+        if (bidders := len({each.bidder for each in asked})) > MOST_BIDDERS:
+            raise JunkError(f"an ad unit has {bidders:,} bidders")
+        stated = [[table[each] for table in tables if each in table] for each in offer.formats]
+        return Unit(
+            offer,
+            tuple(dict.fromkeys(asked)),
+            tuple([min(floors, default=None) for floors in stated]) if any(stated) else None,
+            any(len(set(floors)) > 1 for floors in stated),
+            min([each.bidfloor for each in asked]),
         )
+
+    def _read_request(self, request: BidRequest) -> tuple[Asked, dict[Format, float]]:
         floors = {
-            (media_type, size): self._price(floor, currency, "floor") if floor else 0.0
-            for media_type, size, floor, currency in stated or ()
+            (media_type, size): self._prices.floor(floor, currency, "floor")
+            for media_type, size, floor, currency in request.format_floors or ()
         }
         imp = request.ortb2_imp
-        own = (
-            self._price(imp.bidfloor, imp.bidfloorcur, "bidfloor") if imp and imp.bidfloor else 0.0
-        )
-        return Request(
-            request.bidder, bytes(request.media_types), imp, bytes(request.floor_data), floors, own
-        )
-
-
-def _read_unit(code: str | int, requests: frozenset[Request]) -> Unit:
-    offer = read_offer(
-        str(code), {each.media_types for each in requests}, {each.imp for each in requests}
-    )
-    tables = [each.floors for each in requests if each.floors]
-    lowest = {
-        shown: min((table[shown] for table in tables if shown in table), default=None)
-        for shown in offer.formats
-    }
-    known = any(floor is not None for floor in lowest.values())
-    return Unit(
-        code,
-        offer,
-        requests,
-        frozenset(each.bidder for each in requests),
-        # An object sorts after `null`.
-        max(each.floor_data for each in requests),
-        tuple(lowest.values()) if known else None,
-        any(
-            table.get(shown, floor) != floor for table in tables for shown, floor in lowest.items()
-        ),
-        min(each.bidfloor for each in requests),
-    )
+        bidfloor = self._prices.floor(imp.bidfloor, imp.bidfloorcur, "bidfloor") if imp else 0.0
+        told = (min(floors.values()) or bidfloor) if floors else None
+        if not is_told_its_floor(bytes(request.floor_data)):
+            told = bidfloor
+        return Asked(bidder_name(request.bidder), told, bidfloor), floors

@@ -1,29 +1,29 @@
 """The user's and the page's columns, from the OpenRTB data that Prebid gives bidders."""
 
 import re
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import Raw
 
-from floorcast.ingest.formats.json_lines import parse_object
 from floorcast.ingest.prebid.ad_unit_column import ANY
 from floorcast.ingest.prebid.event import ABSENT, BidderRequest, Part
+from floorcast.ingest.prebid.memo import Memo
+from floorcast.ingest.prebid.urls import host_of, scrubbed
 from floorcast.openrtb.bid_request import Json, part, read_page, read_user, text
+from floorcast.openrtb.user_agents import LONGEST_USER_AGENT
 from floorcast.settings.integrations import OpenRtbSettings
 
 USER_COLUMNS = ("country", "region", "os", "browser", "device", "bandwidth")
-PAGE_COLUMNS = ("domain", "channel", "section", "trending", "publisher_id")
-VISIT_COLUMNS = ("user_id", *USER_COLUMNS, "page_url", "referrer", *PAGE_COLUMNS)
-CACHED = 20_000
-HOST = re.compile(r"(?:\w+://)?([^/?#:]*)")
+SITE_COLUMNS = ("domain", "channel", "section", "trending", "publisher_id")
+VISIT_COLUMNS = ("user_id", *USER_COLUMNS, "page_url", "referrer", *SITE_COLUMNS)
 # How Prebid Server's Go version tells devices apart.
 PHONE = re.compile(r"phone|android.*mobile|mobile.*android")
 TABLET = re.compile(r"tablet|ipad|touch.*windows nt|windows nt.*touch|android")
 
 
-class Seen(NamedTuple):
-    """What floor rules can match of a visit."""
+class RuleValues(NamedTuple):
+    """What floor rules can match of a visit. All but `host` are as Prebid Server has them."""
 
     host: str
     site_domain: str
@@ -31,16 +31,30 @@ class Seen(NamedTuple):
     device_type: str
 
 
+class Site(Part):
+    """What the columns need of an `ortb2.site`, or of the `refererInfo` that stands in for it."""
+
+    page: str | None = None
+    ref: str | None = None
+    domain: Any = None
+    cat: Raw = ABSENT
+    sectioncat: Raw = ABSENT
+    publisher: Raw = ABSENT
+    # Only `refererInfo` has these. Before Prebid.js 7, `page` was called `referer`.
+    referer: str | None = None
+    topmost_location: str | None = None
+
+
 class User(Part):
     id: Any = None
-    geo: msgspec.Raw = ABSENT
+    geo: Raw = ABSENT
 
 
 class Ortb(Part):
-    site: msgspec.Raw = ABSENT
-    app: msgspec.Raw = ABSENT
-    device: msgspec.Raw = ABSENT
-    regs: msgspec.Raw = ABSENT
+    site: Site | None = None
+    app: Json | None = None
+    device: Raw = ABSENT
+    regs: Raw = ABSENT
     user: User | None = None
 
 
@@ -48,70 +62,68 @@ class Consent(Part):
     gdpr_applies: Any = None
 
 
+NO_SITE, NO_USER = Site(), User()
+_encode = msgspec.json.Encoder().encode
+_decode_ortb, _decode_site, _decode_consent = (
+    msgspec.json.Decoder(kind | None).decode for kind in (Ortb, Site, Consent)
+)
+
+
 class VisitReader:
     def __init__(self, settings: OpenRtbSettings) -> None:
         self._settings = settings
-        self._decode = msgspec.json.Decoder(Ortb | None).decode
-        self._decode_consent = msgspec.json.Decoder(Consent | None).decode
-        self._page = lru_cache(CACHED)(self._read_page)
-        # A setting may look for a column outside the site, and then nothing else can be left out.
-        self._whole = any(not each.startswith("site.") for each in settings.fields.values())
+        self._devices, self._sites = Memo(_read_device), Memo(self._read_site)
 
-    def read(self, request: BidderRequest) -> tuple[tuple[str, ...], Seen]:
-        """The values of VISIT_COLUMNS, and what rules see."""
-        ortb = self._decode(request.ortb2) or Ortb()
-        user = ortb.user or User()
-        columns, limited, country, device_type = _read_device(
-            bytes(ortb.device), bytes(ortb.regs), bytes(user.geo)
-        )
-        page, host, site_domain = self._page(
-            bytes(ortb.site),
-            bytes(ortb.app),
-            bytes(request.referer_info),
-            bytes(request.ortb2) if self._whole else b"null",
-        )
-        user_id = "" if limited else text(user.id)
-        if user_id and request.gdpr_consent is not ABSENT:
-            consent = self._decode_consent(request.gdpr_consent)
-            user_id = "" if consent and consent.gdpr_applies else user_id
-        return (user_id, *columns, *page), Seen(host, site_domain, country, device_type)
+    def read(self, request: BidderRequest) -> tuple[tuple[str | None, ...], tuple[str, ...]]:
+        """The values of VISIT_COLUMNS, and those of RuleValues."""
+        ortb = _decode_ortb(request.ortb2) or Ortb()
+        user, site = ortb.user or NO_USER, ortb.site or NO_SITE
+        device_columns, limited, device_values = self._devices[
+            _encode((ortb.device, ortb.regs, user.geo))
+        ]
+        user_id = None if limited or user.id is None else text(user.id)
+        if user_id and (consent := _decode_consent(request.gdpr_consent)) and consent.gdpr_applies:
+            user_id = None
 
-    def _read_page(
-        self, site_json: bytes, app_json: bytes, referer_json: bytes, whole: bytes
-    ) -> tuple[tuple[str, ...], str, str]:
-        site, app, referer = _object(site_json), _object(app_json), _object(referer_json)
-        # Before Prebid.js 7 the page was called `referer`.
-        address = text(referer.get("page") or referer.get("referer"))
-        site = site if app else {"page": address} | referer | site
-        page = read_page(_object(whole) | {"site": site, "app": app}, self._settings)
-        url, referrer = (each.partition("?")[0] for each in (page["url"], text(site.get("ref"))))
-        found = HOST.match(text(referer.get("topmostLocation")) or address or url)
-        host = found[1].lower() if found else ""
-        site_domain = text((app or site).get("domain")).lower() or host.removeprefix("www.")
-        columns = (url, referrer, *(page.get(name, "") for name in PAGE_COLUMNS))
-        return columns, host, site_domain
+        referer = _decode_site(request.referer_info) or NO_SITE
+        address = referer.page or referer.referer or ""
+        # An app has no page of its own.
+        stand_in = NO_SITE if ortb.app else referer
+        url = site.page or stand_in.page or stand_in.referer or ""
+        top = referer.topmost_location or address or url
+        # With their paths cut off, a site's pages read alike.
+        origins = top.split("/", 3)[:3], url.split("/", 3)[:3]
+        named = site.domain or stand_in.domain, site.cat, site.sectioncat, site.publisher
+        # A setting may look for a column anywhere in the request, and then all of it counts.
+        whole = request.ortb2 if self._settings.fields else None
+        site_columns, site_values = self._sites[_encode((origins, named, ortb.app, whole))]
+        # The URLs are scrubbed as the log is written. A query would only weigh until then.
+        url, referrer = url.partition("?")[0], site.ref or stand_in.ref
+        columns = user_id, *device_columns, url, referrer and referrer.partition("?")[0]
+        return columns + site_columns, site_values + device_values
+
+    def _read_site(self, parts: bytes) -> tuple[tuple[str, ...], tuple[str, str]]:
+        """SITE_COLUMNS, and the first two RuleValues."""
+        origins, named, app, whole = msgspec.json.decode(parts)
+        host, page_host = (host_of("/".join(origin)) for origin in origins)
+        request = (whole or {}) | {"app": (app := app or {})}
+        site = dict(zip(("domain", "cat", "sectioncat", "publisher"), named, strict=True))
+        request["site"] = part(request, "site") | {k: v for k, v in site.items() if v is not None}
+        page = read_page(request, self._settings)
+        site_domain = host_of(text((app or site).get("domain")))
+        if not app.get("bundle"):
+            page["domain"] = (site_domain or page_host).removeprefix("www.")
+        columns = tuple([scrubbed(page.get(name, "")) for name in SITE_COLUMNS])
+        return columns, (host, site_domain or host.removeprefix("www."))
 
 
-@lru_cache(CACHED)
-def _read_device(
-    device_json: bytes, regs_json: bytes, geo_json: bytes
-) -> tuple[tuple[str, ...], bool, str, str]:
-    device = _object(device_json)
-    user = read_user(
-        {"device": device, "regs": _object(regs_json), "user": {"geo": _object(geo_json)}}
-    )
+def _read_device(parts: bytes) -> tuple[tuple[str, ...], bool, tuple[str, str]]:
+    """USER_COLUMNS, whether tracking is limited, and the last two RuleValues."""
+    device, regs, geo = msgspec.json.decode(parts)
+    request = {"device": device, "regs": regs, "user": {"geo": geo}}
+    user, device = read_user(request), part(request, "device")
     country = text(part(device, "geo").get("country")).lower() or ANY
+    agent = text(device.get("ua"))[:LONGEST_USER_AGENT].lower()
+    kind = "phone" if PHONE.search(agent) else "tablet" if TABLET.search(agent) else "desktop"
     columns = tuple([user[name] for name in USER_COLUMNS])
-    return columns, user["limit_tracking"], country, _device_type(text(device.get("ua"))[:512])
-
-
-@lru_cache(CACHED)
-def _device_type(user_agent: str) -> str:
-    if not user_agent:
-        return ANY
-    agent = user_agent.lower()
-    return "phone" if PHONE.search(agent) else "tablet" if TABLET.search(agent) else "desktop"
-
-
-def _object(source: bytes) -> Json:
-    return parse_object(source) or {}
+    return columns, user["limit_tracking"], (country, kind if agent else ANY)
