@@ -207,7 +207,7 @@ def test_the_log_is_in_time_order_with_wins_and_losses_mixed(tmp_path, monkeypat
 
 
 def test_urls_reach_the_log_without_what_names_a_person(tmp_path):
-    url = "https://ann:secret@news.example/a;jsessionid=secret#secret"
+    url = "https://ann:p@secret@news.example/a;jsessionid=secret#secret"
     write_transfer(tmp_path, EXCHANGE, [WIN | {"RefererURL": url}])
     log, _ = run(tmp_path)
     assert log["page_url", "domain"].row(0) == ("https://news.example/a", "news.example")

@@ -4,7 +4,8 @@ import zlib
 from pathlib import Path
 
 from floorcast.ingest.formats.json_lines import parse_object
-from floorcast.logs.files import GZIP_MAGIC, LONGEST_LINE, Extent, format_of, is_json_array
+from floorcast.logs.blocks import LONGEST_LINE
+from floorcast.logs.files import GZIP_MAGIC, Extent, format_of, is_json_array
 from floorcast.store.folder import Source
 
 # A file that has grown is taken for the same one if this much before its old end is unchanged.

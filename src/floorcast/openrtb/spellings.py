@@ -8,7 +8,7 @@ import pycountry
 
 from floorcast.features.synonyms import canonical, without_accents
 
-HOST = r"^(?:[a-z][a-z0-9+.-]*://)?(?:[^/?#@]*@)?(?:www\.)?([^/?#:]*)"
+HOST = r"^(?:[a-z][a-z0-9+.-]*://)?(?:[^/?#]*@)?(?:www\.)?([^/?#:;]*)"
 _find_host = re.compile(HOST).match
 
 

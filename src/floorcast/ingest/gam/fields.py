@@ -86,7 +86,7 @@ def describe(table: pl.DataFrame, gam: GamSettings) -> pl.DataFrame:
         device=each("DeviceCategory", partial(canonical, "device")),
         bandwidth=each("BandWidth", partial(canonical, "bandwidth")),
         domain=pl.coalesce(stated("MobileAppId"), each("site", host)),
-        page_url=url.str.extract("^[^?]*", 0),
+        page_url=url,
         channel=targeted(gam.channel_key),
         section=targeted(gam.section_key),
         placement_id=pl.coalesce(
