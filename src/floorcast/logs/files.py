@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from floorcast.errors import FloorcastError
-from floorcast.logs.blocks import LONGEST_LINE as LONGEST_LINE
-from floorcast.logs.blocks import Block
+from floorcast.logs.blocks import LONGEST_LINE, Block
 from floorcast.logs.chunks import one_ahead
 from floorcast.logs.gateway_files import PRICED_SUFFIX
 

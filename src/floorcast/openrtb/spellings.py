@@ -6,10 +6,11 @@ from functools import cache
 
 import pycountry
 
+from floorcast.features._hasher import scrubbed_url
 from floorcast.features.synonyms import canonical, without_accents
 
-HOST = r"^(?:[a-z][a-z0-9+.-]*://)?(?:[^/?#]*@)?(?:www\.)?([^/?#:;]*)"
-_find_host = re.compile(HOST).match
+# A password may itself hold an `@`, so the host follows the last one.
+_find_host = re.compile(r"\s*(?:[\w+.-]*:?//)?(?:[^/?#]*@)?([^/?#:;\s]*)").match
 
 
 def product_name(column: str, name: str) -> str:
@@ -37,10 +38,20 @@ def _region_codes() -> dict[tuple[str, str], str]:
     }
 
 
+def whole_host(address: str) -> str:
+    """The site in a URL or a domain name."""
+    found = _find_host(address)
+    return found[1].lower() if found else ""
+
+
 def host(address: str) -> str:
-    """The site in a URL or a domain name, without `www.`."""
-    found = _find_host(address.strip().lower())
-    return found[1] if found else ""
+    """The same, without `www.`."""
+    return whole_host(address).removeprefix("www.")
+
+
+def scrubbed_if_url(value: str) -> str:
+    """For a field of a page's own, which may be a URL. Other text may well hold a `#`."""
+    return scrubbed_url(value) if "://" in value or value.startswith("//") else value
 
 
 def largest_size(sizes: Iterable[tuple[int, int]]) -> str:

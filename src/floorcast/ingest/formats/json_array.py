@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from floorcast.errors import FloorcastError
-from floorcast.logs.files import BLOCK_BYTES, LONGEST_LINE, opened
+from floorcast.logs.blocks import LONGEST_LINE
+from floorcast.logs.files import BLOCK_BYTES, opened
 
 AFTER_ITEM = re.compile(r"\s*([,\]])\s*")
 

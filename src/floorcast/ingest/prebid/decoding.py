@@ -29,10 +29,10 @@ from floorcast.ingest.prebid.inferred_floors import Sighting
 from floorcast.ingest.prebid.memo import Memo
 from floorcast.ingest.prebid.prices import NoRateError, Prices
 from floorcast.ingest.prebid.units import UnitReader, bidder_name
-from floorcast.ingest.prebid.urls import scrubbed
 from floorcast.ingest.prebid.visit import RuleValues, VisitReader
 from floorcast.logs.blocks import LONGEST_LINE
 from floorcast.openrtb.bid_request import Json, text
+from floorcast.openrtb.spellings import scrubbed_if_url
 from floorcast.settings import Settings
 
 OTHER_EVENTS = "events other than auctionEnd"
@@ -184,7 +184,7 @@ class BlockDecoder:
         cases, rows = list[bytes](), Rows()
         for code, unit in units.items():
             own = (fields_by_code or {}).get(str(code)) or {}
-            fields = {name: scrubbed(text(value)) for name, value in own.items()}
+            fields = {name: scrubbed_if_url(text(value)) for name, value in own.items()}
             is_unstated = source.applied and unit.floors is None
             slot = _encode((source, visit.host, unit.offer)) if is_unstated else None
             bidders = frozenset([each.bidder for each in unit.asked])

@@ -22,6 +22,4 @@ class GroupName(NamedTuple):
     def parse(cls, model_version: str) -> Self | None:
         """None for a file that floorcast did not write."""
         found = PATTERN.fullmatch(model_version)
-        if found and (found[1] == "explore") == bool(found[4]):
-            return cls(*found.groups(""))
-        return None
+        return cls(*found.groups("")) if found else None

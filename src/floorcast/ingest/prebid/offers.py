@@ -7,9 +7,8 @@ import msgspec
 
 from floorcast.ingest.prebid.ad_unit_column import ANY
 from floorcast.ingest.prebid.event import AdServer, Imp, ImpData, ImpExt, JunkError
-from floorcast.ingest.prebid.urls import scrubbed
 from floorcast.openrtb.bid_request import MEDIA_TYPES, POSITIONS, Json, part, pixels, text
-from floorcast.openrtb.spellings import largest_size
+from floorcast.openrtb.spellings import largest_size, scrubbed_if_url
 
 # A media type and a size, such as ("banner", "300x250") or ("native", "*").
 Format = tuple[str, str]
@@ -51,9 +50,9 @@ def read_offer(source: bytes) -> Offer:
     media_type = next(iter(sizes), "")
     positions = (POSITIONS.get(text(each.get("pos")), "") for each in media.get(media_type, ()))
     return Offer(
-        scrubbed(code),
-        scrubbed(_one_of(map(_gpt_slot, imps))),
-        scrubbed(_one_of(map(_server_code, imps))),
+        scrubbed_if_url(code),
+        scrubbed_if_url(_one_of(map(_gpt_slot, imps))),
+        scrubbed_if_url(_one_of(map(_server_code, imps))),
         tuple(formats or [(ANY, ANY)]),
         media_type,
         largest_size(sizes.get(media_type, ())),

@@ -9,8 +9,8 @@ from msgspec import Raw
 from floorcast.ingest.prebid.ad_unit_column import ANY
 from floorcast.ingest.prebid.event import ABSENT, BidderRequest, Part
 from floorcast.ingest.prebid.memo import Memo
-from floorcast.ingest.prebid.urls import host_of, scrubbed
 from floorcast.openrtb.bid_request import Json, part, read_page, read_user, text
+from floorcast.openrtb.spellings import scrubbed_if_url, whole_host
 from floorcast.openrtb.user_agents import LONGEST_USER_AGENT
 from floorcast.settings.integrations import OpenRtbSettings
 
@@ -105,15 +105,15 @@ class VisitReader:
     def _read_site(self, parts: bytes) -> tuple[tuple[str, ...], tuple[str, str]]:
         """SITE_COLUMNS, and the first two RuleValues."""
         origins, named, app, whole = msgspec.json.decode(parts)
-        host, page_host = (host_of("/".join(origin)) for origin in origins)
+        host, page_host = (whole_host("/".join(origin)) for origin in origins)
         request = (whole or {}) | {"app": (app := app or {})}
         site = dict(zip(("domain", "cat", "sectioncat", "publisher"), named, strict=True))
         request["site"] = part(request, "site") | {k: v for k, v in site.items() if v is not None}
         page = read_page(request, self._settings)
-        site_domain = host_of(text((app or site).get("domain")))
+        site_domain = whole_host(text((app or site).get("domain")))
         if not app.get("bundle"):
             page["domain"] = (site_domain or page_host).removeprefix("www.")
-        columns = tuple([scrubbed(page.get(name, "")) for name in SITE_COLUMNS])
+        columns = tuple([scrubbed_if_url(page.get(name, "")) for name in SITE_COLUMNS])
         return columns, (host, site_domain or host.removeprefix("www."))
 
 
