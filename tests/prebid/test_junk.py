@@ -13,13 +13,13 @@ from polars.testing import assert_frame_equal
 from floorcast.errors import FloorcastError
 from floorcast.ingest.prebid.decoding import BlockDecoder
 from floorcast.ingest.prebid.events import import_prebid
-from floorcast.ingest.reader import load_log
 from floorcast.ingest.skipped import Skipped
 from floorcast.logs.blocks import LONGEST_LINE
 from floorcast.progress import no_progress
 from floorcast.settings import Settings
 from tests.prebid.pages import ADAPTER, BANNER, VIDEO, ad_unit, set_up, visit
 from tests.prebid.test_events import bid, event, stated
+from tests.stores import load_log
 
 NOON = 1767623400000
 ODD_VALUES = [
