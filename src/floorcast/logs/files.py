@@ -18,6 +18,7 @@ from floorcast.logs.blocks import LONGEST_LINE, Block
 from floorcast.logs.chunks import one_ahead
 from floorcast.logs.gateway_files import PRICED_SUFFIX
 
+# Text is read a block at a time, so that memory does not grow with the file.
 BLOCK_BYTES = 16 * 2**20
 # How many lines a quoted cell may run on for, past the end of a block.
 QUOTED_LINES = 1000

@@ -16,6 +16,7 @@ HEADER_START = "DB"  # Type 3, version 1
 EUROPE, US_PRIVACY = (1, 2), 6
 # The header itself, a check of its integrity, and two ways to say that no section applies.
 NO_SIGNAL = (3, 4, 0, -1)
+# Far above any real consent string, so that a hostile one costs no time to decode.
 LONGEST_PART, HIGHEST_SECTION = 64, 200
 OPTED_OUT, NOT_A_VALUE, GPC_SUBSECTION = "01", "11", "01"
 

@@ -16,6 +16,7 @@ from floorcast.openrtb.decoding import decode_bid_request
 from floorcast.openrtb.prebid_floors import floor_minimum, floors_part
 from floorcast.settings import Settings
 
+# Real pages ask for a few dozen slots at most.
 MOST_IMPS = 1000
 
 # An `imp`: its id, its placement, the least floor that it allows, that floor's currency, and

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from floorcast.analysis.audit.planning import Plan, Wait
-from floorcast.analysis.audit.results import Audit, Segment
+from floorcast.analysis.audit.results import Audit, SegmentFigures
 from floorcast.reports.report import COLOURS, Chart, KeyFigure, Listing, Part, Report, short
 from floorcast.reports.table import MISSING, Table, cell
 from floorcast.reports.wording import duration, listed, money, month_caveats, segment_name
@@ -190,7 +190,7 @@ class _Words:
         segments, name = self._audit.segments[column], COLUMN_NAMES[column]
         revenue, lost = self._all.revenue / 10, self._lost(self._all)
 
-        def cells(each: Segment) -> dict[str, str]:
+        def cells(each: SegmentFigures) -> dict[str, str]:
             near = f"{each.near_floor or 0:.1%} ({each.near_floor_expected or 0:.1%})"
             return {
                 name.capitalize(): segment_name(each.value),
@@ -272,7 +272,7 @@ class _Words:
         ]
         return Table("What only a test can tell", ["Question", "Why"], rows, text_columns=2)
 
-    def _lost(self, segment: Segment) -> float:
+    def _lost(self, segment: SegmentFigures) -> float:
         if self._audit.evidence == "ceiling":
             return segment.turned_away_at_most
         return segment.likely_turned_away

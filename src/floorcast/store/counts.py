@@ -12,6 +12,7 @@ from floorcast.store.store import Store
 
 # A few rows may stand for billions, so past this many impressions a sample of them is drawn.
 MOST_IMPRESSIONS = 2_000_000
+# They are spelled out this many at a time, to keep memory level.
 CHUNK_ROWS = 250_000
 
 

@@ -8,7 +8,7 @@ from floorcast.analysis.span import Span
 
 
 @dataclass(frozen=True)
-class Segment:
+class SegmentFigures:
     value: str
     requests: int
     fill_rate: float
@@ -56,9 +56,9 @@ class Audit:
     second_price_share: float
     header_alone: bool
     averaged: bool
-    overall: Segment
+    overall: SegmentFigures
     # Those that turn away most come first.
-    segments: dict[str, list[Segment]]
+    segments: dict[str, list[SegmentFigures]]
     bidders: list[Bidder]
     plan: Plan | None
 

@@ -5,7 +5,7 @@ import polars as pl
 from floorcast.analysis.audit.auctions import SHOWS_ITS_BID
 from floorcast.analysis.audit.crowding import NEAR, NEARBY, crowding_by_floor, crowds, step_of
 from floorcast.analysis.audit.hidden_bids import hidden_shares
-from floorcast.analysis.audit.results import Segment
+from floorcast.analysis.audit.results import SegmentFigures
 from floorcast.analysis.money import IMPRESSIONS_A_PRICE
 from floorcast.analysis.segment_values import spelled
 from floorcast.auction import PRICE_TOLERANCE
@@ -17,7 +17,7 @@ SEGMENT_COLUMNS = ("domain", "placement_id", "country", "device")
 
 def segments_of(
     database: Database, auctions: Sql, estimates: bool
-) -> tuple[Segment, dict[str, list[Segment]]]:
+) -> tuple[SegmentFigures, dict[str, list[SegmentFigures]]]:
     """All the traffic, and the segments of each column that the log fills. Those that turn away
     most come first. With `estimates`, the bids below the floor are estimated."""
     sums = _sums(database, auctions, estimates)
@@ -70,11 +70,11 @@ def _sums(database: Database, auctions: Sql, estimates: bool) -> pl.DataFrame:
     """)
 
 
-def _segment(value: str, sums: dict[str, float], estimates: bool) -> Segment:
+def _segment(value: str, sums: dict[str, float], estimates: bool) -> SegmentFigures:
     requests, sales = sums["requests"], sums["priced_singly"]
     crowded = crowds(sums["near"], sums["expected"])
     at_floor = sums["floor_priced"] + crowded * max(sums["crowd"], 0)
-    return Segment(
+    return SegmentFigures(
         value,
         round(requests),
         sums["sold"] / requests,

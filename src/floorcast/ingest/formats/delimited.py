@@ -16,8 +16,10 @@ from floorcast.ingest.skipped import Skipped
 from floorcast.logs.files import read_blocks
 
 SEPARATORS = ",;\t^|"
+# A report may have its title, dates and filters above the header, in at most this many lines.
 TITLE_LINES = 30
 TOTALS = re.compile(r"(?i)((grand|report) )?(totals?|sum|summe|gesamt|totale|totaal)( general)?:?")
+# A line of totals is the last one, so only the end of the file is searched for it.
 TOTALS_BYTES = 65_536
 TOO_MANY_CELLS = ": the row has more cells than the header"
 

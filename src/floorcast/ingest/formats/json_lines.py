@@ -17,6 +17,7 @@ from floorcast.ingest.skipped import place
 from floorcast.logs.bids import AS_TEXT
 from floorcast.logs.files import Extent, is_json_array, read_blocks
 
+# The first lines show which keys the file uses and how it spells them.
 SAMPLE_LINES = 20
 NOT_AN_OBJECT = ": the line is not one JSON object"
 # What a writer leaves if it is still at work, or was killed.

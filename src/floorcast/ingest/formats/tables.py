@@ -14,6 +14,7 @@ from floorcast.ingest.formats.json_lines import read_json_lines
 from floorcast.ingest.skipped import EXAMPLES, IN_MEMORY, Skipped
 from floorcast.logs.files import Extent, format_of
 
+# Enough rows to outweigh the fixed cost of a chunk, in some tens of megabytes.
 CHUNK_ROWS = 250_000
 # Row groups are often this large, and part of one costs nearly as much to read as all of it.
 PARQUET_ROWS = 1_000_000

@@ -13,7 +13,7 @@ from floorcast.features.synonyms import canonical
 from floorcast.ingest.bids.floor_groups import LOWEST, FloorGroups
 from floorcast.ingest.prebid.ad_unit_column import ANY, COLUMN, AdUnit
 from floorcast.ingest.prebid.cases import Case, CaseFile
-from floorcast.ingest.prebid.decoding import Tally
+from floorcast.ingest.prebid.decoding import EventCounts
 from floorcast.ingest.prebid.inferred_floors import InferredFloors
 from floorcast.ingest.prebid.units import FormatFloors
 from floorcast.logs.schema import SCHEMA
@@ -51,14 +51,14 @@ Experiment = dict[str, GroupFloor]
 
 
 class CaseTable:
-    def __init__(self, cases: CaseFile, tally: Tally, settings: Settings) -> None:
+    def __init__(self, cases: CaseFile, counts: EventCounts, settings: Settings) -> None:
         self._cases, self._settings = cases, settings
-        self._inferred = InferredFloors(tally.sightings)
-        self.unenforced_hosts = _unenforced_hosts(tally)
+        self._inferred = InferredFloors(counts.sightings)
+        self.unenforced_hosts = _unenforced_hosts(counts)
         # Naming only those that answered this time would make a row's bidders show its outcome.
         # The most frequent are taken, up to half of what a row may list.
         self._stored_bidders: dict[str, list[str]] = defaultdict(list)
-        for (code, bidder), _ in tally.stored_answers.most_common():
+        for (code, bidder), _ in counts.stored_answers.most_common():
             if len(self._stored_bidders[code]) < MOST_BIDDERS // 2:
                 self._stored_bidders[code].append(bidder)
         self._fetching_hosts, self._files_by_bidder, has_groups = set(), set(), False
@@ -195,12 +195,12 @@ def _lowest(floors: FormatFloors | None) -> float | None:
     return min([floor for floor in floors or () if floor is not None], default=None)
 
 
-def _unenforced_hosts(tally: Tally) -> set[str]:
+def _unenforced_hosts(counts: EventCounts) -> set[str]:
     """A stray sale below its floor, on a site that enforces them, does not make it one of these."""
-    if not look_net(tally.sales_below.total(), tally.sales.total()):
+    if not look_net(counts.sales_below.total(), counts.sales.total()):
         return set()
-    below = tally.sales_below.items()
-    return {host for host, count in below if count > WELL_BELOW_SHARE * tally.sales[host]}
+    below = counts.sales_below.items()
+    return {host for host, count in below if count > WELL_BELOW_SHARE * counts.sales[host]}
 
 
 def _ad_unit(case: Case, current: FormatFloors | None, currency: str) -> AdUnit:

@@ -55,7 +55,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 @dataclass
-class Tally:
+class EventCounts:
     """What sound events show of each other, summed over a block or over all blocks."""
 
     # By host, how many rows were sold, and how many of those well below their floor.
@@ -65,7 +65,7 @@ class Tally:
     stored_answers: Counter[tuple[str, str]] = field(default_factory=Counter)
     sightings: Counter[Sighting] = field(default_factory=Counter)
 
-    def add(self, other: Tally) -> None:
+    def add(self, other: EventCounts) -> None:
         for name, counts in vars(other).items():
             getattr(self, name).update(counts)
 
@@ -80,7 +80,7 @@ class Decoded:
     cases: list[bytes] = field(default_factory=list)
     # The row, the bidder, the price and the floor that rejected it, of one bid after another.
     bids: list[Any] = field(default_factory=list)
-    tally: Tally = field(default_factory=Tally)
+    counts: EventCounts = field(default_factory=EventCounts)
     lines: int = 0
     blank_lines: int = 0
     sound_events: int = 0
@@ -232,13 +232,13 @@ class BlockDecoder:
         # Nothing from here on can fail.
         found.bids += cells
         if stored:
-            found.tally.stored_answers.update(stored)
+            found.counts.stored_answers.update(stored)
         if sightings:
-            found.tally.sightings.update(sightings)
+            found.counts.sightings.update(sightings)
         for price, floor in winners.values():
             if price < WELL_BELOW * floor:
-                found.tally.sales_below[host] += 1
-        found.tally.sales[host] += len(winners)
+                found.counts.sales_below[host] += 1
+        found.counts.sales[host] += len(winners)
 
 
 def _layout_of(event: Event, requests: list[BidderRequest], rule_values: tuple[str, ...]) -> bytes:

@@ -32,12 +32,12 @@ class ImpData(Part):
     pbadslot: Scalar = None
 
 
-class StoredRequest(Part):
+class StoredRequestId(Part):
     id: Scalar = None
 
 
 class ImpPrebid(Part):
-    storedrequest: StoredRequest | None = None
+    storedrequest: StoredRequestId | None = None
 
 
 class ImpExt(Part):

@@ -19,7 +19,7 @@ from floorcast.ingest.imported import Imported
 from floorcast.ingest.prebid.bid_table import bids_of, rows_of
 from floorcast.ingest.prebid.case_table import CaseTable
 from floorcast.ingest.prebid.cases import CaseFile
-from floorcast.ingest.prebid.decoding import EXAMPLES, BlockDecoder, Decoded, Tally
+from floorcast.ingest.prebid.decoding import EXAMPLES, BlockDecoder, Decoded, EventCounts
 from floorcast.ingest.skipped import place
 from floorcast.logs.files import find_inputs, split_into_blocks
 from floorcast.logs.workers import decoded, workers_for
@@ -54,13 +54,13 @@ class _EventImport:
     def __init__(self, cases: CaseFile, settings: Settings, show: Progress) -> None:
         self._cases, self._settings, self._show = cases, settings, show
         self.imported = Imported(settings)
-        self._tally, self._lines_read, self._sound_events = Tally(), Counter[Path](), 0
+        self._counts, self._lines_read, self._sound_events = EventCounts(), Counter[Path](), 0
         # By currency, how many events lacked its rate, and the place of the first.
         self._no_rate, self._first_no_rate = Counter[str](), dict[str, tuple[Path, int]]()
 
     def read(self, blocks: Iterator[tuple[Path, Decoded]]) -> Iterator[pl.DataFrame]:
         for path, block in blocks:
-            self._tally.add(block.tally)
+            self._counts.add(block.counts)
             self._account_for(path, block)
             self._show("Reading", self.imported.skipped.rows_read, None)
             yield rows_of(block, self._cases.numbers(block.cases))
@@ -98,10 +98,10 @@ class _EventImport:
 
     @cached_property
     def _case_table(self) -> CaseTable:
-        table = CaseTable(self._cases, tally := self._tally, self._settings)
+        table = CaseTable(self._cases, counts := self._counts, self._settings)
         if hosts := sorted(table.unenforced_hosts):
             self.imported.notes.append(
-                f"{tally.sales_below.total():,} of {tally.sales.total():,} sales are well below "
+                f"{counts.sales_below.total():,} of {counts.sales.total():,} sales are well below "
                 "their floor, so floors are not enforced, as with `enforceJS: false` or a bare "
                 f"`ortb2Imp.bidfloor`. The rows of {', '.join(hosts[:EXAMPLES]) or 'these pages'} "
                 "have a floor of 0, and cannot show what a floor earns."

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+# More impressions than any row of a report holds, and few enough that their sums stay exact.
 HIGHEST_COUNT = 1e12
 # The currencies that each sign can stand for.
 SIGNS = {

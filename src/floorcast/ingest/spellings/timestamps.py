@@ -7,6 +7,7 @@ UTC_TIME = pl.Datetime("us", "UTC")
 USUAL = ["%+", *(f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T -" for zone in ("%#z", ""))]
 # Unix times between these years are told from compact dates, and their unit by their size.
 EARLIEST, LATEST = 631_152_000, 4_102_444_800  # 1990 and 2100
+# Spreadsheets count days from the end of 1899, which makes this one 1 January 1970.
 SPREADSHEET_EPOCH_DAYS = 25_569
 DATES = (
     "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%Y%m%d",

@@ -14,7 +14,9 @@ from floorcast.pricing._drift import LEVEL_COLUMNS, OVERALL_KEY
 KEY, PUBLISHER, SHIFT, UPDATED_AT, MEAN, WEIGHT = map(
     LEVEL_COLUMNS.index, ("key", "publisher", "shift", "updated_at", "mean", "weight")
 )
+# Callers choose the keys, so their number is bounded. The busiest are kept.
 MOST_LEVELS = 16_384
+# With fewer members than this, one of them could move the level that all share.
 FEWEST_VOTERS = 3
 # A member this far from the shared level says nothing more about it.
 OWN_WAY = 0.25
@@ -22,6 +24,7 @@ OWN_WAY = 0.25
 AGREEMENT_ERRORS, AGREEMENT_SLACK = 3, 0.05
 # After this many half-lives a level is forgotten.
 HALF_LIVES = 10
+# Replicas share their levels, and their clocks may differ by this much.
 CLOCK_SLACK_SECONDS = 60
 
 

@@ -16,7 +16,9 @@ from floorcast.settings import Settings
 
 # Two equally good training runs differ by about this much, which enough rows would show.
 MARGINS = {"log loss": 0.001, "calibration error": 0.005}
+# The same for revenue, as a share of it.
 REVENUE_MARGIN = 0.002
+# On fewer unseen rows than this, a bad model cannot be told from a good one.
 FEWEST_ROWS = 500
 
 
