@@ -56,6 +56,7 @@ class Platform:
                     arm=answer.arm,
                     model_version=response.model_version,
                     floor_probability=answer.floor_probability or None,
+                    explore_centre=answer.explore_centre or None,
                 )
             self._stub.ReportOutcomes(outcomes)
         header_bid = day.traffic.best_header_bid[rows]

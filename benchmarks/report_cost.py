@@ -51,6 +51,7 @@ def one_round(channel, auction, log, name):
             price=price or None,
             arm=floor.arm,
             floor_probability=floor.floor_probability or None,
+            explore_centre=floor.explore_centre or None,
         )
     return pricing, timed(channel.unary_unary(f"{SERVICE}/ReportOutcomes"), report)[1]
 

@@ -15,6 +15,7 @@ cdef enum:
     NAME = 1 << 3 | SIZED
     FLOOR = 2 << 3 | FIXED64
     PRICE = 3 << 3 | FIXED64
+    CENTRE = 4 << 3 | FIXED64
 
 cdef uint64_t NO_NAME = hash_of_bidder(b"", 0)
 
@@ -28,7 +29,7 @@ cdef class Bids:
     cdef int add(self, Span message, Py_ssize_t first, Py_ssize_t row, Py_ssize_t limit) except -1:
         """Add one of an outcome whose bids start at `first`."""
         cdef Bid bid = Bid(Span(NULL, 0), 0, NAN, NAN, NAN)
-        cdef bint has_floor = False, has_price = False
+        cdef bint has_floor = False, has_price = False, has_centre = False
         cdef Py_ssize_t at, number = self.count - first
         cdef Entry entry
         while advance(&message, &entry):
@@ -38,11 +39,15 @@ cdef class Bids:
                 bid.floor, has_floor = entry.number, True
             elif entry.tag == PRICE:
                 bid.price, has_price = entry.number, True
+            elif entry.tag == CENTRE:
+                bid.centre, has_centre = entry.number, True
         check_bidder(bid.name, number + 1, limit, "outcomes[{}]", row, "bids")
         if has_floor:
             check_price(bid.floor, "outcomes[{}]", row, "bids.floor")
         if has_price:
             check_price(bid.price, "outcomes[{}]", row, "bids.price")
+        if has_centre:
+            check_price(bid.centre, "outcomes[{}]", row, "bids.explore_centre")
         bid.hashed = hash_of_bidder(bid.name.data, bid.name.size)
         if bid.hashed == NO_NAME:
             raise RequestError(f"outcomes[{row}].bids[{number}].bidder: is required")

@@ -5,6 +5,7 @@ cdef struct Decision:
     double failure_rate
     double expected_revenue
     double floor_probability
+    double explore_centre
     double soft_floor
     double shadow_floor
     double failure_rate_at_probe
@@ -16,3 +17,4 @@ cdef struct Decision:
 cdef struct BidderDecision:
     double floor
     double shadow_floor
+    double explore_centre

@@ -11,7 +11,7 @@ from floorcast.protos.floors_pb2 import Outcome
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
-from libc.math cimport INFINITY, isnan
+from libc.math cimport INFINITY, NAN, isnan
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcmp
 
@@ -54,13 +54,14 @@ cdef int64_t LATEST_SECONDS = 4_102_444_800
 # An Outcome's own fields are named as the log's columns are.
 OWN_NUMBERS = [field for field in Outcome.DESCRIPTOR.fields if field.type == field.TYPE_DOUBLE]
 OWN_TEXTS = [field for field in Outcome.DESCRIPTOR.fields if field.type == field.TYPE_STRING]
-cdef list NUMBERS = [field.name for field in OWN_NUMBERS] + ["current_floor", "min_floor", "explore_centre"]
+cdef list NUMBERS = [field.name for field in OWN_NUMBERS] + ["current_floor", "min_floor"]
 cdef list TEXTS = [each.column for each in TEXT_FIELDS] + [each.name for each in OWN_TEXTS] + ["impression_id"]
 cdef list NUMBER_KEYS = [f',"{name}":'.encode() for name in NUMBERS]
 cdef list TEXT_KEYS = [f',"{name}":"'.encode() for name in TEXTS]
 cdef Py_ssize_t NUMBER_COUNT = len(NUMBERS), TEXT_COUNT = len(TEXTS)
 cdef Py_ssize_t LINE_BYTES = len(b"".join(NUMBER_KEYS + TEXT_KEYS)) + NUMBER_BYTES * (NUMBER_COUNT + 5)
-cdef int FLOOR = NUMBERS.index("floor")
+cdef int FLOOR = NUMBERS.index("floor"), CENTRE = NUMBERS.index("explore_centre")
+cdef int PROBABILITY = NUMBERS.index("floor_probability")
 cdef int CURRENT_FLOOR = NUMBERS.index("current_floor"), MIN_FLOOR = NUMBERS.index("min_floor")
 cdef int REQUEST_ID = TEXTS.index("request_id"), IMPRESSION_ID = TEXTS.index("impression_id")
 cdef int ARM = TEXTS.index("arm"), USER_ID = POSITION["user_id"]
@@ -90,7 +91,8 @@ cdef class OutcomeBatch:
     # For each of the log's columns of numbers, an array in which NaN is absent.
     cdef readonly dict numbers
     cdef readonly cnp.ndarray sold
-    cdef readonly cnp.ndarray explored
+    # Whether its floor was drawn at random, and it does not say around what.
+    cdef readonly cnp.ndarray lacks_centre
     # Whether a bidder was told another floor than the outcome's. Its `floor` is then the lowest.
     cdef readonly cnp.ndarray by_bidder
     # What a retry has in common with the first report, or 0 if it lacks an id.
@@ -124,7 +126,7 @@ cdef class OutcomeBatch:
         self.impressions = Impressions(count)
         self.cells = cells = np.full((NUMBER_COUNT, count), np.nan)
         self.numbers = dict(zip(NUMBERS, cells))
-        self.sold, self.explored, self.by_bidder = np.zeros((3, count), bool)
+        self.sold, self.lacks_centre, self.by_bidder = np.zeros((3, count), bool)
         self.bids = Bids()
         self.keys = np.zeros(count, np.uint64)
         rest, count = Span(message, len(message)), 0
@@ -138,28 +140,17 @@ cdef class OutcomeBatch:
             raise RequestError(NOT_UTF8) from None
         self.check_numbers()
         self.numbers["price"][~self.sold] = np.nan
-        for count in range(count if self.bids.count else 0):
+        for count in range(count):
             self.take_lowest_floor(count)
+            self.check_centres(count)
 
     def __dealloc__(self):
         PyMem_Free(self.rows)
 
     def ids(self, Py_ssize_t row):
-        """The request's id and the impression's."""
+        """The request's id and the impression's, by which state of version 1 knows a retry."""
         cdef Span* texts = self.rows[row].texts
         return [text_of(texts[at]) if texts[at].size else "" for at in (REQUEST_ID, IMPRESSION_ID)]
-
-    def bidder_floors(self, Py_ssize_t row):
-        """The hash of each bidder's name, and its floor."""
-        return [
-            (self.bids.entries[at].hashed, self.bids.entries[at].floor)
-            for at in range(self.rows[row].first_bid, self.rows[row].end_of_bids)
-        ]
-
-    def set_centres(self, Py_ssize_t row, centres):
-        """What each of those floors was drawn around."""
-        for at, centre in zip(range(self.rows[row].first_bid, self.rows[row].end_of_bids), centres):
-            self.bids.entries[<Py_ssize_t>at].centre = centre
 
     def lines(self, const int64_t[::1] rows, bytes opening, double now):
         """These rows as JSON Lines, without what is private. Each line starts with `opening`."""
@@ -225,9 +216,6 @@ cdef class OutcomeBatch:
             row.texts[USER_ID].size = 0  # As under limit_tracking.
         self.cells[CURRENT_FLOOR, index] = self.impressions.numbers_of(index).current_floor
         self.cells[MIN_FLOOR, index] = self.impressions.numbers_of(index).min_floor
-        (<char*>cnp.PyArray_DATA(self.explored))[index] = (
-            row.texts[ARM].size == 7 and memcmp(row.texts[ARM].data, b"explore", 7) == 0
-        )
         (<uint64_t*>cnp.PyArray_DATA(self.keys))[index] = key_of(row, hashes, self.auction)
         return 0
 
@@ -250,6 +238,21 @@ cdef class OutcomeBatch:
             elif self.bids.entries[at].floor != stated:
                 (<char*>cnp.PyArray_DATA(self.by_bidder))[index] = True
             self.cells[FLOOR, index] = lowest = min(lowest, self.bids.entries[at].floor)
+
+    cdef void check_centres(self, Py_ssize_t index) noexcept:
+        """Keep only the centres of the floors that were used, and note a draw that has none."""
+        cdef const Row* row = &self.rows[index]
+        cdef Py_ssize_t at
+        if (<char*>cnp.PyArray_DATA(self.by_bidder))[index]:
+            # The outcome's own centre is that of the single floor, which these bidders did not get.
+            self.cells[CENTRE, index] = NAN
+        if not (row.texts[ARM].size == 7 and memcmp(row.texts[ARM].data, b"explore", 7) == 0):
+            return
+        # A floor that was certain to be drawn is the only one that the limits left, and has no centre.
+        cdef bint lacks = isnan(self.cells[CENTRE, index]) and self.cells[PROBABILITY, index] != 1
+        for at in range(row.first_bid, row.end_of_bids):
+            lacks = lacks and isnan(self.bids.entries[at].centre)
+        (<char*>cnp.PyArray_DATA(self.lacks_centre))[index] = lacks
 
     cdef char* put_row(self, char* out, Py_ssize_t index, double now) except NULL:
         cdef const Row* row = &self.rows[index]

@@ -8,8 +8,8 @@ from floorcast.protos._wire cimport Span, put_bytes, put_number, put_size
 
 # More than the bytes of a Floor's numbers, arm, tags and sizes.
 cdef enum:
-    FLOOR_BYTES = 128
-    BIDDER_BYTES = 32
+    FLOOR_BYTES = 144
+    BIDDER_BYTES = 48
     SIZE_BYTES = 5
 
 
@@ -24,13 +24,15 @@ cdef inline char* put_floor(char* out, Span impression_id, const Decision* decis
     out = put_number(out, 7, decision.floor_probability)
     out = put_number(out, 8, decision.soft_floor)
     out = put_number(out, 9, decision.shadow_floor)
-    return put_number(out, 10, decision.failure_rate_at_probe)
+    out = put_number(out, 10, decision.failure_rate_at_probe)
+    return put_number(out, 12, decision.explore_centre)
 
 
 cdef inline char* put_bidder_floor(char* out, Span name, const BidderDecision* decision) noexcept:
     cdef char* start = out + 1 + SIZE_BYTES
     cdef char* end = put_number(put_bytes(start, 1, name), 2, decision.floor)
-    return put_bytes(out, 11, Span(start, put_number(end, 3, decision.shadow_floor) - start))
+    end = put_number(put_number(end, 3, decision.shadow_floor), 4, decision.explore_centre)
+    return put_bytes(out, 11, Span(start, end - start))
 
 
 cdef bytes write_response(

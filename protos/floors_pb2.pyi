@@ -158,17 +158,19 @@ class Impression(_message.Message):
     def __init__(self, id: _Optional[str] = ..., user: _Optional[_Union[User, _Mapping]] = ..., page: _Optional[_Union[Page, _Mapping]] = ..., placement: _Optional[_Union[Placement, _Mapping]] = ..., context: _Optional[_Union[Context, _Mapping]] = ..., header_bids: _Optional[_Iterable[_Union[HeaderBid, _Mapping]]] = ..., current_floor: _Optional[float] = ..., min_floor: _Optional[float] = ..., probe_floor: _Optional[float] = ..., bidders: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class BidderFloor(_message.Message):
-    __slots__ = ("bidder", "floor", "shadow_floor")
+    __slots__ = ("bidder", "floor", "shadow_floor", "explore_centre")
     BIDDER_FIELD_NUMBER: _ClassVar[int]
     FLOOR_FIELD_NUMBER: _ClassVar[int]
     SHADOW_FLOOR_FIELD_NUMBER: _ClassVar[int]
+    EXPLORE_CENTRE_FIELD_NUMBER: _ClassVar[int]
     bidder: str
     floor: float
     shadow_floor: float
-    def __init__(self, bidder: _Optional[str] = ..., floor: _Optional[float] = ..., shadow_floor: _Optional[float] = ...) -> None: ...
+    explore_centre: float
+    def __init__(self, bidder: _Optional[str] = ..., floor: _Optional[float] = ..., shadow_floor: _Optional[float] = ..., explore_centre: _Optional[float] = ...) -> None: ...
 
 class Floor(_message.Message):
-    __slots__ = ("impression_id", "floor", "failure_rate", "expected_revenue", "reason", "arm", "floor_probability", "soft_floor", "shadow_floor", "failure_rate_at_probe", "bidder_floors")
+    __slots__ = ("impression_id", "floor", "failure_rate", "expected_revenue", "reason", "arm", "floor_probability", "soft_floor", "shadow_floor", "failure_rate_at_probe", "bidder_floors", "explore_centre")
     IMPRESSION_ID_FIELD_NUMBER: _ClassVar[int]
     FLOOR_FIELD_NUMBER: _ClassVar[int]
     FAILURE_RATE_FIELD_NUMBER: _ClassVar[int]
@@ -180,6 +182,7 @@ class Floor(_message.Message):
     SHADOW_FLOOR_FIELD_NUMBER: _ClassVar[int]
     FAILURE_RATE_AT_PROBE_FIELD_NUMBER: _ClassVar[int]
     BIDDER_FLOORS_FIELD_NUMBER: _ClassVar[int]
+    EXPLORE_CENTRE_FIELD_NUMBER: _ClassVar[int]
     impression_id: str
     floor: float
     failure_rate: float
@@ -191,7 +194,8 @@ class Floor(_message.Message):
     shadow_floor: float
     failure_rate_at_probe: float
     bidder_floors: _containers.RepeatedCompositeFieldContainer[BidderFloor]
-    def __init__(self, impression_id: _Optional[str] = ..., floor: _Optional[float] = ..., failure_rate: _Optional[float] = ..., expected_revenue: _Optional[float] = ..., reason: _Optional[_Union[Reason, str]] = ..., arm: _Optional[str] = ..., floor_probability: _Optional[float] = ..., soft_floor: _Optional[float] = ..., shadow_floor: _Optional[float] = ..., failure_rate_at_probe: _Optional[float] = ..., bidder_floors: _Optional[_Iterable[_Union[BidderFloor, _Mapping]]] = ...) -> None: ...
+    explore_centre: float
+    def __init__(self, impression_id: _Optional[str] = ..., floor: _Optional[float] = ..., failure_rate: _Optional[float] = ..., expected_revenue: _Optional[float] = ..., reason: _Optional[_Union[Reason, str]] = ..., arm: _Optional[str] = ..., floor_probability: _Optional[float] = ..., soft_floor: _Optional[float] = ..., shadow_floor: _Optional[float] = ..., failure_rate_at_probe: _Optional[float] = ..., bidder_floors: _Optional[_Iterable[_Union[BidderFloor, _Mapping]]] = ..., explore_centre: _Optional[float] = ...) -> None: ...
 
 class GetFloorsRequest(_message.Message):
     __slots__ = ("id", "auction", "risk", "currency", "impressions", "objective", "dry_run")
@@ -292,17 +296,19 @@ class GetOpenRtbFloorsResponse(_message.Message):
     def __init__(self, id: _Optional[str] = ..., floors: _Optional[_Iterable[_Union[Floor, _Mapping]]] = ..., model_version: _Optional[str] = ..., currencies: _Optional[_Iterable[str]] = ..., impressions: _Optional[_Iterable[_Union[Impression, _Mapping]]] = ...) -> None: ...
 
 class Bid(_message.Message):
-    __slots__ = ("bidder", "floor", "price")
+    __slots__ = ("bidder", "floor", "price", "explore_centre")
     BIDDER_FIELD_NUMBER: _ClassVar[int]
     FLOOR_FIELD_NUMBER: _ClassVar[int]
     PRICE_FIELD_NUMBER: _ClassVar[int]
+    EXPLORE_CENTRE_FIELD_NUMBER: _ClassVar[int]
     bidder: str
     floor: float
     price: float
-    def __init__(self, bidder: _Optional[str] = ..., floor: _Optional[float] = ..., price: _Optional[float] = ...) -> None: ...
+    explore_centre: float
+    def __init__(self, bidder: _Optional[str] = ..., floor: _Optional[float] = ..., price: _Optional[float] = ..., explore_centre: _Optional[float] = ...) -> None: ...
 
 class Outcome(_message.Message):
-    __slots__ = ("impression", "floor", "sold", "price", "request_id", "arm", "model_version", "floor_probability", "soft_floor", "top_bid", "second_bid", "bids")
+    __slots__ = ("impression", "floor", "sold", "price", "request_id", "arm", "model_version", "floor_probability", "soft_floor", "top_bid", "second_bid", "bids", "explore_centre")
     IMPRESSION_FIELD_NUMBER: _ClassVar[int]
     FLOOR_FIELD_NUMBER: _ClassVar[int]
     SOLD_FIELD_NUMBER: _ClassVar[int]
@@ -315,6 +321,7 @@ class Outcome(_message.Message):
     TOP_BID_FIELD_NUMBER: _ClassVar[int]
     SECOND_BID_FIELD_NUMBER: _ClassVar[int]
     BIDS_FIELD_NUMBER: _ClassVar[int]
+    EXPLORE_CENTRE_FIELD_NUMBER: _ClassVar[int]
     impression: Impression
     floor: float
     sold: bool
@@ -327,7 +334,8 @@ class Outcome(_message.Message):
     top_bid: float
     second_bid: float
     bids: _containers.RepeatedCompositeFieldContainer[Bid]
-    def __init__(self, impression: _Optional[_Union[Impression, _Mapping]] = ..., floor: _Optional[float] = ..., sold: _Optional[bool] = ..., price: _Optional[float] = ..., request_id: _Optional[str] = ..., arm: _Optional[str] = ..., model_version: _Optional[str] = ..., floor_probability: _Optional[float] = ..., soft_floor: _Optional[float] = ..., top_bid: _Optional[float] = ..., second_bid: _Optional[float] = ..., bids: _Optional[_Iterable[_Union[Bid, _Mapping]]] = ...) -> None: ...
+    explore_centre: float
+    def __init__(self, impression: _Optional[_Union[Impression, _Mapping]] = ..., floor: _Optional[float] = ..., sold: _Optional[bool] = ..., price: _Optional[float] = ..., request_id: _Optional[str] = ..., arm: _Optional[str] = ..., model_version: _Optional[str] = ..., floor_probability: _Optional[float] = ..., soft_floor: _Optional[float] = ..., top_bid: _Optional[float] = ..., second_bid: _Optional[float] = ..., bids: _Optional[_Iterable[_Union[Bid, _Mapping]]] = ..., explore_centre: _Optional[float] = ...) -> None: ...
 
 class ReportOutcomesRequest(_message.Message):
     __slots__ = ("auction", "currency", "outcomes")

@@ -101,7 +101,8 @@ class Trained:
         if self.uncentred_rows:
             lines.append(
                 f"{self.uncentred_rows:,} explored rows do not say what their floor was drawn "
-                "around. Report floor_probability with each outcome, or log explore_centre."
+                "around. Copy explore_centre from each answer to its outcome, or for Ad Manager "
+                "send it as gam.centre_key."
             )
         return lines
 

@@ -61,6 +61,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Reported {{ $labels.auction }}-price sales seem to be net, or in the wrong unit."
+      - alert: FloorcastOutcomesWithoutCentre
+        expr: sum by (auction) (rate(floorcast_outcomes_without_centre_total[15m])) > 0.05 * sum by (auction) (rate(floorcast_floors_total{reason="explore"}[15m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Training cannot use explored {{ $labels.auction }}-price outcomes. Generate the caller's client from the current floors.proto, and copy explore_centre from each Floor to its Outcome, and from each BidderFloor to its Bid."
       - alert: FloorcastSettingsRefused
         expr: max(floorcast_settings_refused) == 1
         for: 2m

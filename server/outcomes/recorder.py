@@ -1,5 +1,6 @@
 """ReportOutcomes: check a batch, drop retries, log the rest and learn from it."""
 
+import math
 import threading
 import time
 from datetime import UTC, datetime
@@ -9,9 +10,8 @@ from typing import NoReturn
 import numpy as np
 
 from floorcast.arrays import Indices
-from floorcast.auction import HIGHEST_PRICE, Auction, Outcomes
+from floorcast.auction import Auction, Outcomes
 from floorcast.errors import no_rate
-from floorcast.pricing._auction_pricer import AuctionPricer
 from floorcast.pricing.pricer import Pricer
 from floorcast.protos._outcomes import OutcomeBatch
 from floorcast.protos.floors_pb2 import ReportOutcomesResponse
@@ -26,6 +26,13 @@ from floorcast.server.shared_state import turn_at
 AUCTIONS = {auction.wire_number: auction for auction in Auction}
 # How often a worker looks for what the others have learned, and tells what it has priced.
 REFRESH_SECONDS, SHARE_SECONDS = 0.05, 0.5
+# A caller that leaves the centre out does so in every batch, and the log need not say it as often.
+REMINDER_SECONDS = 3600
+CENTRE_ADVICE = (
+    "Training cannot use these explored floors. Generate the caller's client from the current "
+    "floors.proto, and copy explore_centre from each Floor to its Outcome, and from each "
+    "BidderFloor to its Bid."
+)
 
 
 class OutcomeRecorder:
@@ -37,6 +44,7 @@ class OutcomeRecorder:
         self._priced_log = PricedLog(self._priced)
         self._priced_noted = dict.fromkeys(Auction, 0)
         self._failing = False
+        self._next_reminder = -math.inf
 
     def take(self, message: bytes) -> bytes:
         with self._turn:
@@ -71,6 +79,12 @@ class OutcomeRecorder:
             for reason, count in drift.ignored.items():
                 self._counters.add("outcomes_ignored", auction.value, reason, count=count)
             drift.ignored.clear()
+
+    def _count_missing_centres(self, auction: Auction, count: int) -> None:
+        self._counters.add("outcomes_without_centre", auction.value, count=count)
+        if count and (now := time.monotonic()) >= self._next_reminder:
+            self._next_reminder = now + REMINDER_SECONDS
+            log("outcomes_without_centre", "warning", auction=auction.value, advice=CENTRE_ADVICE)
 
     def _note_priced(self) -> None:
         for auction, priced in self._priced.items():
@@ -109,6 +123,7 @@ class OutcomeRecorder:
                 currency,
             )
             self._count_ignored(auction)
+        self._count_missing_centres(auction, int(batch.lacks_centre[rows].sum()))
         accepted, duplicates = len(rows), len(batch.impressions) - len(rows)
         self._counters.add("outcomes", auction.value, "accepted", count=accepted)
         self._counters.add("outcomes", auction.value, "duplicate", count=duplicates)
@@ -120,7 +135,6 @@ class OutcomeRecorder:
         log_dir, now = pricer.settings.serve.log_dir, datetime.now(UTC)
         if not (log_dir and len(rows)):
             return
-        _note_centres(pricer.by_auction[auction], batch, rows[batch.explored[rows]], currency)
         lines = batch.lines(rows, line_opening(auction, currency, pricer.settings), now.timestamp())
         try:
             self._log.append(log_dir, lines, now)
@@ -130,19 +144,3 @@ class OutcomeRecorder:
             self._failing = True
             raise StorageError(f"the outcomes cannot be stored: {error.strerror}") from None
         self._failing = False
-
-
-def _note_centres(
-    pricer: AuctionPricer, batch: OutcomeBatch, explored: Indices, currency: str
-) -> None:
-    """Work out what each explored floor was drawn around."""
-    numbers, by_bidder = batch.numbers, batch.by_bidder[explored]
-    single = explored[~by_bidder & (numbers["floor_probability"][explored] > 0)]
-    floors, chances = (numbers[name][single].tolist() for name in ("floor", "floor_probability"))
-    centres = pricer.explore_centres(batch.impressions[single], floors, chances, currency)
-    numbers["explore_centre"][single] = centres.round(6).clip(0, HIGHEST_PRICE)
-    for row in explored[by_bidder].tolist():
-        found = pricer.bidder_centres(
-            batch.impressions, row, batch.ids(row), batch.bidder_floors(row), currency
-        )
-        batch.set_centres(row, np.round(found, 6).clip(0, HIGHEST_PRICE).tolist())

@@ -18,6 +18,10 @@ COUNTERS = {
     "unseen_values": (("auction", "field"), "Values that were rare or absent in training."),
     "outcomes": (("auction", "result"), "Reported outcomes, accepted or duplicate."),
     "outcomes_ignored": (("auction", "reason"), "Accepted outcomes that drift did not learn from."),
+    "outcomes_without_centre": (
+        ("auction",),
+        "Explored outcomes whose caller has yet to copy explore_centre from the answer.",
+    ),
     "tf_serving_calls": (("auction",), "Batches that TF Serving answered."),
     "tf_serving_fallbacks": (("auction", "cause"), "Batches that the embedded engine took."),
     "streams_refused": ((), "Streams refused because max_streams were open."),

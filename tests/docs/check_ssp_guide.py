@@ -124,9 +124,12 @@ def test_a_bad_model_is_caught_and_rolled_back_with_no_failed_call(tmp_path):
         assert node.poll() is None and not terminal.left
     assert (tmp_path / "failures").read_text() == ""
     assert not [line for line in whole_lines(log) if '"error"' in line]
+    assert "outcomes_without_centre" not in log.read_text()
 
     outcomes = load_log([tmp_path / "outcomes"], Settings())
     assert not outcomes["timestamp"].is_sorted(), "no win came late"
+    explored = outcomes.filter(arm="explore", model_version="1")["bids"].explode()
+    assert len(explored) > 100 and not explored.struct.field("centre").has_nulls()
     revenue = pl.col("price").fill_null(0).mean()
     control = outcomes.filter(arm="control").select(revenue).item()
     by_version = outcomes.filter(arm="model").group_by("model_version").agg(revenue / control)

@@ -132,8 +132,8 @@ def test_header_bids_under_other_keys_are_read_or_stop_the_import(tmp_path):
 
 
 @pytest.mark.parametrize("ladder", [None, [n / 20 for n in range(100)]])
-def test_an_explored_floors_centre_follows_from_its_probability(tmp_path, ladder):
-    gam, experiment = GAM | {"probability_key": "fc_p"}, {"explore": 1, "control": 0}
+def test_an_explored_floors_centre_comes_from_its_key_or_is_missed(tmp_path, ladder):
+    gam, experiment = GAM | {"centre_key": "fc_c"}, {"explore": 1, "control": 0}
     settings = Settings(gam=gam, policy={"ladder": ladder}, experiment=experiment)
     asked = pb.GetFloorsRequest(id="r", auction=1)
     for n in range(50):
@@ -141,12 +141,20 @@ def test_an_explored_floors_centre_follows_from_its_probability(tmp_path, ladder
     answers = pb.GetFloorsResponse.FromString(
         Pricer(settings, {}).answer(asked.SerializeToString())
     )
-    keys = "fc_floor={0.floor:.2f};fc_arm={0.arm};fc_p={0.floor_probability:.3f}"
+    keys = "fc_floor={0.floor:.2f};fc_arm={0.arm};fc_c={0.explore_centre:.4f}"
     write_transfer(tmp_path, REQUESTS, [UNFILLED | at(0, keys.format(f)) for f in answers.floors])
-    import_gam([tmp_path], settings, tmp_path / "log.csv", lambda *_: None)
-    log = load_log([tmp_path / "log.csv"], Settings())
-    assert log["floor"].n_unique() > 5
-    assert log["explore_centre"].to_list() == pytest.approx([1.5] * 50, abs=0.06)
+
+    def imported(gam):
+        out = tmp_path / "log.csv"
+        notes = import_gam([tmp_path], Settings(gam=gam), out, lambda *_: None).notes
+        log = load_log([out], Settings())
+        out.unlink()
+        return log, " ".join(notes)
+
+    log, notes = imported(gam)
+    assert log["floor"].n_unique() > 5 and "centre_key" not in notes
+    assert log["explore_centre"].to_list() == [1.5] * 50
+    assert "50 explored rows do not say" in imported(GAM)[1]
 
 
 def test_header_bids_that_did_not_serve_are_noticed(tmp_path):

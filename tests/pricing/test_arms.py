@@ -1,13 +1,9 @@
 from collections import Counter
 
-import numpy as np
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from floorcast.auction import Auction
-from floorcast.features.table import impressions_of
 from floorcast.pricing.pricer import Pricer
 from floorcast.protos.floors_pb2 import REASON_CONTROL, REASON_SHADOW
 from floorcast.settings import Settings
@@ -144,7 +140,7 @@ def test_the_lowest_explored_floors_are_converted_to_the_callers_currency():
     st.sampled_from(["", "EUR"]),
 )
 @settings(max_examples=30)
-def test_an_outcome_tells_what_its_floor_was_drawn_around(current, least, header, room, currency):
+def test_an_answer_tells_what_its_floor_was_drawn_around(current, least, header, room, currency):
     lowest = max(least, header)
     config = {"experiment": {"control": 0, "explore": 1}, "rates": {"EUR": 1}}
     pricer = MARKET.pricer(policy={"max_floor": lowest + room}, **config)
@@ -153,14 +149,17 @@ def test_an_outcome_tells_what_its_floor_was_drawn_around(current, least, header
     floors, chances = zip(*sorted({(d.floor, d.floor_probability) for d in drawn}), strict=True)
     assert len(floors) == 9 and lowest <= floors[0] and floors[-1] <= lowest + room
     assert sum(chances) == pytest.approx(1)
+    assert {each.explore_centre for each in drawn} == {floors[4]}
 
-    # Another replica, with no model, is told of them.
-    replica = Pricer(Settings(**config), {}).by_auction[Auction.SECOND]
-    rows = impressions_of(pl.DataFrame({"min_floor": [least] * 9, "header_bids": [[header]] * 9}))
-    assert replica.explore_centres(rows, floors, chances, currency) == pytest.approx(
-        floors[4], abs=0.016
-    )
-    assert np.isnan(replica.explore_centres(rows, floors, [1 / 9] * 9, currency)).all()
+
+def test_there_is_no_centre_where_nothing_is_drawn():
+    pinned = Settings(experiment={"control": 0, "explore": 1}, policy={"max_step": 0})
+    for config, arm in (
+        (pinned, "explore"),
+        (Settings(experiment={"control": 1, "explore": 0}), "control"),
+    ):
+        floors = answers(Pricer(config, {}))
+        assert {(each.arm, each.HasField("explore_centre")) for each in floors} == {(arm, False)}
 
 
 def test_shadow_mode_changes_no_floor():

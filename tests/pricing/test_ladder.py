@@ -1,12 +1,10 @@
 import numpy as np
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from floorcast.auction import Auction
-from floorcast.features.table import impressions_of
 from floorcast.pricing.pricer import Pricer
 from floorcast.settings import Settings
 from tests.pricing.known_market import KnownMarket, ask, decided
@@ -70,9 +68,9 @@ def test_explored_floors_are_steps_and_tell_their_centre(ladder, current):
     floors, chances = zip(*{(d.floor, d.floor_probability) for d in drawn}, strict=True)
     assert len(floors) >= 2 and set(floors) <= set(ladder)
     assert sum(chances) == pytest.approx(1)
-    rows = impressions_of(pl.DataFrame({"min_floor": [0.0] * len(floors)}))
-    centres = pricer.by_auction[Auction.SECOND].explore_centres(rows, floors, chances, "")
-    assert centres == pytest.approx(max(current, min(s for s in ladder if s >= 0.1)), abs=0.051)
+    (centre,) = {each.explore_centre for each in drawn}
+    assert centre in floors
+    assert centre == pytest.approx(max(current, min(s for s in ladder if s >= 0.1)), abs=0.051)
 
 
 def test_a_ladder_needs_a_step_within_the_bounds():

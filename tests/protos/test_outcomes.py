@@ -22,7 +22,7 @@ texts = st.text(
 prices = st.floats(0, 100) | st.integers(0, 10**9).map(lambda cents: cents / 100)
 OWN = {
     **dict.fromkeys(("request_id", "arm", "model_version"), texts),
-    **dict.fromkeys(("soft_floor", "top_bid", "second_bid", "price"), prices),
+    **dict.fromkeys(("soft_floor", "top_bid", "second_bid", "price", "explore_centre"), prices),
     "floor_probability": st.floats(0, 1),
 }
 OF_IMPRESSION = {
@@ -113,6 +113,7 @@ def test_text_that_is_not_utf_8_is_refused(row):
         ([{"bidder": " "}], r"bids\[0\].bidder: is required"),
         ([{"bidder": "a"}, {"bidder": "A "}], r"bids\[1\].bidder: is named twice"),
         ([{"bidder": "a", "price": -1}], "bids.price: must be a price"),
+        ([{"bidder": "a", "explore_centre": np.nan}], "bids.explore_centre: must be a price"),
         ([{"bidder": "a", "floor": np.nan}], "bids.floor: must be a price"),
         ([{"bidder": str(number)} for number in range(201)], "bids: .* limit of 200"),
     ],

@@ -143,7 +143,10 @@ def test_a_gateway_serves_them_through_tf_serving_and_logs_what_training_needs(f
                 impression=impression, request_id="r", arm=answer.arm, floor=answer.floor,
                 sold=bool(bids.any()), price=bids.max() or None,
                 bids=[
-                    pb.Bid(bidder=each.bidder, floor=each.floor, price=bid or None)
+                    pb.Bid(
+                        bidder=each.bidder, floor=each.floor, price=bid or None,
+                        explore_centre=each.explore_centre or None,
+                    )
                     for each, bid in zip(answer.bidder_floors, bids, strict=True)
                 ],
             )

@@ -12,6 +12,7 @@ cdef enum:
     EXPLORE_STEPS = 9
 
 cdef double chance_among(const double* floors, double floor) noexcept
+cdef double centre_among(const double* floors) noexcept
 
 
 cdef class Arms:
@@ -34,7 +35,3 @@ cdef class Arms:
         self, double floor, double lowest, double highest, double least_margin, const Ladder* ladder, double* floors
     ) noexcept
     cdef double rung(self, int step, double middle, double lowest, double highest, const Ladder* ladder) noexcept
-    cdef double centre_behind(
-        self, double explored, int step, double chance, double lowest, double highest, const Ladder* ladder
-    ) noexcept
-    cpdef double centre_of(self, int step, double explored, double lowest) noexcept

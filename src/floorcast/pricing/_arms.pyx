@@ -9,11 +9,10 @@ from libc.math cimport NAN, fabs, isnan, round as round_nearest
 
 from floorcast.features._hasher cimport hash_of_absent
 from floorcast.features._murmur cimport avalanche, murmur3
-from floorcast.pricing._ladder cimport nearest_step, step_at, steps_below
+from floorcast.pricing._ladder cimport nearest_step
 
 cdef int USER_ID = POSITION["user_id"]
-# Each step's chance, in thousandths. High floors cost more, so they are drawn less. No two are the
-# same, so the `floor_probability` that comes back with an outcome tells any replica the step.
+# Each step's chance, in thousandths. High floors cost more, so they are drawn less.
 cdef int CHANCES[EXPLORE_STEPS]
 CHANCES[:] = [163, 127, 113, 107, 103, 101, 97, 95, 94]
 
@@ -26,13 +25,9 @@ cdef double chance_among(const double* floors, double floor) noexcept:
     return thousandths / 1000.0
 
 
-cdef int step_with(double chance) noexcept:
-    """-1 if no step has this chance."""
-    cdef int step
-    for step in range(EXPLORE_STEPS):
-        if fabs(1000 * chance - CHANCES[step]) < 0.01:
-            return step
-    return -1
+cdef double centre_among(const double* floors) noexcept:
+    """The floor of the middle step. NaN if every step gives the same one, since that is no draw."""
+    return floors[EXPLORE_STEPS // 2] if floors[0] < floors[EXPLORE_STEPS - 1] else NAN
 
 
 cdef class Arms:
@@ -125,27 +120,3 @@ cdef class Arms:
 
     cdef double rung(self, int step, double middle, double lowest, double highest, const Ladder* ladder) noexcept:
         return nearest_step(ladder, lowest + (middle - lowest) * self.multipliers[step], lowest, highest)
-
-    cdef double centre_behind(
-        self, double explored, int step, double chance, double lowest, double highest, const Ladder* ladder
-    ) noexcept:
-        """What a floor was drawn around, from its step or, if that is -1, its chance. Else NaN."""
-        if not ladder.count:
-            step = step_with(chance) if step < 0 else step
-            return NAN if step < 0 else self.centre_of(step, explored, lowest)
-        cdef double floors[EXPLORE_STEPS]
-        cdef double middle, total = 0
-        cdef int index, each, fitting = 0
-        for index in range(steps_below(ladder, lowest + 1e-6), steps_below(ladder, highest + 1e-9)):
-            middle = step_at(ladder, index)
-            if self.rung(0, middle, lowest, highest, ladder) > explored + 1e-9:
-                break
-            for each in range(EXPLORE_STEPS):
-                floors[each] = self.rung(each, middle, lowest, highest, ladder)
-            if fabs(chance_among(floors, explored) - chance if step < 0 else floors[step] - explored) < 1e-5:
-                total, fitting = total + middle, fitting + 1
-        return total / fitting if fitting else NAN
-
-    cpdef double centre_of(self, int step, double explored, double lowest) noexcept:
-        """The middle one of the floors that this one was drawn from."""
-        return lowest + max(explored - lowest, 0.0) / self.multipliers[step]

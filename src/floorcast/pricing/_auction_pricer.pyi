@@ -1,5 +1,3 @@
-from collections.abc import Iterable
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -45,18 +43,3 @@ class AuctionPricer:
     def limits(
         self, predictions: Predictions, risk: float | None, objective: int
     ) -> NDArray[np.float64]: ...
-    def explore_centres(
-        self,
-        impressions: Impressions,
-        floors: Iterable[float],
-        chances: Iterable[float],
-        currency: str,
-    ) -> NDArray[np.float64]: ...
-    def bidder_centres(
-        self,
-        impressions: Impressions,
-        row: int,
-        ids: list[str],
-        floors: list[tuple[int, float]],
-        currency: str,
-    ) -> list[float]: ...

@@ -23,7 +23,7 @@ from floorcast.pricing._bidder_curves cimport MOST_ENTRANTS
 from floorcast.pricing._bidder_policy cimport BidderInput, BidderPolicy
 from floorcast.pricing._curves cimport Grid, BidCurves
 from floorcast.pricing._guardrails cimport GuardrailRules
-from floorcast.pricing._policy cimport Limits, Policy, PolicyInput, Range, guarded_range
+from floorcast.pricing._policy cimport Limits, Policy, PolicyInput
 from floorcast.protos._decision cimport BidderDecision, Decision
 from floorcast.protos._response cimport write_response
 from floorcast.pricing._counters cimport PricingCounters
@@ -222,42 +222,6 @@ cdef class AuctionPricer:
             self.read_row(predictions, row, &bid_curves, &given)
             self.policy.describe(&given, <Limits*>cnp.PyArray_DATA(found) + row)
         return found
-
-    def explore_centres(self, Impressions impressions not None, floors, chances, str currency):
-        """What each explored floor was drawn around, from its `floor_probability`, or else NaN."""
-        cdef Predictions unpriced = Predictions.__new__(Predictions)
-        cdef cnp.ndarray centres = np.empty(impressions.count)
-        cdef Range allowed
-        cdef PolicyInput given
-        cdef Py_ssize_t row
-        unpriced.impressions, unpriced.unit = impressions, self.currency_named(currency).unit
-        for row, floor, chance in zip(range(impressions.count), floors, chances, strict=True):
-            self.read_row(unpriced, row, NULL, &given)
-            allowed = guarded_range(&given)
-            (<double*>cnp.PyArray_DATA(centres))[row] = self.policy.arms.centre_behind(
-                floor, -1, chance, allowed.low.price, allowed.high.price, &given.ladder
-            )
-        return centres
-
-    def bidder_centres(self, Impressions impressions not None, Py_ssize_t row, ids, floors, str currency):
-        """What each bidder's explored floor was drawn around. The request's ids tell its step.
-
-        `ids` are the request's and the impression's, and `floors` has each name's hash and its floor.
-        """
-        cdef bytes request = ids[0].encode(), impression = ids[1].encode()
-        if not (request and 0 <= row < impressions.count):
-            return []
-        cdef const uint64_t* hashes = impressions.hashes_of(row)
-        cdef PolicyInput given
-        cdef Range allowed
-        given.unit, given.numbers, centres = self.currency_named(currency).unit, impressions.numbers_of(row), []
-        for name, floor in floors:
-            given.guardrails = self.rules.guardrails_for(hashes, name)
-            given.ladder, allowed = self.rules.ladder_of(&given.guardrails, given.unit), guarded_range(&given)
-            step = self.policy.arms.draw_step(hashes, Span(request, len(request)), Span(impression, len(impression)), name)
-            centre = self.policy.arms.centre_behind(floor, step, NAN, allowed.low.price, allowed.high.price, &given.ladder)
-            centres.append(NAN if given.guardrails.off > 0 else centre)
-        return centres
 
     cdef void read_row(
         self, Predictions predictions, Py_ssize_t row, BidCurves* bid_curves, PolicyInput* given

@@ -20,6 +20,8 @@ cdef struct Asked:
     # The floor that is wanted, before it is rounded or lowered for the risk, and the one given.
     double wanted
     double floor
+    # What its floor was drawn around, or NaN.
+    double centre
 
 
 # What is known of the bidders of one impression.

@@ -3,7 +3,7 @@
 cimport cython
 from libc.math cimport NAN, floor as round_down
 
-from floorcast.pricing._arms cimport CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS
+from floorcast.pricing._arms cimport CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS, centre_among
 from floorcast.pricing._bidder_curves cimport IGNORES, RESPONDS
 from floorcast.pricing._policy cimport guarded_range, on_ladder
 
@@ -28,7 +28,7 @@ cdef class BidderPolicy:
         cdef int at
         if not self.first_price:
             for at in range(bidders.count):
-                out[at] = BidderDecision(decision.floor, decision.shadow_floor)
+                out[at] = BidderDecision(decision.floor, decision.shadow_floor, decision.explore_centre)
             return 0
         self.gather(given, hashes, bidders)
         if not standing:
@@ -39,7 +39,7 @@ cdef class BidderPolicy:
                 self.keep_within(given.guardrails.max_risk)
         for at in range(self.count):
             each = &self.asked[at]
-            out[at] = BidderDecision(each.floor, each.floor if policy.shadow and not standing else NAN)
+            out[at] = BidderDecision(each.floor, each.floor if policy.shadow and not standing else NAN, each.centre)
             if standing or policy.shadow:
                 out[at].floor = each.floor = policy.standing_floor(&each.given)
             if each.repeats >= 0:
@@ -62,7 +62,7 @@ cdef class BidderPolicy:
                 first_mention[slot] = -1
         for at in range(self.count):
             each = &self.asked[at]
-            each[0] = Asked(NULL, -1, given[0], allowed, False, 0, 0)
+            each[0] = Asked(NULL, -1, given[0], allowed, False, 0, 0, NAN)
             if self.rules.names_bidders:
                 each.given.guardrails = self.rules.guardrails_for(hashes, bidders.names[at])
                 each.given.ladder = self.rules.ladder_of(&each.given.guardrails, given.unit)
@@ -128,7 +128,7 @@ cdef class BidderPolicy:
             self.policy.arms.draw_around(
                 each.floor, low, high, self.policy.least_margin(&each.given, low), &each.given.ladder, floors
             )
-            each.wanted = floors[steps[at]]
+            each.wanted, each.centre = floors[steps[at]], centre_among(floors)
 
     cdef void keep_within(self, double risk) noexcept:
         """Give the wanted floors, with all their margins cut by one share if the risk needs it."""

@@ -6,7 +6,7 @@ from floorcast.protos.floors_pb2 import Objective, Reason
 from libc.math cimport INFINITY, NAN, fmax, fmin, isnan
 
 from floorcast.features._structs cimport field_names, numbered
-from floorcast.pricing._arms cimport CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS, NO_ARM, chance_among
+from floorcast.pricing._arms cimport CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS, NO_ARM, centre_among, chance_among
 from floorcast.pricing._ladder cimport nearest_step, step_at, step_down, step_up, steps_below
 
 assert Objective.values() == [ANY_OBJECTIVE, RISK_OBJECTIVE, REVENUE_OBJECTIVE]
@@ -121,7 +121,7 @@ cdef class Policy:
         cdef Bound chosen
         if isnan(current_floor(given)) or off or self.paused or self.shadow:
             given.arm = NO_ARM
-        decision[0] = Decision(NAN, NAN, NAN, NAN, NAN, NAN, NAN, CONTROL, given.arm)
+        decision[0] = Decision(NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, CONTROL, given.arm)
         if off or self.paused or given.arm == CONTROL_ARM:
             decision.floor = self.standing_floor(given)
             decision.reason = OFF if off else PAUSED if self.paused else CONTROL
@@ -311,6 +311,7 @@ cdef class Policy:
         )
         decision.floor, decision.reason = floors[given.explore_step], EXPLORE
         decision.floor_probability = chance_among(floors, decision.floor)
+        decision.explore_centre = centre_among(floors)
 
     cdef double least_margin(self, const PolicyInput* given, double lowest) noexcept:
         """Multiples of a floor near zero, or near the lowest allowed, would teach nothing."""

@@ -28,8 +28,10 @@ class GamSettings(Section):
     arm_key: str | None = None
     """Your targeting key that holds the arm."""
     probability_key: str | None = None
-    """Your targeting key that holds the answer's `floor_probability`. With it, and the gateway's
-    own `[policy]` and `[experiment]`, explored rows can teach a model what floors earn."""
+    """Your targeting key that holds the answer's `floor_probability`."""
+    centre_key: str | None = None
+    """Your targeting key that holds the answer's `explore_centre`. Without it, explored rows cannot
+    teach a model what floors earn."""
     channel_key: str | None = None
     """Your targeting key that holds the channel."""
     section_key: str | None = None

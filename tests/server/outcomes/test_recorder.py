@@ -129,6 +129,7 @@ def test_a_full_disk_is_the_reporters_error_alone(tmp_path):
         ({"sold": True, "price": math.inf}, "price"),
         ({"top_bid": math.nan}, "top_bid"),
         ({"floor_probability": 2}, "floor_probability"),
+        ({"explore_centre": -1}, "explore_centre"),
         ({"arm": "x" * 20_000}, "arm"),
         ({"impression": {"min_floor": -1}}, "impression.min_floor"),
         ({"impression": {"user": {"id": "x" * 20_000}}}, "impression.user.id"),

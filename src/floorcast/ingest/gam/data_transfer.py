@@ -12,7 +12,6 @@ from floorcast.auction import PRICE_TOLERANCE
 from floorcast.errors import FloorcastError
 from floorcast.ingest.formats.columns import FAULT, WantedColumns
 from floorcast.ingest.formats.tables import drop_broken, read_table
-from floorcast.ingest.gam.explored import ExploreCentres
 from floorcast.ingest.gam.fields import (
     DESCRIBING,
     TARGETING,
@@ -99,7 +98,7 @@ class _TransferImport:
         # The orders taken for direct sales, and the keys of header wins that showed no bid.
         self._direct, self._unread_keys = Counter[str](), Counter[str]()
         self._header_wins = self._unread = self._unserved_bids = self._wins_below_floor = 0
-        self._centres = ExploreCentres(settings, self._currency)
+        self._without_centre = 0
         self.imported = Imported()
         self._leave_out = self.imported.leave_out
         # How many rows of each kind there were, how many had no floor, and how many had the key.
@@ -145,6 +144,12 @@ class _TransferImport:
                 f"Warning: {self._wins_below_floor:,} header wins were below their floor. audit "
                 "and uplift take such a bid as blocked by a pricing rule, and so count no revenue "
                 "for it. Check that the rules apply to the header's line items"
+            )
+        if self._without_centre:
+            notes.append(
+                f"Warning: {self._without_centre:,} explored rows do not say what their floor was "
+                "drawn around, so training cannot use them. Have the page send the answer's "
+                "explore_centre as a targeting key, and name that key as centre_key under [gam]"
             )
         if self._gam.house_orders is None and self._direct:
             orders = ", ".join(order for order, _ in self._direct.most_common(5))
@@ -204,15 +209,18 @@ class _TransferImport:
 
         key = f"CustomTargeting ({self._gam.floor_key})"
         chance = f"CustomTargeting ({self._gam.probability_key or 'chance'})"
+        centre = f"CustomTargeting ({self._gam.centre_key or 'centre'})"
         table = table.with_columns((";" + pl.col("CustomTargeting")).alias(TARGETING))
         table = table.with_columns(
             targeted(self._gam.floor_key).alias(key),
             targeted(self._gam.probability_key).alias(chance),
+            targeted(self._gam.centre_key).alias(centre),
             request_id=pl.col("KeyPart") + "-" + pl.col(time),
         )
         for name, like in {time: "timestamp", key: "floor", RESERVE: "floor"}.items():
             table = cells.read_column(table, name, like)
         table = cells.read_column(table, chance, like="floor_probability")
+        table = cells.read_column(table, centre, like="floor").rename({centre: "explore_centre"})
         table = blame(table, time, table[time].is_null(), "is not a time")
         if kind is TransferFile.EXCHANGE:
             table = cells.read_column(table, REVENUE, like="price")
@@ -273,7 +281,12 @@ class _TransferImport:
         table = table.with_columns(
             current_floor=pl.when(described["arm"].ne_missing("explore")).then("current_floor")
         )
-        centres = self._centres.of(described, table["keyed_floor"], table["floor_probability"])
+        explored = described["arm"].eq_missing("explore")
+        # A page may send 0 for an answer that has no centre, and no draw is around 0.
+        centres = pl.when(explored & (pl.col("explore_centre") > 0)).then("explore_centre")
+        # A floor that was certain to be drawn is the only one that the limits left.
+        drawn = explored & pl.col("floor_probability").ne_missing(1)
+        self._without_centre += table.filter(drawn & centres.is_null()).height
         return pl.concat(
             [
                 table.select("timestamp"),
@@ -304,7 +317,8 @@ class _TransferImport:
     def _check_header_wins(self) -> None:
         unread, wins = self._unread, self._header_wins
         if unread > max(UNREAD_SHARE * wins, min(UNREAD_COUNT, wins - 1), 0):
-            del self._unread_keys[(self._gam.floor_key or "").lower()]
+            for own in (self._gam.floor_key, self._gam.probability_key, self._gam.centre_key):
+                del self._unread_keys[(own or "").lower()]
             keys = ", ".join(key for key, _ in self._unread_keys.most_common(5))
             raise FloorcastError(
                 f"{unread:,} of {wins:,} header wins have no key that holds their bid, and a log "
