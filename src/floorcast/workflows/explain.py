@@ -14,11 +14,12 @@ from floorcast.model_store.bidders import BidderModel
 from floorcast.model_store.model import Model
 from floorcast.pricing.bidder_table import asked_in, price_bidders
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.table import price_table, probe_table
+from floorcast.pricing.table import PredictedRows, price_table, probe_table
 from floorcast.reports.bidder_report import FINDINGS
 from floorcast.reports.report import Report
 from floorcast.reports.table import Table, cell
 from floorcast.settings import Settings
+from floorcast.settings.policy import RULE_FIELDS
 from floorcast.workflows.score import ADVICE
 
 TITLE = "One impression"
@@ -33,6 +34,11 @@ WHY = ADVICE | {
     "maximum": "the configured max_floor allows nothing higher.",
     "largest_step": "the configured max_step allows nothing further from the current floor.",
     "supported_range": "the training log supports nothing beyond it.",
+}
+# The model's two fields that are worked out from a column, and what stands in for that column.
+DERIVED = {
+    "hour": ("timestamp", "No timestamp was given, so it took the present hour."),
+    "header_bid": ("header_bids", "No header_bids were given, so it took there to be none."),
 }
 
 
@@ -53,6 +59,7 @@ def explain(
     floor, model = answer["recommended_floor"], pricer.by_auction[auction].model
     currency = row.row(0, named=True).get("currency") or pricer.settings.currency
     verdict = f"The floor is {floor:g} {currency}, because {WHY[answer['reason']]}"
+    verdict = " ".join([verdict, *_not_given(pricer, row, auction, currency)])
     if model is None or answer["failure_rate"] is None:
         return Report(TITLE, verdict)
 
@@ -66,12 +73,41 @@ def explain(
         f"{high:g}.",
     ]
     if rare := _rare_fields(model, row, rate):
-        findings.append(f"Absent, or too rare in training to have been learned: {', '.join(rare)}.")
+        findings.append(f"Too rare in training to have been learned: {', '.join(rare)}.")
     prices = np.divide(model.manifest.ticks, model.manifest.ticks_per_unit * rate)
     tables = [_curves(pricer, row, auction, prices, floor)]
     if model.bidders:
         tables.append(_bidders(pricer, model.bidders, row, risk, objective))
     return Report(TITLE, verdict, tables, findings)
+
+
+def _not_given(pricer: Pricer, row: pl.DataFrame, auction: Auction, currency: str) -> list[str]:
+    """A sentence for each input that bears on the floor and is absent, with what took its place."""
+    model, sentences = pricer.by_auction[auction].model, []
+    if not _is_given(row, "current_floor"):
+        (default,) = PredictedRows(pricer, row, auction).limits(None, None)["default_floor"]
+        taken = (
+            "0" if np.isnan(default) else f"the configured default_floor, {default:g} {currency}"
+        )
+        sentences.append(
+            f"No current_floor was given, so it took {taken}. An exported file starts from your "
+            "current floor, so to compare with one, add --set current_floor=PRICE."
+        )
+    rules = pricer.settings.policy.rules
+    for name in RULE_FIELDS:
+        if any(getattr(rule, name) for rule in rules) and not _is_given(row, name):
+            sentences.append(f"No {name} was given, so no guardrail that names one applies.")
+    absent = [name for name in model.manifest.columns if not _is_given(row, name)] if model else []
+    if texts := [name for name in absent if name not in DERIVED]:
+        sentences.append(
+            f"The model also reads these, and took them as unknown: {', '.join(texts)}."
+        )
+    return sentences + [DERIVED[name][1] for name in absent if name in DERIVED]
+
+
+def _is_given(row: pl.DataFrame, field: str) -> bool:
+    column = DERIVED[field][0] if field in DERIVED else field
+    return column in row and row[column].count() > 0
 
 
 def _bidders(
@@ -99,7 +135,11 @@ def _rare_fields(model: Model, row: pl.DataFrame, rate: float) -> list[str]:
     impressions, columns = impressions_of(row), model.vocabulary.columns
     impressions.hash_numbers(rate, time.time())
     (ids,) = model.vocabulary.encode(impressions.hashes)
-    return [column for index, column in enumerate(columns) if ids[index] == index]
+    return [
+        column
+        for index, column in enumerate(columns)
+        if ids[index] == index and _is_given(row, column)
+    ]
 
 
 def _curves(
