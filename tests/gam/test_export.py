@@ -65,6 +65,13 @@ def test_a_change_is_shown_by_segment_with_the_header_bids_that_it_blocks(run):
     assert (everything.new.fill, exported.impressions) == (pytest.approx(0.55), 2000)
 
 
+def test_the_risk_objective_may_take_its_risk_from_the_option(tmp_path):
+    (tmp_path / "log.csv").write_text(LOG)
+    settings = Settings(policy={"objective": "risk"})
+    exported = export_gam([tmp_path / "log.csv"], settings, None, 0.2, tmp_path / "rules.csv")
+    assert {0.37, 1.23} < set(exported.ladder)
+
+
 def test_a_ladder_in_the_settings_is_kept(run):
     exported = run(policy={"ladder": [0.37, 1], "rules": [{"device": "tv", "ladder": [9]}]})
     assert exported.ladder == (0.37, 1, 9)

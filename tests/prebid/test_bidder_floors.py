@@ -131,6 +131,22 @@ def test_prebid_js_gives_each_bidder_its_floor_and_the_import_its_centre(export,
         export()
 
 
+def test_a_bidder_with_no_evidence_keeps_its_own_current_floor(export, tmp_path):
+    own = {"schema": {"fields": ["bidder"]}, "values": {"unjudged": 0.7, "new": 0.1, "*": 0.3}}
+    (tmp_path / "own.json").write_text(json.dumps(own))
+    (model,) = groups_of(export(current_file=tmp_path / "own.json").file, "model")
+    names = "unjudged", "new", "other", "ignores"
+    assert [floor_in(model, bidder=name, adUnitCode="top") for name in names] == [0.7, 0.1, 0.3, 0]
+
+
+def test_guardrails_may_name_more_bidders_than_an_impression_can(export):
+    rules = [{"bidder": f"b{number}", "min_floor": 0.5} for number in range(210)]
+    config = {"policy": {"rules": rules}, "prebid": {"fields": ["mediaType"]}}
+    (model,) = groups_of(export(config=config).file, "model")
+    assert {floor_in(model, bidder=rule["bidder"]) for rule in rules} == {0.5}
+    assert floor_in(model, bidder="meets") > 0.5 and floor_in(model, bidder="ignores") == 0
+
+
 def test_the_preview_gives_one_floors_gain_by_the_same_estimate(export):
     exported = export()
     single = price_table(BIDDERS.pricer(), LOG.with_columns(current_floor=0.3), Auction.FIRST)
@@ -155,3 +171,20 @@ def test_prebid_js_gets_more_rules_for_bidders_unless_the_settings_say_how_many(
 
     assert rules() > 100
     assert max(rules(host=Host.SERVER), rules(config={"prebid": {"max_rules": 100}})) <= 100
+
+
+def test_a_bidders_floor_follows_the_rivals_that_its_ad_unit_asks(export, tmp_path):
+    asked = {"top": NAMES, "side": ["meets"]}
+    bids = [
+        [{"bidder": name, "floor": 0.3} for name in asked[code]] for code in LOG["placement_id"]
+    ]
+    LOG.with_columns(bids=pl.Series(bids), sold=False, price=None).write_parquet(
+        tmp_path / "log.parquet"
+    )
+    (model,) = groups_of(export().file, "model")
+    floors = [floor_in(model, bidder="meets", adUnitCode=code) for code in asked]
+    row = LOG.head(1).with_columns(current_floor=0.3)
+    assert floors == [
+        price_bidders(BIDDERS.pricer(), row, own).floors[0, 0] for own in asked.values()
+    ]
+    assert floors[0] > floors[1]

@@ -54,6 +54,13 @@ def test_exact_rules_give_every_cell_its_floor(floors):
     assert len(rules) <= len(floors)
 
 
+def test_cells_make_way_for_one_that_no_rule_can_single_out():
+    cells = [("a", "top"), ("b", "top"), ("*", "top"), ("*", "*")]
+    worth = peaked_at([2, 2, 9, 0]) * np.array([[5], [5], [1], [99]])
+    rule_of = choose_rules(cells, worth, [], MOST_RULES, real=[0, 1, 2]).rule_of
+    assert rule_of[2] not in rule_of[[0, 1, 3]]
+
+
 def test_formats_that_share_a_floor_are_not_parted():
     cells = [("top", "banner"), ("top", "video"), ("side", "banner"), ("*", "*")]
     tied = np.array([[False, True], [False, True], [False, False], [False, False]])

@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from floorcast.auction import Auction
 from floorcast.errors import RequestError
-from floorcast.pricing.bidder_table import gains_of_other_floors, price_bidders, probe_bidders
+from floorcast.pricing.bidder_table import price_bidders, probe_bidders
 from floorcast.pricing.pricer import Pricer
+from floorcast.pricing.shared_floors import appraise
 from floorcast.settings import Settings
 from tests.pricing.known_bidders import NAMES, KnownBidders
 from tests.pricing.known_market import KnownMarket, ask
@@ -51,17 +52,17 @@ def test_a_bidder_adds_what_the_auction_would_lose_without_it():
     assert found.bid_chances[0, 2] == pytest.approx(0.6, abs=0.001)
 
 
-def test_the_gain_of_one_bidders_other_floor_is_that_of_probing_it():
-    rows, rng = pl.DataFrame({"header_bids": [[0.3], None]}), np.random.default_rng(0)
-    own, others = np.array([[1.1, 0.9, 0, 0.4], [0.5, np.nan, 1, 2]]), rng.uniform(0, 2, (2, 4, 3))
-    gains = gains_of_other_floors(PRICER, rows, NAMES, own, others)
-    before = probe_bidders(PRICER, rows, NAMES, own).expected_revenue
-    assert np.isnan(gains[1, 1]).all()
-    for row, bidder, trial in np.argwhere(np.isfinite(own[:, :, None] + others)):
-        floors = own.copy()
-        floors[row, bidder] = others[row, bidder, trial]
-        gain = probe_bidders(PRICER, rows, NAMES, floors).expected_revenue - before
-        assert gains[row, bidder, trial] == pytest.approx(gain[row], abs=1e-5)
+def test_the_worth_of_one_bidders_other_floor_is_what_probing_it_loses():
+    rows, prices = pl.DataFrame({"header_bids": [[0.3], None]}), [0.4, 0.7, 1.6, 2.5]
+    (found,) = appraise(PRICER, rows, Auction.FIRST, None, prices, NAMES[:3])
+    best = price_bidders(PRICER, rows, NAMES)
+    assert (found.floor == best.floors[:, :3]).all() and found.worth.min() < -0.05
+    for (row, bidder, at), worth in np.ndenumerate(found.worth):
+        floors = best.floors.copy()
+        floors[row, bidder] = prices[at]
+        gain = probe_bidders(PRICER, rows, NAMES, floors).expected_revenue - best.expected_revenue
+        assert (worth < 0) == (prices[at] != best.floors[row, bidder])
+        assert worth == pytest.approx(min(gain[row], 0), abs=3e-4)
 
 
 def test_only_bidders_that_respond_are_pushed_and_nearly_as_far_as_is_best():

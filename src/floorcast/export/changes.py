@@ -11,6 +11,7 @@ from floorcast.logs.schema import best_header_bid
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import probe_table
 
+# The table must fit on a screen, so any further segments share one line.
 MOST_SEGMENTS = 20
 
 
@@ -18,11 +19,11 @@ class Expected(NamedTuple):
     lowest_floor: float
     highest_floor: float
     fill: float
-    # For a thousand impressions.
+    # What a thousand impressions earn.
     revenue: float
 
 
-class Segment(NamedTuple):
+class SegmentChange(NamedTuple):
     name: str
     share: float
     now: Expected
@@ -60,8 +61,8 @@ def outlook(
     )
 
 
-def segments_of(rows: pl.DataFrame, fill: Floats, revenue: Floats) -> list[Segment]:
-    """Those where the most money moves come first, and the last is all the traffic.
+def segments_of(rows: pl.DataFrame, fill: Floats, revenue: Floats) -> list[SegmentChange]:
+    """The segments, with those where the most money moves first, and all the traffic last.
 
     `rows` have a `segment`, a `weight` that sums to 1, a `current_floor`, a `new` one and whether
     it `moved`. The first two columns of `fill` and `revenue` are for those two floors.
@@ -84,7 +85,7 @@ def segments_of(rows: pl.DataFrame, fill: Floats, revenue: Floats) -> list[Segme
     return [*(segments if len(segments) > 1 else ()), _segment("All", rows)]
 
 
-def _segment(name: str, rows: pl.DataFrame) -> Segment:
+def _segment(name: str, rows: pl.DataFrame) -> SegmentChange:
     weights = rows["weight"].to_numpy()
 
     def under(floor: str) -> Expected:
@@ -94,4 +95,4 @@ def _segment(name: str, rows: pl.DataFrame) -> Segment:
         means = (float(np.average(each, weights=weights)) for each in (fill, revenue))
         return Expected(float(floors.min()), float(floors.max()), *means)
 
-    return Segment(name, float(weights.sum()), under("current_floor"), under("new"))
+    return SegmentChange(name, float(weights.sum()), under("current_floor"), under("new"))

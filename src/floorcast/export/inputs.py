@@ -16,6 +16,7 @@ from floorcast.settings import Settings
 
 Demand = Literal["header", "exchange"]
 
+# This gives each of some hundreds of rules many rows to be judged on, and bounds time and memory.
 SAMPLE_ROWS = 50_000
 # What is wrong with the other demand's log or model, and where to get the right log.
 MISMATCH: dict[Demand, tuple[str, str]] = {
@@ -33,7 +34,7 @@ OTHER: dict[Demand, Demand] = {"header": "exchange", "exchange": "header"}
 
 class Traffic(NamedTuple):
     rows: pl.DataFrame
-    # How many the logs hold in all.
+    # How many impressions the logs hold, of which the rows are a sample.
     impressions: int
 
 

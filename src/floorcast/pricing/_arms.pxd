@@ -28,7 +28,8 @@ cdef class Arms:
 
     cdef int assign(self, const uint64_t* hashes, Span request_id) noexcept
     cdef int draw_step(self, const uint64_t* hashes, Span request_id, Span impression_id, uint64_t bidder) noexcept
-    cpdef double explored_floor(
+    cdef double least_margin(self, double lowest, double level, double unit) noexcept
+    cdef double explored_floor(
         self, int step, double floor, double lowest, double highest, double least_margin
     ) noexcept
     cdef void draw_around(

@@ -15,6 +15,8 @@ cdef int USER_ID = POSITION["user_id"]
 # Each step's chance, in thousandths. High floors cost more, so they are drawn less.
 cdef int CHANCES[EXPLORE_STEPS]
 CHANCES[:] = [163, 127, 113, 107, 103, 101, 97, 95, 94]
+# Exploration reaches at least this share of the price level above the lowest allowed floor.
+cdef double LEAST_MARGIN = 0.25
 
 
 cdef double chance_among(const double* floors, double floor) noexcept:
@@ -90,7 +92,19 @@ cdef class Arms:
             step += 1
         return step
 
-    cpdef double explored_floor(
+    def floors_around(self, double floor, double lowest, double highest, double level, const double[::1] steps):
+        """As `draw_around`, in the gateway's currency. `steps` are those of the ladder, if any."""
+        cdef const double* first = &steps[0] if steps.shape[0] else NULL
+        cdef Ladder ladder = Ladder(first, steps.shape[0], 1)
+        cdef double floors[EXPLORE_STEPS]
+        self.draw_around(floor, lowest, highest, self.least_margin(lowest, level, 1), &ladder, floors)
+        return floors
+
+    cdef double least_margin(self, double lowest, double level, double unit) noexcept:
+        """Multiples of a floor near zero, or near the lowest allowed, would teach nothing."""
+        return max(self.explore_from * unit, LEAST_MARGIN * max(lowest, level))
+
+    cdef double explored_floor(
         self, int step, double floor, double lowest, double highest, double least_margin
     ) noexcept:
         """The lowest allowed floor, plus a multiple of the margin by which `floor` is above it.

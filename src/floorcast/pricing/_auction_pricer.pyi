@@ -35,11 +35,26 @@ class AuctionPricer:
         names: NDArray[np.uint64],
         floors: NDArray[np.float64],
         goal: tuple[float | None, int] | None,
-        trials: NDArray[np.float64] | None = None,
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]: ...
     def price(
         self, predictions: Predictions, risk: float | None, objective: int
     ) -> NDArray[np.float64]: ...
     def limits(
-        self, predictions: Predictions, risk: float | None, objective: int
+        self,
+        impressions: Impressions,
+        currency: str,
+        risk: float | None,
+        objective: int,
+        bidders: NDArray[np.uint64] | None = None,
     ) -> NDArray[np.float64]: ...
+    @property
+    def ladders(self) -> dict[int, tuple[float, ...]]: ...
+    def appraise(
+        self,
+        predictions: Predictions,
+        risk: float | None,
+        prices: NDArray[np.float64],
+        names: NDArray[np.uint64],
+        places: NDArray[np.intc],
+        asked: NDArray[np.uint8],
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]: ...

@@ -6,6 +6,7 @@ from floorcast.auction import Auction
 from floorcast.errors import ModelError, RequestError, no_rate
 from floorcast.protos.floors_pb2 import GetFloorsResponse
 
+cimport cython
 cimport numpy as cnp
 from cpython.time cimport time
 from libc.math cimport NAN, isnan, log
@@ -18,12 +19,13 @@ from floorcast.protos._wire cimport Span
 from floorcast.features._vocabulary cimport HashIndex, Vocabulary
 from floorcast.pricing._drift cimport Drift
 from floorcast.pricing._predictions cimport Predictions
+from floorcast.pricing._appraisal cimport Appraisal, Sheet, appraise_bidders, appraise_single
 from floorcast.pricing._arms cimport EXPLORE_ARM, NO_ARM
 from floorcast.pricing._bidder_curves cimport MOST_ENTRANTS
 from floorcast.pricing._bidder_policy cimport BidderInput, BidderPolicy
 from floorcast.pricing._curves cimport Grid, BidCurves
 from floorcast.pricing._guardrails cimport GuardrailRules
-from floorcast.pricing._policy cimport Limits, Policy, PolicyInput
+from floorcast.pricing._policy cimport ANY_OBJECTIVE, Limits, Policy, PolicyInput
 from floorcast.protos._decision cimport BidderDecision, Decision
 from floorcast.protos._response cimport write_response
 from floorcast.pricing._counters cimport PricingCounters
@@ -160,22 +162,15 @@ cdef class AuctionPricer:
         """A row of DECISION_COLUMNS for each impression, outside the experiment."""
         return self.decide(predictions, NAN if risk is None else risk, objective, None, NULL)
 
-    def for_bidders(
-        self, Predictions predictions not None, const uint64_t[::1] names, double[:, ::1] floors, goal,
-        double[:, :, ::1] trials=None,
-    ):
+    def for_bidders(self, Predictions predictions not None, const uint64_t[::1] names, double[:, ::1] floors, goal):
         """As `price`, where each row asks the bidders whose `floors` are not NaN.
 
         Given a risk and an objective, it sets those floors. Given None, it tells their figures.
         It also returns [2, rows, bidders]: each one's chance of a bid, and what it adds to revenue.
-        Each floor in `trials`, [rows, bidders, tries], becomes what its bidder would add with it.
         """
         cdef Impressions impressions = predictions.impressions
         if not (floors.shape[0] == impressions.count and floors.shape[1] == names.shape[0] <= MOST_ENTRANTS):
             raise ValueError("expected a floor for each impression and bidder")
-        cdef int tries = 0 if trials is None or not names.shape[0] else trials.shape[2]
-        if tries and (trials.shape[0], trials.shape[1]) != (floors.shape[0], floors.shape[1]):
-            raise ValueError("expected trials for each impression and bidder")
         cdef cnp.ndarray answers = np.full((impressions.count, sizeof(Decision) // sizeof(double)), np.nan)
         cdef Decision* answer = <Decision*>cnp.PyArray_DATA(answers)
         each = np.full((2, impressions.count, names.shape[0] + 1), np.nan)
@@ -205,31 +200,91 @@ cdef class AuctionPricer:
                 for at in range(bidders.count):
                     self.bidder_policy.asked[at].floor = floors[row, columns[at]]
                 self.bidder_policy.describe(answer + row)
-            self.bidder_policy.describe_each(
-                columns, &figures[0, row, 0], &figures[1, row, 0], &trials[row, 0, 0] if tries else NULL, tries
-            )
+            self.bidder_policy.describe_each(columns, &figures[0, row, 0], &figures[1, row, 0])
         return answers, each[:, :, :names.shape[0]]
 
-    def limits(self, Predictions predictions not None, risk, int objective):
-        """A row of LIMIT_COLUMNS for each impression."""
-        cdef Impressions impressions = predictions.impressions
+    def limits(
+        self, Impressions impressions not None, str currency, risk, int objective, const uint64_t[:] bidders=None
+    ):
+        """A row of LIMIT_COLUMNS for each impression's single floor, or for that of its one bidder."""
+        if bidders is not None and bidders.shape[0] != impressions.count:
+            raise ValueError("expected a bidder for each impression")
         cdef cnp.ndarray found = np.empty((impressions.count, sizeof(Limits) // sizeof(double)))
-        cdef BidCurves bid_curves
+        cdef double unit = self.currency_named(currency).unit
         cdef PolicyInput given
         cdef Py_ssize_t row
         given.risk, given.objective = NAN if risk is None else risk, objective
         for row in range(impressions.count):
-            self.read_row(predictions, row, &bid_curves, &given)
+            self.read_terms(impressions, row, unit, 0 if bidders is None else bidders[row], &given)
             self.policy.describe(&given, <Limits*>cnp.PyArray_DATA(found) + row)
         return found
+
+    @property
+    def ladders(self):
+        """The steps of each ladder in the settings, by the number that `limits` gives it."""
+        return {start: steps for steps, start in self.rules.ladder_starts.items()}
+
+    def appraise(
+        self, Predictions predictions not None, risk, const double[::1] prices not None,
+        const uint64_t[::1] names not None, const int[::1] places not None,
+        const unsigned char[:, ::1] asked not None,
+    ):
+        """APPRAISAL_COLUMNS, and each price's worth and failure rate, all by row and then by floor.
+
+        With no `names`, a row has its single floor. Otherwise it names those that it has `asked`,
+        and `places` has the place of each one's floor in the results, or -1 to leave it out.
+        """
+        cdef Impressions impressions = predictions.impressions
+        if not (asked.shape[0] == impressions.count and asked.shape[1] == names.shape[0] == places.shape[0]):
+            raise ValueError("expected to be told which bidders each impression asks")
+        cdef Sheet sheet
+        sheet.prices = &prices[0] if prices.shape[0] else NULL
+        sheet.price_count = prices.shape[0]
+        sheet.floor_count = np.max(places, initial=0) + 1
+        shape = impressions.count, sheet.floor_count
+        cdef cnp.ndarray found = np.full((*shape, sizeof(Appraisal) // sizeof(double)), np.nan)
+        cdef cnp.ndarray worth = np.zeros((*shape, len(prices))), failure_rates = np.full_like(worth, np.nan)
+        cdef BidderDecision floors[MOST_ENTRANTS]
+        cdef int own_places[MOST_ENTRANTS]
+        cdef BidCurves bid_curves
+        cdef BidderInput bidders
+        cdef PolicyInput given
+        cdef Decision decision
+        cdef Py_ssize_t row, at, first
+        given.risk, given.objective = NAN if risk is None else risk, ANY_OBJECTIVE
+        for row in range(impressions.count):
+            first = row * sheet.floor_count
+            sheet.appraisals = <Appraisal*>cnp.PyArray_DATA(found) + first
+            sheet.worth = <double*>cnp.PyArray_DATA(worth) + first * sheet.price_count
+            sheet.failure_rates = <double*>cnp.PyArray_DATA(failure_rates) + first * sheet.price_count
+            self.read_row(predictions, row, &bid_curves, &given)
+            self.policy.decide(&given, &decision)
+            if not (names.shape[0] and self.bidder_policy.first_price):
+                for at in range(sheet.floor_count):
+                    appraise_single(self.policy, &given, decision.floor, False, &sheet, at)
+                continue
+            self.begin_bidders(predictions, row, &bidders)
+            for at in range(names.shape[0]):
+                if asked[row, at] and bidders.count < MOST_ENTRANTS:
+                    bidders.names[bidders.count], own_places[bidders.count] = names[at], places[at]
+                    bidders.count += 1
+            self.bidder_policy.decide(&given, impressions.hashes_of(row), &bidders, &decision, floors)
+            appraise_bidders(self.bidder_policy, &given, own_places, &sheet)
+        return found, worth, failure_rates
+
+    @cython.final
+    cdef inline void read_terms(
+        self, Impressions impressions, Py_ssize_t row, double unit, uint64_t bidder, PolicyInput* given
+    ) noexcept:
+        """All that bears on a floor but the model. `bidder` is 0 for the single floor."""
+        given.unit, given.arm, given.numbers = unit, NO_ARM, impressions.numbers_of(row)
+        given.guardrails = self.rules.guardrails_for(impressions.hashes_of(row), bidder)
+        given.ladder = self.rules.ladder_of(&given.guardrails, unit)
 
     cdef void read_row(
         self, Predictions predictions, Py_ssize_t row, BidCurves* bid_curves, PolicyInput* given
     ) noexcept:
-        given.unit, given.arm = predictions.unit, NO_ARM
-        given.numbers = predictions.impressions.numbers_of(row)
-        given.guardrails = self.rules.guardrails_for(predictions.impressions.hashes_of(row), 0)
-        given.ladder = self.rules.ladder_of(&given.guardrails, given.unit)
+        self.read_terms(predictions.impressions, row, predictions.unit, 0, given)
         given.bid_curves = bid_curves if predictions.read_curves(row, bid_curves) else NULL
 
     cdef void begin_bidders(self, Predictions predictions, Py_ssize_t row, BidderInput* bidders) noexcept:

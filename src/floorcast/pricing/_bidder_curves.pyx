@@ -216,11 +216,14 @@ cdef class BidderCurves:
 
     cdef double contribution(self, const Entrant* entrant) noexcept:
         """In a sweep: how much less the auction would earn without the entrant."""
-        cdef double total = 0
+        cdef double total = 0, of_cell
         cdef int level, k
-        for level in range(LEVEL_COUNT):
-            for k in range(CELLS):
-                total += self.before[level][k] * entrant.after[level][k] * (1 - entrant.below[level][k])
+        # Each cell has a sum of its own, so the processor need not wait for one to start the next.
+        for k in range(CELLS):
+            of_cell = 0
+            for level in range(LEVEL_COUNT):
+                of_cell += self.before[level][k] * entrant.after[level][k] * (1 - entrant.below[level][k])
+            total += of_cell
         return self.revenue_factor * total
 
     cdef double bid_chance(self, const Entrant* entrant) noexcept:

@@ -42,6 +42,8 @@ cdef class BidderPolicy:
     cdef BidderCurves curves
     cdef bint first_price
     cdef int count
+    # Whether the floors in `asked` were lowered to keep within a risk.
+    cdef bint cut_for_risk
     cdef Asked asked[MOST_ENTRANTS]
 
     cdef int decide(
@@ -55,6 +57,4 @@ cdef class BidderPolicy:
     cdef void keep_within(self, double risk) noexcept
     cdef double settle(self, double share) noexcept
     cdef void describe(self, Decision* decision) noexcept
-    cdef void describe_each(
-        self, const int* columns, double* bid_chances, double* contributions, double* trials, int tries
-    ) noexcept
+    cdef void describe_each(self, const int* columns, double* bid_chances, double* contributions) noexcept

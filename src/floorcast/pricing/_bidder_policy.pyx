@@ -53,7 +53,7 @@ cdef class BidderPolicy:
         cdef int first_mention[MOST_ENTRANTS]
         cdef Asked* each
         cdef int at, slot
-        self.count = bidders.count
+        self.count, self.cut_for_risk = bidders.count, False
         if known:
             self.curves.begin(
                 bidders.output, self.policy.grid.price_level(given.bid_curves), bidders.shift, given.numbers.header_bid
@@ -134,7 +134,8 @@ cdef class BidderPolicy:
         """Give the wanted floors, with all their margins cut by one share if the risk needs it."""
         cdef double safe = 0, unsafe = 1
         cdef int halving
-        if not self.settle(1) > risk:
+        self.cut_for_risk = self.settle(1) > risk
+        if not self.cut_for_risk:
             return
         for halving in range(RISK_HALVINGS):
             if self.settle((safe + unsafe) / 2) > risk:
@@ -172,15 +173,8 @@ cdef class BidderPolicy:
         if known and 2 * known >= self.count:
             decision.failure_rate, decision.expected_revenue = self.curves.failure_rate(), self.curves.revenue()
 
-    cdef void describe_each(
-        self, const int* columns, double* bid_chances, double* contributions, double* trials, int tries
-    ) noexcept:
-        """After `describe`. Each bidder that the model knows has its figures put in its column.
-
-        Its `tries` other floors in `trials` are each replaced by what it would add with that one.
-        """
-        cdef double* own
-        cdef int trial
+    cdef void describe_each(self, const int* columns, double* bid_chances, double* contributions) noexcept:
+        """After `describe`. Each bidder that the model knows has its figures put in its column."""
         cdef Entrant* entrant
         cdef bint begun = False
         cdef int at
@@ -192,10 +186,4 @@ cdef class BidderPolicy:
                     begun = True
                 bid_chances[columns[at]] = self.curves.bid_chance(entrant)
                 contributions[columns[at]] = self.curves.contribution(entrant)
-                if tries:
-                    own = trials + tries * columns[at]
-                    for trial in range(tries):
-                        self.curves.set_floor(entrant, own[trial])
-                        own[trial] = self.curves.contribution(entrant)
-                    self.curves.set_floor(entrant, self.asked[at].floor)
                 self.curves.pass_by(entrant)

@@ -1,4 +1,4 @@
-"""A revenue curve's terms and doubts for whole batches, as the policy works them out."""
+"""A revenue curve's terms for whole batches, as the policy works them out."""
 
 import numpy as np
 
@@ -27,21 +27,4 @@ def curve_terms(Predictions predictions not None, const double[::1] floors):
             )
             for term in range(ACTIVE_TERMS):
                 out[row, 1 + terms.index[term]] = terms.value[term]
-    return found
-
-
-def doubts(Predictions predictions not None, const double[::1] prices, const double[::1] starts):
-    """[rows, prices]: the gain that it takes to move each row from its start to each price."""
-    if starts.shape[0] != predictions.impressions.count:
-        raise ValueError("expected a start for each impression")
-    found = np.zeros((starts.shape[0], prices.shape[0]))
-    cdef double[:, ::1] out = found
-    cdef BidCurves bid_curves
-    cdef Py_ssize_t row, at
-    cdef double header_bid
-    for row in range(starts.shape[0]):
-        if predictions.read_curves(row, &bid_curves) and predictions.grid.measured is not None:
-            header_bid = predictions.impressions.numbers_of(row).header_bid
-            for at in range(prices.shape[0]):
-                out[row, at] = predictions.grid.doubt(&bid_curves, prices[at], starts[row], header_bid)
     return found

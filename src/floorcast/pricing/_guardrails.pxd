@@ -30,6 +30,8 @@ cdef class GuardrailRules:
     cdef cnp.ndarray links
     # Each ladder as its number of steps, and then the steps.
     cdef cnp.ndarray ladders
+    # Where each distinct ladder starts in that array.
+    cdef dict ladder_starts
     cdef HashIndex index
     cdef int fields[MOST_RULE_FIELDS]
     cdef int field_count

@@ -31,13 +31,15 @@ def objective_number(name):
     return Objective.Value(f"OBJECTIVE_{(name or 'unspecified').upper()}")
 
 
-cdef list numbers_of(section, list ladders):
+cdef list numbers_of(section, list ladders, dict starts):
     # `off = false` is the same as silence: no rule can switch on what another has switched off.
     keys = dict(section)
     keys |= {"off": section.off or None, "objective": objective_number(section.objective) or None}
     if section.ladder:
-        keys["ladder"] = len(ladders)
-        ladders += [len(section.ladder), *section.ladder]
+        if section.ladder not in starts:
+            starts[section.ladder] = len(ladders)
+            ladders += [len(section.ladder), *section.ladder]
+        keys["ladder"] = starts[section.ladder]
     return [keys[name] for name in GUARDRAIL_KEYS]
 
 
@@ -48,8 +50,8 @@ cdef class GuardrailRules:
     """
 
     def __init__(self, policy):
-        sections, ladders = (policy, *policy.rules), []
-        self.values = np.array([numbers_of(each, ladders) for each in sections], dtype=np.float64)
+        sections, ladders, self.ladder_starts = (policy, *policy.rules), [], {}
+        self.values = np.array([numbers_of(each, ladders, self.ladder_starts) for each in sections], dtype=np.float64)
         self.ladders = np.array(ladders, dtype=np.float64)
         self.wanted = np.zeros((len(sections), len(RULE_KEYS)), dtype=np.uint64)
         self.field_count = len(RULE_KEYS) if policy.rules else 0

@@ -43,20 +43,18 @@ cdef struct Goal:
     double risk
 
 
-# For callers that set one floor on many impressions: what the policy wants of each.
+# What the policy allows of a floor, whatever a model says. NaN means not set.
 cdef struct Limits:
     double default_floor
-    double off
     double risk
-    double for_revenue
-    # Whether the model chooses the floor.
-    double steered
+    double max_risk
     double lowest
     double highest
+    # A key of `AuctionPricer.ladders`.
+    double ladder
+    # The allowed floors that are nearest to the current one, and to the impression's probe floor.
     double fallback
-    # Within those, what the training log supports. Both are the fallback floor unless steered.
-    double lowest_supported
-    double highest_supported
+    double nearest_to_probe
 
 
 cdef Range guarded_range(const PolicyInput* given) noexcept
@@ -74,7 +72,9 @@ cdef class Policy:
     cdef double highest_supported
 
     cdef int decide(self, PolicyInput* given, Decision* decision) except -1
-    cdef int describe(self, const PolicyInput* given, Limits* limits) except -1
+    cdef void describe(self, const PolicyInput* given, Limits* limits) noexcept
+    cdef bint is_kept_out(self, const PolicyInput* given) noexcept
+    cdef Goal stated_goal(self, const PolicyInput* given) noexcept
     cdef Goal goal_of(self, const PolicyInput* given) except *
     cdef bint needs_evidence(self, Goal goal) noexcept
     cdef Range allowed_range(self, const PolicyInput* given) noexcept

@@ -14,9 +14,6 @@ assert Objective.values() == [ANY_OBJECTIVE, RISK_OBJECTIVE, REVENUE_OBJECTIVE]
 cdef Limits example_limits
 LIMIT_COLUMNS = field_names((<Limits*>numbered(&example_limits, sizeof(Limits)))[0])
 
-# Exploration reaches at least this share of the price level above the lowest allowed floor.
-cdef double LEAST_MARGIN = 0.25
-
 cdef int RISK = Reason.REASON_RISK
 cdef int REVENUE = Reason.REASON_REVENUE
 cdef int RISK_UNREACHABLE = Reason.REASON_RISK_UNREACHABLE
@@ -119,7 +116,7 @@ cdef class Policy:
         cdef double quantile = given.guardrails.soft_floor_quantile
         cdef bint off = given.guardrails.off > 0
         cdef Bound chosen
-        if isnan(current_floor(given)) or off or self.paused or self.shadow:
+        if isnan(current_floor(given)) or self.is_kept_out(given):
             given.arm = NO_ARM
         decision[0] = Decision(NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, CONTROL, given.arm)
         if off or self.paused or given.arm == CONTROL_ARM:
@@ -148,32 +145,26 @@ cdef class Policy:
                 )
         return 0
 
-    cdef int describe(self, const PolicyInput* given, Limits* limits) except -1:
+    cdef void describe(self, const PolicyInput* given, Limits* limits) noexcept:
         cdef Range allowed = guarded_range(given)
-        cdef Goal goal = self.goal_of(given)
+        cdef double probe = given.numbers.probe_floor
         limits.default_floor = given.guardrails.default_floor * given.unit
-        limits.off = given.guardrails.off > 0 or self.paused or self.shadow
-        limits.risk, limits.for_revenue = goal.risk, goal.objective == REVENUE_OBJECTIVE
-        limits.steered = not (
-            limits.off
-            or given.bid_curves == NULL
-            or (self.needs_evidence(goal) and self.grid.measured is None)
-        )
-        if limits.off:
-            allowed.low = allowed.high = Bound(self.standing_floor(given), OFF)
-        limits.lowest, limits.highest = allowed.low.price, allowed.high.price
-        limits.fallback = nearest(&allowed, fallback_floor(given), NO_MODEL).price
-        if not limits.off:
-            limits.fallback = on_ladder(given, &allowed, limits.fallback)
-        if limits.steered:
-            self.keep_supported(given, &allowed)
-        else:
-            allowed.low = allowed.high = Bound(limits.fallback, NO_MODEL)
-        limits.lowest_supported, limits.highest_supported = allowed.low.price, allowed.high.price
-        if self.grid is not None and self.needs_evidence(goal):
-            limits.lowest_supported = min(limits.lowest_supported, limits.fallback)
-            limits.highest_supported = max(limits.highest_supported, limits.fallback)
-        return 0
+        if self.is_kept_out(given):
+            limits.lowest = limits.highest = limits.fallback = limits.nearest_to_probe = self.standing_floor(given)
+            limits.risk = limits.max_risk = limits.ladder = NAN
+            return
+        limits.risk, limits.max_risk = self.stated_goal(given).risk, given.guardrails.max_risk
+        limits.ladder, limits.nearest_to_probe = given.guardrails.ladder, NAN
+        limits.fallback = on_ladder(given, &allowed, nearest(&allowed, fallback_floor(given), NO_MODEL).price)
+        if not isnan(probe):
+            limits.nearest_to_probe = on_ladder(given, &allowed, nearest(&allowed, probe, NO_MODEL).price)
+        # A ladder that has no step within the other limits comes before them.
+        limits.lowest = min(allowed.low.price, limits.fallback)
+        limits.highest = max(allowed.high.price, limits.fallback)
+
+    cdef bint is_kept_out(self, const PolicyInput* given) noexcept:
+        """Whether the off switch, the brake or shadow mode keeps the model from setting the floor."""
+        return given.guardrails.off > 0 or self.paused or self.shadow
 
     cdef double standing_floor(self, const PolicyInput* given) noexcept:
         """The floor while the model is kept out. A pause is like having no model."""
@@ -182,7 +173,7 @@ cdef class Policy:
         cdef Range allowed = guarded_range(given)
         return on_ladder(given, &allowed, nearest(&allowed, fallback_floor(given), PAUSED).price)
 
-    cdef Goal goal_of(self, const PolicyInput* given) except *:
+    cdef Goal stated_goal(self, const PolicyInput* given) noexcept:
         cdef Goal goal = Goal(given.objective, given.risk)
         if self.arms.objective[given.arm] != ANY_OBJECTIVE:
             goal = Goal(self.arms.objective[given.arm], self.arms.risk[given.arm])
@@ -193,6 +184,11 @@ cdef class Policy:
         if goal.objective == ANY_OBJECTIVE:
             goal.objective = REVENUE_OBJECTIVE if isnan(goal.risk) else RISK_OBJECTIVE
         goal.risk = fmin(goal.risk, given.guardrails.max_risk)
+        return goal
+
+    cdef Goal goal_of(self, const PolicyInput* given) except *:
+        """The stated goal, or an error if no floor can be chosen for it."""
+        cdef Goal goal = self.stated_goal(given)
         if goal.objective == RISK_OBJECTIVE and isnan(goal.risk):
             raise RequestError("risk: the risk objective needs one")
         if goal.objective == REVENUE_OBJECTIVE and given.bid_curves and not self.supports_revenue:
@@ -314,6 +310,5 @@ cdef class Policy:
         decision.explore_centre = centre_among(floors)
 
     cdef double least_margin(self, const PolicyInput* given, double lowest) noexcept:
-        """Multiples of a floor near zero, or near the lowest allowed, would teach nothing."""
         cdef double level = 0 if given.bid_curves == NULL else self.grid.price_level(given.bid_curves)
-        return max(self.arms.explore_from * given.unit, LEAST_MARGIN * max(lowest, level))
+        return self.arms.least_margin(lowest, level, given.unit)

@@ -80,18 +80,6 @@ def probe_bidders(
     return _described(pricer, log, names, floors.astype(float), None)
 
 
-def gains_of_other_floors(
-    pricer: Pricer, log: pl.DataFrame, names: Sequence[str], floors: Floats, others: Floats
-) -> Floats:
-    """What revenue gains if one bidder alone gets another floor. NaN where the model cannot tell.
-
-    `others` is [rows, bidders, tries], and so is the result.
-    """
-    trials = others.astype(float)
-    _, (_, contributions) = _answers(pricer, batches_of(log), names, floors.copy(), None, trials)
-    return np.asarray(trials - contributions[:, :, None])
-
-
 def by_bidder(entries: pl.DataFrame, column: str, rows: int, names: Sequence[str]) -> Floats:
     """A column of `entries_of` as [rows, bidders], with NaN where it is absent."""
     slot = pl.col("bidder").replace_strict(names, range(len(names)), default=None)
@@ -107,6 +95,13 @@ def asked_in(log: pl.DataFrame, names: Sequence[str]) -> Flags:
     return np.asarray(by_bidder(entries, "asked", log.height, names) == 1)
 
 
+def asked_or_all(log: pl.DataFrame, names: Sequence[str]) -> Flags:
+    """As `asked_in`, but a row that does not list its bidders asks them all."""
+    if "bids" not in log:
+        return np.ones((log.height, len(names)), bool)
+    return np.asarray(asked_in(log, names) | log["bids"].is_null().to_numpy()[:, None])
+
+
 def _described(
     pricer: Pricer, log: pl.DataFrame, names: Sequence[str], floors: Floats, goal: Goal | None
 ) -> BidderAnswers:
@@ -120,19 +115,13 @@ def _answers(
     names: Sequence[str],
     floors: Floats,
     goal: Goal | None,
-    trials: Floats | None = None,
 ) -> tuple[Floats, Floats]:
-    """As `AuctionPricer.for_bidders`, which sets the floors if there is a goal, and any trials."""
+    """As `AuctionPricer.for_bidders`, which sets the floors if there is a goal."""
     first_price = pricer.by_auction[Auction.FIRST]
     hashes = np.array([hash_bidder(name) for name in names], np.uint64)
     answers, each = np.empty((batches.rows, len(DECISION_COLUMNS))), np.empty((2, *floors.shape))
     for currency, rows, impressions in batches.each:
         predictions, own = first_price.predict(impressions, currency, bidders=True), floors[rows]
-        tried = None if trials is None else trials[rows]
-        answers[rows], each[:, rows] = first_price.for_bidders(
-            predictions, hashes, own, goal, tried
-        )
+        answers[rows], each[:, rows] = first_price.for_bidders(predictions, hashes, own, goal)
         floors[rows] = own
-        if trials is not None:
-            trials[rows] = tried
     return answers, each

@@ -8,7 +8,7 @@ from floorcast.arrays import Floats
 from floorcast.auction import Auction, Outcomes
 from floorcast.logs.schema import prices_in
 from floorcast.model_store.revenue_curve import TERMS
-from floorcast.pricing._curve_terms import curve_terms, doubts
+from floorcast.pricing._curve_terms import curve_terms
 from floorcast.pricing._guardrails import objective_number
 from floorcast.pricing._policy import LIMIT_COLUMNS
 from floorcast.pricing.batches import Batches, batches_of
@@ -27,9 +27,10 @@ class PredictedRows:
 
     def __init__(self, pricer: Pricer, log: pl.DataFrame, auction: Auction) -> None:
         self._auction_pricer, self._rows = pricer.by_auction[auction], log.height
+        self._batches = list(batches_of(log).each)
         self._parts = [
             (rows, self._auction_pricer.predict(impressions, currency))
-            for currency, rows, impressions in batches_of(log).each
+            for currency, rows, impressions in self._batches
         ]
 
     def price(self, risk: float | None, objective: str | None) -> Floats:
@@ -44,9 +45,9 @@ class PredictedRows:
     def limits(self, risk: float | None, objective: str | None) -> dict[str, Floats]:
         """Each of LIMIT_COLUMNS. NaN means not set."""
         limits = np.empty((self._rows, len(LIMIT_COLUMNS)))
-        for rows, predictions in self._parts:
+        for currency, rows, impressions in self._batches:
             limits[rows] = self._auction_pricer.limits(
-                predictions, risk, objective_number(objective)
+                impressions, currency, risk, objective_number(objective)
             )
         return dict(zip(LIMIT_COLUMNS, limits.T, strict=True))
 
@@ -56,13 +57,6 @@ class PredictedRows:
         for rows, predictions in self._parts:
             found[rows] = curve_terms(predictions, floors[rows])
         return found[:, 0], found[:, 1:]
-
-    def doubts(self, prices: Floats, starts: Floats) -> Floats:
-        """[rows, prices]: the measured gain that it takes to move each row from its start."""
-        found = np.empty((self._rows, len(prices)))
-        for rows, predictions in self._parts:
-            found[rows] = doubts(predictions, prices, starts[rows])
-        return found
 
     def probe(self, floors: Floats) -> Floats:
         """Failure rates and expected revenues, [2, rows, floors], from floors of [rows, floors]."""

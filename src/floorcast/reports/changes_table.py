@@ -1,6 +1,6 @@
 """How every export shows what its floors will change."""
 
-from floorcast.export.changes import Segment
+from floorcast.export.changes import SegmentChange
 from floorcast.reports.table import Table
 
 COLUMNS = (
@@ -9,7 +9,9 @@ COLUMNS = (
 )  # fmt: skip
 
 
-def changes_table(segments: list[Segment], basis: str, impressions: int, currency: str) -> Table:
+def changes_table(
+    segments: list[SegmentChange], basis: str, impressions: int, currency: str
+) -> Table:
     note = (
         f"{basis} Revenue is in {currency} for a thousand impressions. Money is the change in "
         f"{currency} on the logs' {impressions:,} impressions, if all had the new floors."
@@ -17,7 +19,7 @@ def changes_table(segments: list[Segment], basis: str, impressions: int, currenc
     return Table("What will change", COLUMNS, [_row(each, impressions) for each in segments], note)
 
 
-def what_changes(moved: float, everything: Segment) -> str:
+def what_changes(moved: float, everything: SegmentChange) -> str:
     """`moved` is the share of impressions whose floor changes."""
     _, _, now, new = everything
     revenue = f", and revenue by {new.revenue / now.revenue - 1:+.1%}" if now.revenue > 0 else ""
@@ -36,7 +38,7 @@ def floors_text(lowest: float, highest: float) -> str:
     return " to ".join(f"{each:.2f}" if each == round(each, 2) else f"{each:g}" for each in ends)
 
 
-def _row(segment: Segment, impressions: int) -> list[str]:
+def _row(segment: SegmentChange, impressions: int) -> list[str]:
     name, share, now, new = segment
     money = (new.revenue - now.revenue) * share * impressions / 1000
     return [

@@ -1,11 +1,11 @@
 """What `export gam` says of the ladder and the sheet that it wrote."""
 
-from floorcast.export.gam.run import Exported
+from floorcast.export.gam.run import ExportedLadder
 from floorcast.reports.changes_table import changes_table, share_text, what_changes
 from floorcast.reports.report import Report
 
 
-def gam_report(exported: Exported, currency: str) -> Report:
+def gam_report(exported: ExportedLadder, currency: str) -> Report:
     steps, changes = [step for step in exported.ladder if step], exported.changes
     findings = [
         f"Enter the {len(steps)} pricing rules of {exported.sheet}, from {steps[0]:.2f} to "

@@ -1,12 +1,12 @@
 """What `export prebid` says of the file that it wrote."""
 
-from floorcast.export.prebid.run import Exported
+from floorcast.export.prebid.run import ExportedFile
 from floorcast.reports.changes_table import changes_table, floors_text, share_text, what_changes
 from floorcast.reports.report import Part, Report
 from floorcast.reports.table import Table
 
 
-def prebid_report(exported: Exported, currency: str) -> Report:
+def prebid_report(exported: ExportedFile, currency: str) -> Report:
     changes, weights = exported.changes, exported.weights
     everything, group = changes.segments[-1], exported.file["modelGroups"][0]
     findings = [f"Rules: {len(group['values'])}, by {', '.join(group['schema']['fields'])}."]
@@ -44,7 +44,7 @@ def prebid_report(exported: Exported, currency: str) -> Report:
     return Report("Prebid floors", _verdict(exported), tables, findings + exported.notes)
 
 
-def _verdict(exported: Exported) -> str:
+def _verdict(exported: ExportedFile) -> str:
     changes = exported.changes
     if not changes.moved:
         return (

@@ -5,9 +5,13 @@ from collections.abc import Iterable
 
 from floorcast.errors import FloorcastError
 
-MOST_RULES = 200
-# The widest gap between steps, as a share of the price, where there are rules to spare.
+# Ad Manager allows a network this many pricing rules.
+NETWORK_RULES = 200
+# The gap between steps, as a share of the price, where there are rules to spare. Revenue is flat
+# near the best floor, so finer steps would only be more rules to enter.
 FINEST_GAP = 0.05
+# The gap grows by this factor until the ladder fits, which leaves few of the rules unused.
+WIDENING = 1.05
 
 
 def in_cents(price: float) -> int | None:
@@ -35,12 +39,12 @@ def choose_ladder(
     )
     gap = FINEST_GAP
     while len(steps := needed | _round_prices(100 * low, 100 * high, gap)) > most_rules:
-        gap *= 1.05
+        gap *= WIDENING
     return tuple(cents / 100 for cents in sorted({0, *steps}))
 
 
 def _round_prices(low: float, high: float, gap: float) -> set[int]:
-    """In cents. Each is the next multiple of 1, 2 or 5 times a power of ten, within the gap."""
+    """Prices in cents. Each is the next multiple of 1, 2 or 5 times a power of ten within `gap`."""
     prices, price = set[int](), max(math.ceil(low) - 1, 0)
     while price < high:
         widest = max(gap * max(price, 1), 1)

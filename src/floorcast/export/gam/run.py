@@ -15,9 +15,9 @@ import polars as pl
 from floorcast.arrays import Floats
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
-from floorcast.export.changes import Segment, outlook, segments_of
-from floorcast.export.gam.ladder import MOST_RULES, choose_ladder, in_cents
-from floorcast.export.gam.traffic import sample_traffic
+from floorcast.export.changes import SegmentChange, outlook, segments_of
+from floorcast.export.gam.ladder import NETWORK_RULES, choose_ladder, in_cents
+from floorcast.export.gam.traffic import sample_auctions
 from floorcast.export.inputs import model_of
 from floorcast.ingest.reader import Needs, Skipped, read_log
 from floorcast.logs.files import find_inputs
@@ -25,20 +25,26 @@ from floorcast.logs.schema import best_header_bid
 from floorcast.logs.writer import write_table, writing
 from floorcast.model_store.pause import paused_auctions
 from floorcast.pricing.pricer import Pricer
+from floorcast.pricing.shared_floors import explored_floors
 from floorcast.pricing.table import price_table
 from floorcast.progress import Progress, counted, no_progress
 from floorcast.settings import Settings
 
+# Ad Manager runs no other kind of auction.
 AUCTION = Auction.FIRST
+# The targeting key that the manual uses, for settings that name none.
 USUAL_KEY = "fc_floor"
 # The ladder outlives the model, so it reaches as high as nearly every floor and sale.
 COVERED = 0.995
+# A column joins the segments' names if it cuts the unexplained current floors to this share. One
+# that explains less would only lengthen the table.
+WORTH_A_NAME = 0.75
 
 
 @dataclass(frozen=True)
-class Changes:
-    segments: list[Segment]
-    # Shares of the traffic: whose floor changes, and whose current floor has no rule.
+class LadderChanges:
+    segments: list[SegmentChange]
+    # The shares of the traffic whose floor changes, and whose current floor has no rule.
     moved: float
     without_rule: float
     # What the floors earn on the ladder, against any price. None if no model chooses them.
@@ -48,13 +54,13 @@ class Changes:
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportedLadder:
     sheet: Path
     settings: Path
     key: str
     # Every step that has a rule, and 0 if it is one.
     ladder: tuple[float, ...]
-    changes: Changes
+    changes: LadderChanges
     impressions: int
     notes: list[str]
 
@@ -65,9 +71,9 @@ def export_gam(
     models: Path | None,
     risk: float | None,
     out: Path,
-    most_rules: int = MOST_RULES,
+    most_rules: int = NETWORK_RULES,
     progress: Progress = no_progress,
-) -> Exported:
+) -> ExportedLadder:
     """Write the sheet to `out`, and the ladder beside it. One that the settings have is kept."""
     _check_request(settings, out)
     skipped, notes = Skipped(), list[str]()
@@ -75,7 +81,7 @@ def export_gam(
     paused = paused_auctions(models) if models else ()
     files, needs = find_inputs(logs, out), Needs.OUTCOMES_OR_TRUE_BIDS
     log = read_log(files, settings, auction=AUCTION, needs=needs, skipped=skipped)
-    rows, impressions = sample_traffic(counted(log, progress, "Reading"), settings)
+    rows, impressions = sample_auctions(counted(log, progress, "Reading"), settings)
     progress("Choosing steps", 0, None)
 
     def priced(ladder: tuple[float, ...] | None) -> pl.DataFrame:
@@ -84,23 +90,23 @@ def export_gam(
         # A rule applies to header bids too, so a floor that was lifted over one would block it.
         return price_table(pricer, rows.drop("header_bids"), AUCTION, risk)
 
-    free = priced(None)["recommended_floor"].to_numpy()
+    off_ladder = priced(None)["recommended_floor"].to_numpy()
     own = {step for rule in settings.policy.rules for step in rule.ladder or ()}
     ladder = settings.policy.ladder or _new_ladder(
-        rows, free, settings, most_rules - len(own - {0})
+        rows, off_ladder, settings, most_rules - len(own - {0})
     )
     steps = tuple(sorted({*ladder, *own}))
     _check_steps(steps, most_rules)
     answers = priced(ladder)
     new = answers["recommended_floor"].to_numpy()
-    changes = _changes(rows, new, free, steps, Pricer(settings, {AUCTION: model}))
+    changes = _changes(rows, new, off_ladder, steps, Pricer(settings, {AUCTION: model}))
 
     key, beside = settings.gam.floor_key or USUAL_KEY, out.with_suffix(".ladder.toml")
     with writing(beside) as stream:
         stream.write(_as_settings(ladder).encode())
         write_table([_sheet(steps, key, settings.currency, rows["weight"], new)], out)
     notes += _notes(settings, rows, answers["reason"]) + skipped.lines()
-    return Exported(out, beside, key, steps, changes, impressions, notes)
+    return ExportedLadder(out, beside, key, steps, changes, impressions, notes)
 
 
 def _check_request(settings: Settings, out: Path) -> None:
@@ -116,8 +122,9 @@ def _check_request(settings: Settings, out: Path) -> None:
 def _new_ladder(
     rows: pl.DataFrame, floors: Floats, settings: Settings, most_rules: int
 ) -> tuple[float, ...]:
-    policy, experiment = settings.policy, settings.experiment
-    # Rounded inwards, so that each limit has a step that it allows.
+    """Steps for the policy's `floors`, for its draws around them, and for the configured limits."""
+    policy = settings.policy
+    # Limits are rounded inwards, so that each limit has a step that it allows.
     limits = [
         rounding(round(100 * price, 6)) / 100
         for each in (policy, *policy.rules)
@@ -129,9 +136,8 @@ def _new_ladder(
         if price
     ]
     sales = rows.select(pl.coalesce("price", "true_top_bid").quantile(COVERED)).item() or 0.0
-    usual = max(float(np.quantile(floors, COVERED)), experiment.explore_from)
-    low = min(float(floors[floors > 0].min(initial=usual)), experiment.explore_from)
-    low, high = low / experiment.explore_factor, max(usual * experiment.explore_factor, sales)
+    low = float(floors[floors > 0].min(initial=explored_floors(settings, 0)[0]))
+    high = max(explored_floors(settings, float(np.quantile(floors, COVERED)))[-1], sales)
     if not any(rule.min_floor is not None or rule.max_floor is not None for rule in policy.rules):
         low, high = max(low, policy.min_floor or 0), min(high, policy.max_floor or math.inf)
     commonest = rows.group_by("current_floor").agg(pl.sum("weight"))
@@ -151,11 +157,11 @@ def _check_steps(steps: tuple[float, ...], most_rules: int) -> None:
 
 
 def _changes(
-    rows: pl.DataFrame, new: Floats, free: Floats, steps: tuple[float, ...], pricer: Pricer
-) -> Changes:
+    rows: pl.DataFrame, new: Floats, off_ladder: Floats, steps: tuple[float, ...], pricer: Pricer
+) -> LadderChanges:
     current, weights = rows["current_floor"].to_numpy(), rows["weight"].to_numpy()
     floors, header = (
-        np.column_stack([current, new, free]),
+        np.column_stack([current, new, off_ladder]),
         best_header_bid(rows).to_numpy()[:, None],
     )
     fill, revenue, basis = outlook(rows, np.maximum(floors, header), pricer, AUCTION)
@@ -166,7 +172,7 @@ def _changes(
     rows = rows.with_columns(new=new, moved=moved, segment=_segment_names(rows))
     _, on_ladder, anywhere = weights @ revenue
     is_chosen = pricer.by_auction[AUCTION].model is not None and moved.any() and anywhere > 0
-    return Changes(
+    return LadderChanges(
         segments_of(rows, fill, revenue),
         float(weights[moved].sum()),
         float(weights[~np.isin(current.round(6), [0, *steps])].sum()),
@@ -176,17 +182,18 @@ def _changes(
 
 
 def _segment_names(rows: pl.DataFrame) -> pl.Expr:
-    """By placement, and by whatever else the current floors differ by."""
+    """Name segments by placement, and by whatever else the current floors differ by."""
     names = ["placement_id"]
 
     def spread(by: list[str]) -> float:
+        """The share of the traffic whose current floor is not the usual one of its segment."""
         off = (pl.col("current_floor") != pl.col("current_floor").mode().min().over(by)) * pl.col(
             "weight"
         )
         return float(rows.select(off.sum()).item())
 
     for name in ("domain", "country", "device", "media_type"):
-        if spread([*names, name]) < 0.75 * spread(names):
+        if spread([*names, name]) < WORTH_A_NAME * spread(names):
             names.append(name)
     return pl.concat_str(names, separator=", ", ignore_nulls=True).replace("", "Any other")
 

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from floorcast.auction import Auction
-from floorcast.export.changes import Segment, outlook, segments_of
-from floorcast.export.prebid.bidder_floors import BidderFloors
+from floorcast.export.changes import SegmentChange, outlook, segments_of
+from floorcast.export.prebid.bidder_floors import BidderOutlook
 from floorcast.export.prebid.plan import Plan
 from floorcast.export.prebid.rule_table import BIDDER, RuleTable, column
 from floorcast.ingest.prebid.ad_unit_column import ANY
@@ -15,9 +15,9 @@ from floorcast.pricing.pricer import Pricer
 
 
 @dataclass(frozen=True)
-class Changes:
+class FileChanges:
     # Those where the most money moves come first, and the last is all the traffic.
-    segments: list[Segment]
+    segments: list[SegmentChange]
     # The share of traffic with a format whose floor changes.
     moved: float
     # What the exploring groups earn for a thousand impressions.
@@ -39,9 +39,9 @@ def expected_changes(
     plan: Plan,
     pricer: Pricer,
     auction: Auction,
-    bidders: BidderFloors | None,
-) -> Changes:
-    """`lookups` are the real ones, and each has its `current_floor`."""
+    bidders: BidderOutlook | None,
+) -> FileChanges:
+    """Compare the plan with the `current` floors. `lookups` are real, and have their limits."""
     tables = {"new": plan.model} | {f"step_{n}": each for n, each in plan.exploring.items()}
     lookups = lookups.with_columns(
         segment=_segment_names(lookups, current, plan.model),
@@ -83,7 +83,7 @@ def expected_changes(
     if bidders:
         earned = bidders.single_floor_revenue()
         single = float(weights @ np.where(np.isnan(earned), revenue[:, 1], earned))
-    return Changes(
+    return FileChanges(
         segments_of(by_row, fill, revenue),
         float(weights[by_row["moved"].to_numpy()].sum()),
         float(weights @ revenue[:, 2:].mean(axis=1)),

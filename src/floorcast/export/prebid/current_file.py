@@ -9,18 +9,22 @@ from pydantic import BaseModel, Field, ValidationError
 
 from floorcast.auction import HIGHEST_PRICE
 from floorcast.errors import FloorcastError
-from floorcast.export.prebid.rule_table import DELIMITER, RuleTable
+from floorcast.export.prebid.rule_table import DECIMALS, DELIMITER, RuleTable
 from floorcast.ingest.prebid.ad_unit_column import ANY
 from floorcast.ingest.prebid.group_names import GroupName
 from floorcast.openrtb.bid_request import Json, part
 from floorcast.settings import Settings, describe_invalid
 
-MOST_BYTES, MOST_RULES, MOST_FIELDS = 2**22, 5000, 6
-Floor = Annotated[float, Field(ge=0, le=HIGHEST_PRICE)]
+# These are far above what a publisher's file needs, and bound the work that a wrong one can cause.
+# Each further field doubles the patterns that a lookup must try.
+MOST_BYTES, MOST_RULES_READ, MOST_FIELDS_READ = 2**22, 5000, 6
+# A file can have a fault in every rule, and a few of them are enough to show what is wrong.
+MOST_NOTES = 5
+_Price = Annotated[float, Field(ge=0, le=HIGHEST_PRICE)]
 
 
 class _Schema(BaseModel):
-    fields: list[str] = Field(default=[], max_length=MOST_FIELDS)
+    fields: list[str] = Field(default=[], max_length=MOST_FIELDS_READ)
     delimiter: str = Field(default=DELIMITER, min_length=1)
 
 
@@ -28,10 +32,10 @@ class _Group(BaseModel):
     """Prebid Server takes keys in any letter case, so these are in lower case."""
 
     layout: _Schema = Field(default=_Schema(), alias="schema")
-    values: dict[str, Floor | None] = Field(default={}, max_length=MOST_RULES)
-    default: Floor | None = None
+    values: dict[str, _Price | None] = Field(default={}, max_length=MOST_RULES_READ)
+    default: _Price | None = None
     currency: str = "USD"
-    floormin: Floor = 0
+    floormin: _Price = 0
     skiprate: float = 0
     modelversion: str | int = ""
     nofloorsignalbidders: list[str] = []
@@ -39,9 +43,9 @@ class _Group(BaseModel):
 
 @dataclass(frozen=True)
 class CurrentFloors:
-    # In the configured currency.
+    # The floors in the currency of the settings.
     table: RuleTable
-    # The control group's own table and currency, where they are not those.
+    # The floors and the currency as the file had them, which the control group keeps unchanged.
     original: tuple[RuleTable, str] | None = None
     # Bidders that are held to floors without being told them.
     untold: tuple[str, ...] = ()
@@ -51,7 +55,7 @@ class CurrentFloors:
 
 
 def read_current_file(path: Path, settings: Settings) -> CurrentFloors:
-    """From a `floors` setting or its bare `data`, in schema 1 or 2, or from an earlier export."""
+    """Read a `floors` setting or its bare `data`, in schema 1 or 2, or an earlier export."""
     group = _only_group(path, _read_groups(path))
     fields, floors, notes = tuple(group.layout.fields) or ("mediaType",), {}, []
     if len(set(fields)) < len(fields):
@@ -76,13 +80,13 @@ def read_current_file(path: Path, settings: Settings) -> CurrentFloors:
             f"{path}: {currency[:16]!r} has no rate; give its worth in {settings.currency} "
             "under [rates]"
         )
-    converted = {key: round(floor * rate, 4) for key, floor in floors.items()}
+    converted = {key: round(floor * rate, DECIMALS) for key, floor in floors.items()}
     original = RuleTable(fields, floors), currency
     return CurrentFloors(
         RuleTable(fields, converted),
         original,
         tuple(group.nofloorsignalbidders),
-        tuple(notes[-5:]),
+        tuple(notes[-MOST_NOTES:]),
         GroupName.parse(str(group.modelversion)) is not None,
     )
 
@@ -116,6 +120,7 @@ def _lower_keys(value: Any) -> Json:
 
 
 def _only_group(path: Path, groups: list[_Group]) -> _Group:
+    """The group that holds the publisher's own floors."""
     names = [GroupName.parse(str(group.modelversion)) for group in groups]
     for group, name in zip(groups, names, strict=True):
         if name and name.arm in ("control", "off"):

@@ -13,7 +13,9 @@ from floorcast.ingest.prebid.ad_unit_column import COLUMN, AdUnit
 from floorcast.settings import Settings
 from floorcast.settings.prebid import SETTING_FOR
 
+# Prebid Server refuses a file with more, unless its host has raised the limit.
 MOST_FIELDS = 3
+# The fields that each host works out by itself. A page must define any other.
 BUILT_IN = {
     Host.JS: {"adUnitCode", "gptSlot", "domain", "mediaType", "size"},
     Host.SERVER: set(LOG_COLUMNS),
@@ -23,11 +25,12 @@ BUILT_IN = {
 @dataclass(frozen=True)
 class Fields:
     host: Host
-    # What the model's rules may name.
+    # The fields that the model's rules may name.
     chosen: tuple[str, ...]
-    # Those, and others that the host is known to have, for keeping floors and guardrails.
+    # Those, and others that the host is known to have, which serve only to keep a current floor or
+    # a guardrail.
     usable: tuple[str, ...]
-    # The page's own fields, in any of the log's events.
+    # The fields that a page defined itself, in any of the log's events.
     recorded: tuple[str, ...]
 
     @classmethod
@@ -71,15 +74,15 @@ class Fields:
         )
 
     def all(self) -> tuple[str, ...]:
-        """Those that every lookup has."""
+        """The fields that every lookup has a value for."""
         return tuple(dict.fromkeys((*self.usable, *self.recorded, BIDDER)))
 
     def most(self) -> int:
-        """Prebid.js has no limit, so there the bidder comes on top."""
+        """How many fields a rule may have. Prebid.js has no limit, so there the bidder is extra."""
         return MOST_FIELDS + (self.host is Host.JS and BIDDER in self.usable)
 
     def lacking(self, what: str, columns: Sequence[str]) -> FloorcastError:
-        """The refusal, when floors differ by these columns of the lookups."""
+        """The error for floors that differ by these columns, with advice on each."""
         names = [each.removeprefix(column("")) for each in columns]
         advice = " ".join(dict.fromkeys(map(self._advice, names)))
         return FloorcastError(

@@ -1,7 +1,9 @@
-"""What each price is worth as the floor of a cell: of the lookups that share all their values."""
+"""Asks the policy for each lookup's floor, and adds up what other prices are worth in each cell."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,104 +11,103 @@ from scipy.sparse import csr_array
 
 from floorcast.arrays import Floats, Indices
 from floorcast.auction import Auction
-from floorcast.export.prebid.limits import UNLIMITED
-from floorcast.export.prebid.rules import sum_by
-from floorcast.model_store.model import Model
+from floorcast.export.prebid.rule_table import BIDDER, DECIMALS, column
 from floorcast.pricing.pricer import Pricer
-from floorcast.pricing.table import PredictedRows
+from floorcast.pricing.shared_floors import Appraisals, appraise, explored_floors
 
-# Few enough that a batch's tables stay in the cache.
-BATCH_ROWS = 1024
-GRID_STEPS = 200
-# What a unit of price beyond the supported range costs: more than any floor earns by it.
-UNSUPPORTED = 10.0
+# Rules are compared at this many of the policy's commonest floors, and this many prices between
+# them. Time and memory grow with the prices, and these are already about 4% apart.
+COMMONEST_FLOORS, SPACED_PRICES = 200, 170
+# The spaced prices start this many times below the highest, where a floor no longer matters.
+PRICE_SPAN = 1000
+# Spaced prices are whole cents, unless all are below this, which would leave too few.
+LEAST_FOR_CENTS = 0.5
+
+
+class FloorValues(NamedTuple):
+    """Each is [cells, prices], and is a sum over the cell's impressions."""
+
+    # Against the floors that the policy gives them.
+    worth: Floats
+    # The failure rate less each limit on it. A sum above 0 breaks that limit.
+    over_risk: Floats
+    over_max_risk: Floats
 
 
 @dataclass(frozen=True)
-class FloorValues:
-    """Each is [cells, prices] or [cells], summed over impressions."""
+class Question:
+    """The sampled rows, and the terms on which the policy is asked about them."""
 
-    # Expected revenue; or under a risk, minus the expected pinball loss, whose best floor is the
-    # highest within the risk. Less a cost for leaving the supported range, or for leaving the
-    # fallback floor where the model does not choose.
-    worth: Floats
-    # The failure rate less the risk, and less `max_risk`.
-    excess: Floats
-    beyond_max_risk: Floats
-    # The mean top bid, and the impressions whose floor the model chooses.
-    level: Floats
-    steered: Floats
-    # The lowest supported floor of those.
-    least: Floats
+    pricer: Pricer
+    rows: pl.DataFrame
+    auction: Auction
+    risk: float | None
+    by_bidder: bool
 
-    @classmethod
-    def joined(cls, parts: list[Self]) -> Self:
-        """The cells of each part in turn."""
-        return cls(*map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True)))
+    def with_policy_floors(self, lookups: pl.DataFrame) -> pl.DataFrame:
+        """Add the `policy_floor`, the price `level` and whether the model `steered` the floor.
 
-    def merged(self, group_of: Indices, groups: int) -> Self:
-        return type(self)(*(sum_by(group_of, each, groups) for each in vars(self).values()))
+        They are null for a stand-in, for a format that may not move, and for a bidder not asked.
+        """
+        floor, level, steered = np.full((3, lookups.height), np.nan)
+        for answers, positions, entries in self._answers(lookups, np.empty(0)):
+            floor[positions] = answers.floor.flat[entries]
+            level[positions] = answers.level.flat[entries]
+            steered[positions] = answers.steered.flat[entries]
+        found = pl.DataFrame({"policy_floor": floor, "level": level, "steered": steered})
+        # The policy does not know that a floor may not pass that of a dearer format.
+        within = pl.col("policy_floor").round(DECIMALS).clip("lowest", "highest")
+        return lookups.hstack(found.fill_nan(None)).with_columns(within)
 
+    def values(self, lookups: pl.DataFrame, cell_of: Indices, prices: Floats) -> FloorValues:
+        totals = np.zeros((len(FloorValues._fields), cell_of.max() + 1, len(prices)))
+        weights = (lookups["weight"] * lookups["share"]).to_numpy()
+        for answers, positions, entries in self._answers(lookups, prices):
+            cells, places = np.unique(cell_of[positions], return_inverse=True)
+            shape = len(cells), answers.floor.size
+            members = csr_array((weights[positions], (places, entries)), shape)
+            over = (
+                np.nan_to_num(answers.failure_rates - limit[..., None], copy=False)
+                for limit in (answers.risk, answers.max_risk)
+            )
+            for total, table in zip(totals, (answers.worth, *over), strict=True):
+                total[cells] += members @ table.reshape(-1, len(prices))
+        return FloorValues(*totals)
 
-def price_grid(
-    lookups: pl.DataFrame, ladders: list[Floats], model: Model | None, rate: float
-) -> Floats:
-    """Every guardrail and step, and enough prices besides to be close to any floor."""
-    prices = [lookups[name].to_numpy() for name in ("fallback", "lowest", "highest")]
-    if model is not None:
-        low, high = np.array(model.manifest.supported_range) * rate
-        piles = np.array(model.manifest.ticks) / model.manifest.ticks_per_unit * rate
-        # Exploration reaches beyond the supported range, and `max_risk` must be known there too.
-        top = max(high, 1e-4)
-        steps = np.geomspace(max(low, high / 500, 1e-4), top, GRID_STEPS)
-        steps = np.concatenate([steps, np.geomspace(top, 4 * top, GRID_STEPS // 10)])
-        prices += [steps.round(2 if high > 0.2 else 4), piles[piles <= high], np.array([low, high])]
-    grid = np.unique(np.concatenate([[0.0], *prices, *ladders]).round(4))
-    return np.asarray(grid[grid < UNLIMITED / 2])
+    def _answers(
+        self, lookups: pl.DataFrame, prices: Floats
+    ) -> Iterator[tuple[Appraisals, Indices, Indices]]:
+        """Each batch, the positions of its lookups, and the flat index of each one's answer."""
+        bidder = column(BIDDER)
+        moving = lookups.with_row_index("position").filter(pl.col("share") > 0).sort("row")
+        # An impression has one current floor, so bidders whose current floors differ are asked
+        # about separately.
+        alike = defaultdict[tuple[float, ...], list[str]](list)
+        for (name,), own in moving.group_by(bidder, maintain_order=True):
+            current = own.group_by("row", maintain_order=True).agg(pl.min("current_floor"))
+            alike[tuple(current["current_floor"])].append(name)
+        for floors, names in alike.items():
+            own = moving.filter(pl.col(bidder).is_in(names))
+            positions, row_of = own["position"].to_numpy(), own["row"].to_numpy().astype(np.int64)
+            place_of = own[bidder].replace_strict(names, range(len(names))).to_numpy()
+            rows = self.rows.with_columns(current_floor=pl.Series(floors))
+            named = names if self.by_bidder else ()
+            for answers in appraise(self.pricer, rows, self.auction, self.risk, prices, named):
+                ends = [answers.start, answers.start + len(answers.floor)]
+                batch = slice(*row_of.searchsorted(ends))
+                entries = (row_of[batch] - answers.start) * len(names) + place_of[batch]
+                yield answers, positions[batch], entries
 
-
-def value_floors(
-    rows: pl.DataFrame,
-    members: csr_array,
-    prices: Floats,
-    pricer: Pricer,
-    auction: Auction,
-    risk: float | None,
-) -> FloorValues:
-    """`rows` have their `max_risk`, and `members` is [cells, rows]: each row's weight in a cell."""
-    cells, by_row = members.shape[0], members.tocsc()
-    totals = [*np.zeros((3, cells, len(prices))), *np.zeros((3, cells))]
-    for start in range(0, rows.height, BATCH_ROWS):
-        batch, weights = (
-            rows.slice(start, BATCH_ROWS),
-            by_row[:, start : start + BATCH_ROWS].tocsr(),
-        )
-        touched = np.flatnonzero(np.diff(weights.indptr))
-        values = _row_values(PredictedRows(pricer, batch, auction), batch, prices, risk)
-        for total, each in zip(totals, values, strict=True):
-            total[touched] += weights[touched] @ each
-    return FloorValues(*totals)
-
-
-def _row_values(
-    predicted: PredictedRows, rows: pl.DataFrame, prices: Floats, risk: float | None
-) -> tuple[Floats, ...]:
-    limits = {name: each[:, None] for name, each in predicted.limits(risk, None).items()}
-    fallback, steered = limits["fallback"].round(4), limits["steered"] > 0
-    low, high = limits["lowest_supported"].round(4), limits["highest_supported"].round(4)
-    failure, revenue = predicted.probe(np.tile(prices, (rows.height, 1)))
-    revenue -= predicted.doubts(prices, np.ascontiguousarray(fallback[:, 0]))
-    excess = np.nan_to_num(failure - limits["risk"]) * (limits["off"] == 0)
-    pinball = np.cumsum(excess * np.diff(prices, prepend=0), axis=1)
-    gain = np.where(limits["for_revenue"] > 0, revenue - revenue[:, :1], -pinball)
-    low, high = np.where(steered, low, fallback), np.where(steered, high, fallback)
-    outside = np.maximum(np.maximum(low - prices, prices - high), 0)
-    level, _ = predicted.curve_terms(np.zeros(rows.height))
-    return (
-        np.where(steered, gain, 0) - UNSUPPORTED * outside,
-        excess,
-        np.nan_to_num(failure - rows["max_risk"].to_numpy()[:, None]),
-        np.nan_to_num(level),
-        steered[:, 0].astype(np.float64),
-        (low * steered)[:, 0],
-    )
+    def prices_to_try(self, lookups: pl.DataFrame) -> Floats:
+        """Every limit and ladder step, the policy's floors, and prices between those."""
+        floors = lookups["policy_floor"].drop_nulls().value_counts(name="count")
+        commonest = floors.sort("count", "policy_floor", descending=True)[:COMMONEST_FLOORS]
+        limits = lookups.select("fallback", "lowest", "highest").to_numpy().ravel()
+        # They reach as high as any draw, since `max_risk` must be known there too.
+        most = lookups.select(pl.max("policy_floor", "lowest", "level").fill_null(0)).row(0)
+        top = explored_floors(self.pricer.settings, most[0], lowest=most[1], level=most[2])[-1]
+        spaced = np.geomspace(top / PRICE_SPAN, top, SPACED_PRICES)
+        spaced = spaced.round(2 if top > LEAST_FOR_CENTS else DECIMALS)
+        ladders = self.pricer.by_auction[self.auction].ladders.values()
+        prices = np.concatenate([[0], commonest["policy_floor"], limits, spaced, *ladders])
+        return np.unique(prices[np.isfinite(prices)].round(DECIMALS))

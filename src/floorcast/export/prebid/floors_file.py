@@ -28,9 +28,11 @@ def floors_file(
         ("control", "", _group(control, weights.get("control", 0), control_currency)),
     ]
     for number, (step, table) in enumerate(plan.exploring.items()):
+        # Weights are whole numbers, so the exploring share is dealt out a point at a time.
         weight = len(range(number, weights.get("explore", 0), len(plan.exploring)))
         groups.append(("explore", str(step), _group(table, weight, currency)))
     groups = [each for each in groups if each[2]["modelWeight"]]
+    # The import uses this to tell which auctions ran under the same file.
     digest = hashlib.sha256(msgspec.json.encode(groups)).hexdigest()[:8]
     untold = {"noFloorSignalBidders": current.untold} if current.untold else {}
     return {

@@ -3,31 +3,33 @@
 import itertools
 from collections.abc import Iterable
 
-import numpy as np
 import polars as pl
 
-from floorcast.arrays import Floats
+from floorcast.auction import Auction
 from floorcast.export.prebid.fields import Fields
-from floorcast.export.prebid.limits import LIMITS, Limits, bidder_of, ladders_of
 from floorcast.export.prebid.lookups import LOG_COLUMNS, spellings
 from floorcast.export.prebid.publishers import Publishers
-from floorcast.export.prebid.rule_table import BIDDER, Key, RuleTable, column
+from floorcast.export.prebid.rule_table import BIDDER, DECIMALS, Key, RuleTable, column
 from floorcast.features.synonyms import canonical
 from floorcast.ingest.prebid.ad_unit_column import ANY
-from floorcast.settings import Settings
+from floorcast.pricing.pricer import Pricer
+from floorcast.pricing.shared_floors import limits_table
 from floorcast.settings.policy import RULE_FIELDS
 
+# One rule can keep to only one set of these, so they must be the same throughout a cell.
+LIMITS = ("fallback", "lowest", "highest", "max_risk", "ladder")
 
-class Guardrails:
+
+class LookupLimits:
+    """Finds the traffic that the guardrails name, and asks the policy for its limits."""
+
     def __init__(
-        self, lookups: pl.DataFrame, fields: Fields, settings: Settings, paused: bool
+        self, lookups: pl.DataFrame, fields: Fields, pricer: Pricer, auction: Auction
     ) -> None:
-        self._fields, self._policy = fields, settings.policy
-        self.paused = paused
-        self.ladders = [np.array(each).round(4) for each in ladders_of(settings.policy)]
-        named = {ANY, *filter(None, map(bidder_of, settings.policy.rules))}
-        self._limits = {bidder: Limits(settings, bidder, paused) for bidder in named}
-        # How the log's values reach the host, and the way back.
+        self._fields, self._pricer, self._auction = fields, pricer, auction
+        self._policy = pricer.settings.policy
+        # A guardrail names values as the log has them, and a rule as the host is sent them. These
+        # two translate each way.
         self._spelled: dict[tuple[str, str], set[str]] = {}
         self._logged: dict[tuple[str, str], str] = {}
         for field in set(fields.all()) & LOG_COLUMNS.keys():
@@ -41,10 +43,10 @@ class Guardrails:
         self.guarded = self._publishers.filled_in(self._guarded_lookups())
 
     def _guarded_lookups(self) -> pl.DataFrame:
-        """One with no values, and those that each rule of the policy names."""
+        """A stand-in with no values, and others for the traffic that each guardrail names."""
         found, fields = [], self._fields.all()
         scopes = [
-            (scope, bidder_of(rule))
+            (scope, rule.bidder and rule.bidder.strip().lower())
             for rule in self._policy.rules
             for scope in self._publishers.scopes(rule)
         ]
@@ -73,7 +75,7 @@ class Guardrails:
         usual = () if seen and is_placement else spellings(field, value, self._fields.host)
         return sorted(seen.union(usual))
 
-    def lookups_for(self, fields: tuple[str, ...], keys: Iterable[Key]) -> pl.DataFrame:
+    def stand_ins(self, fields: tuple[str, ...], keys: Iterable[Key]) -> pl.DataFrame:
         """Stand-ins for the traffic that has these values and no others."""
         found = []
         for key in keys:
@@ -89,32 +91,32 @@ class Guardrails:
     def crossed_with(self, current: RuleTable) -> pl.DataFrame:
         """Stand-ins for the traffic that both a current rule and a guardrail name."""
         fields = self._fields.all()
-        own = self.lookups_for(current.fields, current.floors).select(map(column, fields)).rows()
+        own = self.stand_ins(current.fields, current.floors).select(map(column, fields)).rows()
         guarded = set(self.guarded.select(map(column, fields)).rows())
-        return self.lookups_for(fields, sorted(_overlaps(own, guarded)))
+        return self.stand_ins(fields, sorted(_overlaps(own, guarded)))
 
     def default_floors(self, lookups: pl.DataFrame) -> pl.Series:
-        return self._limits[ANY].default_floors(lookups)
+        asked = lookups.select(RULE_FIELDS)
+        return limits_table(self._pricer, asked, self._auction)["default_floor"]
 
     def with_limits(self, lookups: pl.DataFrame, current: RuleTable) -> pl.DataFrame:
-        """Add `current_floor` and LIMITS."""
+        """Add each lookup's `current_floor`, and the LIMITS that follow from it."""
         lookups = lookups.with_columns(current_floor=current.floors_for(lookups))
-        bidder = pl.col(column(BIDDER))
-        whose = pl.when(bidder.is_in(list(self._limits))).then(bidder).otherwise(pl.lit(ANY))
-        asked = lookups.select(*RULE_FIELDS, "current_floor", whose=whose).with_row_index()
-        parts = [
-            self._limits[name].of(own).with_columns(own["index"])
-            for (name,), own in asked.group_by("whose")
-        ]
-        return lookups.with_columns(pl.concat(parts).sort("index").drop("index"))
+        return lookups.with_columns(self._ask(lookups).select(LIMITS))
+
+    def _ask(self, lookups: pl.DataFrame, probe: pl.Series | None = None) -> pl.DataFrame:
+        asked = lookups.select(*RULE_FIELDS, "current_floor", floor=pl.lit(probe, pl.Float64))
+        limits = limits_table(self._pricer, asked, self._auction, lookups[column(BIDDER)])
+        prices = pl.col("fallback", "lowest", "highest", "nearest_to_probe")
+        return limits.with_columns(prices.round(DECIMALS))
 
     def field_choices(
         self, lookups: pl.DataFrame, needed: tuple[str, ...]
     ) -> list[tuple[str, ...]]:
-        """The sets of fields, each with those `needed`, that tell apart all differing LIMITS."""
+        """The sets of fields worth trying. Each has those `needed`, and keeps LIMITS apart."""
         distinct = lookups.select(*map(column, self._fields.all()), *RULE_FIELDS, *LIMITS).unique()
 
-        def tell(columns: Iterable[str]) -> bool:
+        def tells_apart(columns: Iterable[str]) -> bool:
             own = list(columns)
             return distinct.n_unique(own) == distinct.n_unique([*own, *LIMITS])
 
@@ -125,26 +127,28 @@ class Guardrails:
             each
             for size in range(1, most + 1)
             for each in itertools.combinations(usable, size)
-            if set(needed) <= set(each) and tell(map(column, each))
+            if set(needed) <= set(each) and tells_apart(map(column, each))
         ]
         if not enough:
             raise self._refusal(distinct, needed)
-        # The model gets all the room that is left, but no field that is there only for need.
-        least = [set(each) for each in enough if not any(set(o) < set(each) for o in enough)]
-        extra = [set(each) - set(self._fields.chosen) for each in enough]
-        fair = [
-            e
-            for e, own in zip(enough, extra, strict=True)
-            if any(own <= m <= set(e) for m in least)
+        # A field that the user did not choose is used only where the limits cannot do without it.
+        # Whatever room is left goes to the chosen fields.
+        minimal = [set(each) for each in enough if not any(set(o) < set(each) for o in enough)]
+        justified = [
+            each
+            for each in enough
+            if any(set(each) - set(self._fields.chosen) <= core <= set(each) for core in minimal)
         ]
-        widest = [each for each in fair if not any(set(each) < set(other) for other in fair)]
-        # With its field first, one rule holds a guardrail that could otherwise take many.
+        widest = [each for each in justified if not any(set(each) < set(o) for o in justified)]
+        # Prebid prefers the rule that names the leftmost field. With a guardrail's field first, one
+        # rule can hold it where many would be needed, so that order is tried too.
         unguarded = {field: (self.guarded[column(field)] == ANY).all() for field in usable}
         unguarded[BIDDER] = False
         reordered = (tuple(sorted(each, key=unguarded.__getitem__)) for each in widest)
         return list(dict.fromkeys([*widest, *reordered]))
 
     def _refusal(self, distinct: pl.DataFrame, needed: tuple[str, ...]) -> Exception:
+        """An error that names the fewest columns that the rules would need, and cannot have."""
         usable = [column(field) for field in self._fields.usable]
         named = [f for f in RULE_FIELDS if any(getattr(rule, f) for rule in self._policy.rules)]
         for size in range(len(named) + 1):
@@ -161,41 +165,33 @@ class Guardrails:
         )
 
     def patched(self, table: RuleTable, current: RuleTable) -> RuleTable:
-        """With the rules that it takes for the guardrails to hold on combinations not yet seen.
+        """Add the rules that it takes for the guardrails to hold on combinations not yet seen.
 
         A rule for one placement outranks a minimum for one country, even if that country has not
         yet been seen there.
         """
         sources = [self.guarded]
         if any(each.max_step is not None for each in (self._policy, *self._policy.rules)):
-            sources.append(self.lookups_for(current.fields, current.floors))
+            sources.append(self.stand_ins(current.fields, current.floors))
         named = {key for each in sources for key in each.select(map(column, table.fields)).rows()}
         patched, checked = RuleTable(table.fields, dict(table.floors)), set[Key]()
         while keys := _overlaps(patched.floors, named) - checked:
             checked |= keys
-            ordered = sorted(keys, key=lambda key: (-key.count(ANY), key))
-            limits = self.with_limits(self.lookups_for(table.fields, ordered), current)
-            for key, (fallback, lowest, highest, _, ladder) in zip(
-                ordered, limits.select(LIMITS).rows(), strict=True
-            ):
-                floor = patched.floors[patched.rule_for(key)]
-                allowed = min(max(floor, lowest), highest)
-                if ladder is not None:
-                    steps = self.ladders[ladder]
-                    allowed = nearest(
-                        steps[(steps >= lowest) & (steps <= highest)], allowed, fallback
-                    )
-                if allowed != floor:
-                    patched.floors[key] = allowed
+            # A new rule changes the floor of those that name more, so the most general go first.
+            for wildcards in sorted({key.count(ANY) for key in keys}, reverse=True):
+                own = sorted(key for key in keys if key.count(ANY) == wildcards)
+                lookups = self.stand_ins(table.fields, own)
+                lookups = lookups.with_columns(current_floor=current.floors_for(lookups))
+                floors = pl.Series([patched.floors[patched.rule_for(key)] for key in own])
+                nearest = self._ask(lookups, floors)["nearest_to_probe"]
+                for key, floor, allowed in zip(own, floors, nearest, strict=True):
+                    if allowed != round(floor, DECIMALS):
+                        patched.floors[key] = allowed
         return patched
 
 
-def nearest(prices: Floats, price: float, otherwise: float) -> float:
-    return float(prices[np.abs(prices - price).argmin()]) if len(prices) else otherwise
-
-
 def _overlaps(keys: Iterable[Key], others: set[Key]) -> set[Key]:
-    """For each pair that can match the same traffic, the values of that traffic."""
+    """The values of the traffic that both one of `keys` and one of `others` would match."""
     return {
         tuple(b if a == ANY else a for a, b in zip(key, other, strict=True))
         for key in keys

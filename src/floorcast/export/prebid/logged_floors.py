@@ -8,17 +8,20 @@ import polars as pl
 
 from floorcast.errors import FloorcastError
 from floorcast.export.prebid.fields import MOST_FIELDS, Fields
-from floorcast.export.prebid.rule_table import BIDDER, RuleTable, column
+from floorcast.export.prebid.rule_table import BIDDER, DECIMALS, RuleTable, column
 from floorcast.export.prebid.rules import exact_rules
 from floorcast.ingest.prebid.ad_unit_column import ANY
 
-# The log's columns that floors might differ by.
+# A publisher's floors might differ by any of these, so a refusal looks among them for the cause.
 SUSPECTS = (
     "placement_id", "domain", "country", "device", "media_type", "ad_size", "publisher_id",
     "browser", "os", "region", "channel", "section", "ad_position", "bandwidth", "hour",
 )  # fmt: skip
-# A rule takes the middle one of this many of its latest floors.
+# A rule takes the median of this many of its latest floors. That follows a recent change of floor,
+# and is not misled by a few stray rows.
 LATEST = 25
+# A further field must cut the unexplained changes of floor to this share. Less could be luck.
+WORTH_A_FIELD = 0.8
 
 
 def with_logged_floors(lookups: pl.DataFrame, default_floor: pl.Series) -> pl.DataFrame:
@@ -51,7 +54,7 @@ def with_logged_floors(lookups: pl.DataFrame, default_floor: pl.Series) -> pl.Da
         .then(names[2])
         .otherwise(names[3])
     )
-    return lookups.with_columns(logged=logged.round(4)).drop(names)
+    return lookups.with_columns(logged=logged.round(DECIMALS)).drop(names)
 
 
 def fit_logged_floors(lookups: pl.DataFrame, fields: Fields, most_rules: int) -> RuleTable:
@@ -78,21 +81,22 @@ def fit_logged_floors(lookups: pl.DataFrame, fields: Fields, most_rules: int) ->
     return RuleTable(chosen, rules).without_idle_fields()
 
 
-def _changes(known: pl.DataFrame, columns: Sequence[str]) -> tuple[float, int]:
-    """How often a floor differs from the one before it with the same values, and in how many."""
+def _change_rate(known: pl.DataFrame, columns: Sequence[str]) -> tuple[float, int]:
+    """The share of floors that differ from the last with the same values, and how many had one."""
     differs = pl.col("logged") != pl.col("logged").shift()
     found = known.select(differs.over(columns)).to_series().drop_nulls()
     return int(found.sum()) / max(len(found), 1), len(found)
 
 
 def _fewest_fields(known: pl.DataFrame, usable: tuple[str, ...]) -> tuple[str, ...]:
+    """The fewest fields that explain which floor each lookup had."""
     best, fewest = usable[:1], np.inf
     for size in range(1, MOST_FIELDS + 1):
         options = list(itertools.combinations(usable, size))
-        scores = [_changes(known, [column(field) for field in each]) for each in options]
-        # Of equals, the field with the fewest values says most about traffic not yet seen.
+        scores = [_change_rate(known, [column(field) for field in each]) for each in options]
+        # Among equals, the field with the fewest values says most about traffic not yet seen.
         ranked = sorted(zip(scores, options, strict=True), key=lambda x: (x[0][0], -x[0][1]))
-        if ranked and ranked[0][0][0] < 0.8 * fewest:
+        if ranked and ranked[0][0][0] < WORTH_A_FIELD * fewest:
             (fewest, _), best = ranked[0]
         if fewest == 0:
             break
@@ -100,15 +104,18 @@ def _fewest_fields(known: pl.DataFrame, usable: tuple[str, ...]) -> tuple[str, .
 
 
 def _refuse_if_explained(known: pl.DataFrame, columns: list[str], fields: Fields) -> None:
-    """Floors that vary by something that the rules do not name cannot be kept."""
-    rate, compared = _changes(known, columns)
+    """Refuse floors that vary by something that the rules do not name, since they would be lost.
+
+    A column is blamed if it halves the changes of floor, and leaves half of the rows comparable.
+    """
+    rate, compared = _change_rate(known, columns)
     if rate == 0:
         return
     others = [column(field) for field in fields.recorded if column(field) not in columns]
     suspects = [name for name in (*SUSPECTS, *others) if known[name].n_unique() > 1]
     for size in (1, 2):
         for extra in sorted(itertools.combinations(suspects, size), key=lambda x: "hour" in x):
-            left, still_compared = _changes(known, [*columns, *extra])
+            left, still_compared = _change_rate(known, [*columns, *extra])
             # A change of floors in time also looks like one by the hour, but it comes only once.
             recurs = "hour" not in extra or known["timestamp"].dt.date().n_unique() > 2
             if left < rate / 2 and still_compared >= compared / 2 and recurs:

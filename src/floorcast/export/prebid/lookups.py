@@ -14,13 +14,15 @@ import polars as pl
 import pycountry
 
 from floorcast.errors import FloorcastError
-from floorcast.export.prebid.rule_table import BIDDER, DELIMITER, RuleTable, column
+from floorcast.export.prebid.rule_table import BIDDER, DECIMALS, DELIMITER, RuleTable, column
 from floorcast.features.synonyms import canonical
 from floorcast.ingest.prebid.ad_unit_column import ANY, COLUMN, AdUnit
 from floorcast.settings import Settings
 
+# A longer value is junk, and would take the room of several rules.
 LONGEST_VALUE = 200
-# With a floor for each bidder, the sample shrinks to about this many rows times bidders.
+# Time and memory grow with rows times bidders, so the sample shrinks to about this many of those.
+# It keeps enough rows to show the common ad units, however many bidders there are.
 BIDDER_LOOKUPS, FEWEST_ROWS = 100_000, 2000
 # The log's column for each field that it has one for, in their order of precedence in a file.
 LOG_COLUMNS = {
@@ -28,8 +30,9 @@ LOG_COLUMNS = {
     "siteDomain": "domain", "bundle": "domain", "mediaType": "media_type", "size": "ad_size",
     "deviceType": "device", "country": "country",
 }  # fmt: skip
+# The fields in which the formats of one ad unit differ.
 FORMAT_FIELDS = ("mediaType", "size")
-# The import's name for what a field matches.
+# The import records one value for both of these fields, under the second name.
 RECORDED_AS = {"siteDomain": "domain"}
 
 
@@ -45,7 +48,7 @@ def placement_field(settings: Settings) -> str:
 
 
 def ad_units_of(rows: pl.DataFrame) -> dict[str, AdUnit]:
-    """Each distinct value of the import's column."""
+    """Decode each distinct ad unit that `import prebid` wrote in its own column of the log."""
     decode = msgspec.json.Decoder(AdUnit).decode
     try:
         return {each: decode(each) for each in rows[COLUMN].drop_nulls().unique()}
@@ -64,7 +67,7 @@ def spellings(field: str, value: str | None, host: Host) -> list[str]:
         # OpenRTB has three letters, and a page's own field may have two.
         country = pycountry.countries.get(alpha_2=value)
         codes = [country.alpha_3.lower()] if country else []
-        return codes if codes and host is Host.SERVER else [*codes, usable(value)]
+        return codes if codes and host is Host.SERVER else [*codes, as_rule_value(value)]
     if field == "deviceType" and value == "mobile":
         return ["phone"] if host is Host.SERVER else ["phone", "mobile"]
     if field == "deviceType" and host is Host.SERVER and value not in ("tablet", "desktop"):
@@ -72,12 +75,13 @@ def spellings(field: str, value: str | None, host: Host) -> list[str]:
     if field == "mediaType" and value == "video" and host is Host.SERVER:
         return ["video", "video-outstream"]
     if field in ("domain", "siteDomain"):
-        bare = usable(value.removeprefix("www."))
+        bare = as_rule_value(value.removeprefix("www."))
         return [bare] if host is Host.SERVER or bare == ANY else [bare, f"www.{bare}"]
-    return [usable(value)]
+    return [as_rule_value(value)]
 
 
-def usable(value: str) -> str:
+def as_rule_value(value: str) -> str:
+    """The value as a rule names it, or `*` if no rule can."""
     fits = 0 < len(value) <= LONGEST_VALUE and DELIMITER not in value and ANY not in value
     return value.lower() if fits else ANY
 
@@ -88,11 +92,11 @@ def make_lookups(
     fields: Sequence[str],
     host: Host,
     settings: Settings,
-    named: RuleTable | None,
+    current: RuleTable | None,
 ) -> pl.DataFrame:
-    """The rows, each with a `format` number, its `stated` floor, a `share` and the fields' values.
+    """Each row's lookups, with a `format` number, its `stated` floor, a `share` and their values.
 
-    `media_type` is that of the format. A spelling that the rules in `named` use is the real one.
+    `media_type` is that of the format. If the `current` rules use a spelling, the host does too.
     """
     formats = _formats(units, fields, host, settings)
     lookups = (
@@ -105,7 +109,7 @@ def make_lookups(
         )
     )
     for field in fields:
-        name, used = column(field), named.values_of(field) if named else set()
+        name, used = column(field), current.values_of(field) if current else set()
         ways = lookups[name].fill_null(_guesses(lookups, field, host, used))
         lookups = lookups.with_columns(ways, share=pl.col("share") / ways.list.len()).explode(name)
     return lookups.drop("format_media_type", COLUMN)
@@ -114,7 +118,7 @@ def make_lookups(
 def for_each_bidder(
     rows: pl.DataFrame, lookups: pl.DataFrame, bidders: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Fewer rows, and their real lookups once for each bidder and once for all others."""
+    """Thin the rows, and repeat their real lookups for each bidder and once for all the others."""
     if not bidders:
         return rows, lookups
     every = math.ceil(rows.height / max(BIDDER_LOOKUPS // (len(bidders) + 1), FEWEST_ROWS))
@@ -139,7 +143,7 @@ def _guesses(lookups: pl.DataFrame, field: str, host: Host, used: set[str]) -> p
         bare = values.str.to_lowercase().str.strip_prefix("www.")
         known = (hosts.str.strip_prefix("www.") == bare).fill_null(False)
         values = ("//" + hosts).zip_with(known, values)
-        table |= {f"//{each}": [usable(each)] for each in hosts.filter(known).unique()}
+        table |= {f"//{each}": [as_rule_value(each)] for each in hosts.filter(known).unique()}
     return values.replace_strict(table, return_dtype=pl.List(pl.String))
 
 
@@ -164,7 +168,7 @@ def _formats(
                 source,
                 number,
                 None if media_type == ANY else media_type,
-                None if floor is None else round(floor * rates[unit.currency], 4),
+                None if floor is None else round(floor * rates[unit.currency], DECIMALS),
                 *(_as_sent(f, values.get(RECORDED_AS.get(f, f)), host) for f in fields),
             ))  # fmt: skip
     schema = {COLUMN: pl.String, "format": pl.Int64, "format_media_type": pl.String}
@@ -178,11 +182,11 @@ def _as_sent(field: str, value: str | None, host: Host) -> list[str] | None:
         return None
     # The Java server turns two letters into three, and the Go one takes them as they are.
     also = spellings(field, value, host) if (field, host) == ("country", Host.SERVER) else []
-    return list(dict.fromkeys([usable(value), *map(usable, also)]))
+    return list(dict.fromkeys([as_rule_value(value), *map(as_rule_value, also)]))
 
 
 def _as_the_server_sees(unit: AdUnit) -> Iterable[tuple[str, str, float | None]]:
-    """It sets one floor for an impression, and several media types or sizes match only `*`."""
+    """The server sets one floor for an impression, and several types or sizes match only `*`."""
     media_types, sizes, floors = zip(*unit.formats, strict=True)
     lowest = min((floor for floor in floors if floor is not None), default=None)
     media_type = media_types[0] if len(set(media_types)) == 1 else ANY

@@ -20,6 +20,7 @@ class Publishers:
         }
 
     def filled_in(self, unseen: pl.DataFrame) -> pl.DataFrame:
+        """Give each stand-in the publisher that owns its domain or placement, if only one does."""
         found = [
             pl.col(name).replace_strict(owners, default=None, return_dtype=pl.String)
             for name, owners in self._owners.items()
@@ -27,7 +28,7 @@ class Publishers:
         return unseen.with_columns(publisher_id=pl.coalesce(*found, pl.lit(self._only, pl.String)))
 
     def scopes(self, rule: Rule) -> list[dict[str, Any]]:
-        """What a rule names, once for each domain of its publisher, or else each placement."""
+        """What a guardrail names, once for each domain of its publisher, or else each placement."""
         named = rule.model_dump(include=set(RULE_FIELDS))
         if rule.publisher_id in (None, self._only) or rule.domain or rule.placement_id:
             return [named]

@@ -10,9 +10,13 @@ import polars as pl
 from floorcast.arrays import Floats, Indices
 from floorcast.ingest.prebid.ad_unit_column import ANY
 
+# Prebid's default separator of the values in a rule's name.
 DELIMITER = "|"
+# The field that holds a bidder's name.
 BIDDER = "bidder"
-# One value for each field.
+# Prebid rounds a floor to this many decimals, so a file holds no more.
+DECIMALS = 4
+# A rule's or a lookup's values, one for each field.
 Key = tuple[str, ...]
 
 
@@ -36,10 +40,11 @@ def number_keys(keys: list[Key]) -> tuple[list[Key], Indices]:
 @dataclass(frozen=True)
 class RuleTable:
     fields: tuple[str, ...]
-    # It has a rule that is all `*`.
+    # One of the rules is all `*`, so every lookup finds a floor.
     floors: dict[Key, float]
 
     def rule_for(self, values: Key) -> Key:
+        """The rule that Prebid applies to these values."""
         keys = (masked(values, named) for named in patterns(len(self.fields)))
         return next(key for key in keys if key in self.floors)
 
@@ -58,7 +63,7 @@ class RuleTable:
         return np.array([self.floors[key] for key in rules], dtype=np.float64)[rule_of]
 
     def values_of(self, field: str) -> set[str]:
-        """Those that some rule names."""
+        """The values of a field that some rule names."""
         at = self.fields.index(field) if field in self.fields else None
         return set() if at is None else {key[at] for key in self.floors} - {ANY}
 
@@ -66,12 +71,12 @@ class RuleTable:
         return tuple(field for field in self.fields if self.values_of(field))
 
     def without_idle_fields(self) -> RuleTable:
-        """A field that no rule names is left out, but a file needs one."""
+        """Leave out the fields that no rule names, but keep one, since Prebid needs a field."""
         used = [self.fields.index(field) for field in self.named_fields()] or [0]
         floors = {tuple(key[at] for at in used): floor for key, floor in self.floors.items()}
         return RuleTable(tuple(self.fields[at] for at in used), floors)
 
 
 def column(field: str) -> str:
-    """Where a table of lookups has a field's values. The log has its own `domain` and `country`."""
+    """A field's column in the lookups. The prefix keeps it apart from the log's own columns."""
     return f"prebid_{field}"

@@ -25,6 +25,7 @@ BYTES_PER_RULE = 95
 
 
 def sum_by(group: Indices, rows: Floats, groups: int) -> Floats:
+    """Add up the rows of each group."""
     members = csr_array((np.ones(len(group)), (group, np.arange(len(group)))), (groups, len(group)))
     return np.asarray(members @ rows)
 
@@ -35,7 +36,7 @@ class Choice:
     # The rule that Prebid would apply to each cell.
     rule_of: Indices
     worth: float
-    # Whether it ran out of room.
+    # Whether the search ran out of room for more rules.
     full: bool
 
 
@@ -55,10 +56,12 @@ class _Pattern:
         self._unties = tied[:, np.array(named)].any(axis=1)
 
     def gains(self, present: Floats) -> Floats:
+        """What each rule would add, given what each cell is worth at present."""
         gains = self.best - np.bincount(self.key_of, present * self.takes)
         return np.where(np.bincount(self.key_of, self._unties & self.takes), 0, gains)
 
     def release(self, cells: Indices, worth: Floats) -> None:
+        """These cells now have a rule that comes first, so none of this pattern can take them."""
         cells = cells[self.takes[cells]]
         self.takes[cells] = False
         keys, key_of = np.unique(self.key_of[cells], return_inverse=True)
@@ -66,7 +69,9 @@ class _Pattern:
         self.best[keys] = self.sums[keys].max(axis=1)
 
 
-class _Rules:
+class _Search:
+    """The rules chosen so far, and what each price would be worth as each one's floor."""
+
     def __init__(self, cells: list[Key], worth: Floats, tied: NDArray[np.bool_], most: int) -> None:
         shapes = patterns(len(cells[0]))[:-1]
         self.patterns = [_Pattern(named, cells, worth, tied) for named in shapes]
@@ -78,6 +83,20 @@ class _Rules:
         """What each cell is worth at its rule's best floor."""
         floors = self.sums.argmax(axis=1)[self.rule_of]
         return np.asarray(self.worth[np.arange(len(floors)), floors])
+
+    def crowding(self, cells: dict[Key, int], present: Floats) -> NDArray[np.bool_]:
+        """The cells that keep one of `cells` from its best floor, in the last rule it can have.
+
+        No rule can single out a cell that has a `*`, so it is the others that must move.
+        """
+        crowding = np.zeros(len(present), bool)
+        for rule, key in enumerate(self.keys):
+            if (cell := cells.get(key)) is None:
+                continue
+            best = self.worth[cell].argmax()
+            if self.worth[cell, best] > present[cell] + SMALLEST_GAIN:
+                crowding |= (self.rule_of == rule) & (self.worth[:, best] < present)
+        return crowding
 
     def add(self, rank: int, number: int) -> None:
         pattern = self.patterns[rank]
@@ -91,6 +110,7 @@ class _Rules:
 
 
 def _bytes(key: Key) -> int:
+    """The most that a rule takes in the file."""
     return len(msgspec.json.encode(DELIMITER.join(key))) + len(":1234567.1234,")
 
 
@@ -101,30 +121,35 @@ def choose_rules(
     most: int,
     tied: NDArray[np.bool_] | None = None,
     always_named: int | None = None,
+    real: Sequence[int] = (),
 ) -> Choice:
     """Start from the rule that is all `*` and the rules in `first`, then add the best in turn.
 
     `cells` are distinct kinds of impression, with `*` for no value. `worth` is [cells, prices]:
     what each price is worth as the cell's floor. `tied` is [cells, fields]: no added rule that
-    takes the cell may name the field. Every added rule names the field at `always_named`. Rules are
-    added until there are `most`, or they are as long as that many may be.
+    takes the cell may name the field. Every added rule names the field at `always_named`. Other
+    cells make way for those at `real`, which have traffic. Rules are added until there are `most`,
+    or they are as long as that many may be.
     """
     width = len(cells[0])
     tied = np.zeros((len(cells), width), dtype=bool) if tied is None else tied
-    rules = _Rules(cells, worth, tied, max(most, len(first)))
+    rules = _Search(cells, worth, tied, max(most, len(first)))
     wanted = set(first)
     for rank, pattern in enumerate(rules.patterns):
         for number, key in enumerate(pattern.keys):
             if key in wanted and patterns(width)[rank] == tuple(value != ANY for value in key):
                 rules.add(rank, number)
     room = most * BYTES_PER_RULE - sum(map(_bytes, rules.keys))
+    open_ended = {cells[cell]: cell for cell in real if ANY in cells[cell]}
     while len(rules.keys) < most:
         present = rules.present()
+        # Making way gains a cell nothing itself, so it gets just enough credit to earn a rule.
+        present -= 2 * SMALLEST_GAIN * rules.crowding(open_ended, present)
         gains = [
             pattern.gains(present) if always_named is None or named[always_named] else np.zeros(1)
             for pattern, named in zip(rules.patterns, patterns(width), strict=False)
         ]
-        # Of equal rules, the one that names the fewest fields also covers traffic not yet seen.
+        # Among equal rules, the one that names the fewest fields also covers traffic not yet seen.
         best = max(gain.max() for gain in gains)
         rank = max(
             rank for rank, gain in enumerate(gains) if gain.max() >= best - SMALLEST_GAIN / 2
@@ -165,6 +190,7 @@ def exact_rules(
         ]
         if not stuck and (len(forced) >= most or {cells[cell] for cell in wrong} <= set(forced)):
             return None
+        # No other cell's weight is above 2, so this outweighs them all together.
         weights[stuck] = len(cells) * 2 + 1
         forced = list(dict.fromkeys(forced + [cells[cell] for cell in stuck or wrong]))
         if len(forced) > most:

@@ -10,12 +10,13 @@ import polars as pl
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.export.inputs import model_of
-from floorcast.export.prebid.bidder_floors import BidderFloors, judged_bidders
-from floorcast.export.prebid.changes import Changes, expected_changes
+from floorcast.export.prebid.bidder_floors import BidderOutlook, judged_bidders
+from floorcast.export.prebid.changes import FileChanges, expected_changes
 from floorcast.export.prebid.current_file import CurrentFloors, read_current_file
 from floorcast.export.prebid.fields import BUILT_IN, MOST_FIELDS, Fields
+from floorcast.export.prebid.floor_values import Question
 from floorcast.export.prebid.floors_file import arm_weights, floors_file
-from floorcast.export.prebid.guardrails import Guardrails
+from floorcast.export.prebid.guardrails import LookupLimits
 from floorcast.export.prebid.logged_floors import (
     fit_logged_floors,
     with_logged_floors,
@@ -41,19 +42,21 @@ from floorcast.pricing.pricer import Pricer
 from floorcast.progress import Progress, no_progress
 from floorcast.settings import Settings
 
-# Prebid Server's limit, unless its host has set another.
+# Prebid Server drops a larger file, unless its host has set another limit.
 SERVER_BYTES = 100 * 1024
 # Each bidder needs rules of its own, and Prebid.js takes a file of any size.
 BIDDER_RULES = 300
+# A logged floor this close to the current one differs only by rounding or a change of currency.
+SAME_FLOOR = 1e-3
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportedFile:
     file: Json
     # Each arm's percentage.
     weights: dict[str, int]
-    changes: Changes
-    # How many the logs hold.
+    changes: FileChanges
+    # How many impressions the logs hold, of which the export saw a sample.
     impressions: int
     # The share of traffic whose floor in the log is not that of the control group.
     unlike_log: float
@@ -72,7 +75,7 @@ def export_prebid(
     host: Host = Host.JS,
     current_file: Path | None = None,
     by_bidder: bool = False,
-) -> Exported:
+) -> ExportedFile:
     """Write the floors file, if there is an `out`. With no model, the file only explores."""
     if by_bidder and auction is not Auction.FIRST:
         raise FloorcastError("a floor for each bidder is for first price; second price keeps one")
@@ -85,26 +88,29 @@ def export_prebid(
     rows, impressions = sample_traffic(files, settings, auction, skipped, progress)
     progress("Choosing rules", 0, None)
 
-    units, named = ad_units_of(rows), given.table if given else None
-    by_bidder = by_bidder or (named is not None and BIDDER in named.fields)
-    fields = Fields.of(rows, units, host, settings, named, by_bidder)
-    seen = make_lookups(rows, units, fields.all(), host, settings, named).with_columns(real=True)
-    guardrails = Guardrails(seen, fields, settings, paused)
-    most_rules = max(_most_rules(settings, host, by_bidder), len(named.floors) if named else 0)
-    current, lookups = _current_floors(seen, given, fields, guardrails, most_rules)
+    # Work out what Prebid looks each floor up by, and what the floors are now.
+    units, given_rules = ad_units_of(rows), given.table if given else None
+    by_bidder = by_bidder or (given_rules is not None and BIDDER in given_rules.fields)
+    fields = Fields.of(rows, units, host, settings, given_rules, by_bidder)
+    seen = make_lookups(rows, units, fields.all(), host, settings, given_rules)
+    seen = seen.with_columns(real=True)
+    pricer = Pricer(settings, {auction: model}, paused=[auction] if paused else ())
+    limits = LookupLimits(seen, fields, pricer, auction)
+    most_rules = _most_rules(settings, host, by_bidder, given_rules)
+    current, lookups = _current_floors(seen, given, fields, limits, most_rules)
     table = current.table
     unlike_log = _share_unlike(lookups.filter("real"), table)
 
-    pricer = Pricer(settings, {auction: model}, paused=[auction] if paused else ())
+    # Ask the policy about each lookup, and pack its floors into rules.
     judged = judged_bidders(pricer, rows) if by_bidder and running else []
     names = {*judged, *lookups[column(BIDDER)].unique()} - {ANY}
     rows, lookups = for_each_bidder(rows, lookups, sorted(names))
-    lookups = guardrails.with_limits(lookups, table)
+    lookups = limits.with_limits(lookups, table)
     seen = lookups.filter("real")
     priced = _as_the_model_is_asked(rows, seen)
-    bidders = BidderFloors(priced, seen, pricer, risk, judged) if judged else None
-    planner = Planner(priced, lookups, table, guardrails, pricer, auction, bidders)
-    plan = planner.plan(risk, most_rules)
+    bidders = BidderOutlook(priced, seen, pricer, risk) if judged else None
+    question = Question(pricer, priced, auction, risk, by_bidder)
+    plan = Planner(question, lookups, table, limits, bidders).plan(most_rules)
     changes = expected_changes(priced, seen, table, plan, pricer, auction, bidders)
     weights = arm_weights(settings, running)
     file = floors_file(plan, current, weights, settings.currency, model.version if model else "")
@@ -122,43 +128,44 @@ def export_prebid(
         notes.append("The model has not seen another floor clearly earn more than the current one.")
     if running and not by_bidder and _some_bidder_responds(model):
         notes.append("Some bidders raise their bids to follow a floor, so --bidders may earn more.")
-    return Exported(file, weights, changes, impressions, unlike_log, notes + skipped.lines())
+    return ExportedFile(file, weights, changes, impressions, unlike_log, notes + skipped.lines())
 
 
-def _most_rules(settings: Settings, host: Host, by_bidder: bool) -> int:
-    is_default = "max_rules" not in settings.prebid.model_fields_set
-    return (
-        BIDDER_RULES if is_default and by_bidder and host is Host.JS else settings.prebid.max_rules
-    )
+def _most_rules(settings: Settings, host: Host, by_bidder: bool, given: RuleTable | None) -> int:
+    """There is always room for the publisher's own rules."""
+    most = settings.prebid.max_rules
+    if "max_rules" not in settings.prebid.model_fields_set and by_bidder and host is Host.JS:
+        most = BIDDER_RULES
+    return max(most, len(given.floors) if given else 0)
 
 
 def _current_floors(
     seen: pl.DataFrame,
     given: CurrentFloors | None,
     fields: Fields,
-    guardrails: Guardrails,
+    limits: LookupLimits,
     most_rules: int,
 ) -> tuple[CurrentFloors, pl.DataFrame]:
-    """Also the lookups, with stand-ins for all that a current rule or a guardrail names."""
-    lookups = _with_unseen(seen, guardrails.guarded)
-    lookups = with_logged_floors(lookups, guardrails.default_floors(lookups))
+    """The current floors, and the lookups with stand-ins for all that they or a guardrail name."""
+    lookups = _with_unseen(seen, limits.guarded)
+    lookups = with_logged_floors(lookups, limits.default_floors(lookups))
     current = given or CurrentFloors(fit_logged_floors(lookups, fields, most_rules))
     table = current.table
-    lookups = _with_unseen(lookups, guardrails.lookups_for(table.fields, table.floors))
+    lookups = _with_unseen(lookups, limits.stand_ins(table.fields, table.floors))
     lookups = lookups.with_columns(needs_rule=~pl.col("real"))
-    return current, _with_unseen(lookups, guardrails.crossed_with(table))
+    return current, _with_unseen(lookups, limits.crossed_with(table))
 
 
 def _as_the_model_is_asked(rows: pl.DataFrame, lookups: pl.DataFrame) -> pl.DataFrame:
-    """Each row has the current floor of its cheapest format, for a bidder that no rule names."""
+    """Give each row the current floor of its cheapest format, for a bidder that no rule names."""
     own = lookups.filter(pl.col(column(BIDDER)) == ANY).group_by("row")
-    limits = own.agg(pl.min("current_floor", "max_risk")).sort("row")
-    return rows.with_columns(limits).drop("floor", "arm")
+    lowest = own.agg(pl.min("current_floor", "max_risk")).sort("row")
+    return rows.with_columns(lowest).drop("floor", "arm")
 
 
 def _share_unlike(lookups: pl.DataFrame, current: RuleTable) -> float:
-    """Of the rows, those whose `logged` floors are not the current ones."""
-    unlike = (pl.col("logged") - pl.Series(current.floors_for(lookups))).abs() > 1e-3
+    """The share of the traffic whose `logged` floors are not the current ones."""
+    unlike = (pl.col("logged") - pl.Series(current.floors_for(lookups))).abs() > SAME_FLOOR
     rows = lookups.with_columns(unlike).group_by("row").agg(pl.any("logged"), pl.first("weight"))
     return float(rows.filter("logged")["weight"].sum()) / rows.height
 
@@ -203,6 +210,7 @@ def _notes_on_the_model(
 def _notes_on_the_host(
     file: Json, size: int, host: Host, rows: pl.DataFrame, units: dict[str, AdUnit]
 ) -> list[str]:
+    """Warnings of what the host will do with the file that its user may not expect."""
     notes = []
     used = {field for group in file["modelGroups"] for field in group["schema"]["fields"]}
     if host is Host.JS and (own := sorted(used - BUILT_IN[host])):

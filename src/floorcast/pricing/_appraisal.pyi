@@ -1,0 +1,1 @@
+APPRAISAL_COLUMNS: tuple[str, ...]
