@@ -12,6 +12,7 @@ cdef enum:
     EXPLORE_STEPS = 9
 
 cdef double chance_among(const double* floors, double floor) noexcept
+cdef double centre_among(const double* floors) noexcept
 
 
 cdef class Arms:
@@ -27,14 +28,11 @@ cdef class Arms:
 
     cdef int assign(self, const uint64_t* hashes, Span request_id) noexcept
     cdef int draw_step(self, const uint64_t* hashes, Span request_id, Span impression_id, uint64_t bidder) noexcept
-    cpdef double explored_floor(
+    cdef double least_margin(self, double lowest, double level, double unit) noexcept
+    cdef double explored_floor(
         self, int step, double floor, double lowest, double highest, double least_margin
     ) noexcept
     cdef void draw_around(
         self, double floor, double lowest, double highest, double least_margin, const Ladder* ladder, double* floors
     ) noexcept
     cdef double rung(self, int step, double middle, double lowest, double highest, const Ladder* ladder) noexcept
-    cdef double centre_behind(
-        self, double explored, int step, double chance, double lowest, double highest, const Ladder* ladder
-    ) noexcept
-    cpdef double centre_of(self, int step, double explored, double lowest) noexcept

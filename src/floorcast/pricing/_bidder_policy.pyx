@@ -3,7 +3,7 @@
 cimport cython
 from libc.math cimport NAN, floor as round_down
 
-from floorcast.pricing._arms cimport CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS
+from floorcast.pricing._arms cimport CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS, centre_among
 from floorcast.pricing._bidder_curves cimport IGNORES, RESPONDS
 from floorcast.pricing._policy cimport guarded_range, on_ladder
 
@@ -28,7 +28,7 @@ cdef class BidderPolicy:
         cdef int at
         if not self.first_price:
             for at in range(bidders.count):
-                out[at] = BidderDecision(decision.floor, decision.shadow_floor)
+                out[at] = BidderDecision(decision.floor, decision.shadow_floor, decision.explore_centre)
             return 0
         self.gather(given, hashes, bidders)
         if not standing:
@@ -39,7 +39,7 @@ cdef class BidderPolicy:
                 self.keep_within(given.guardrails.max_risk)
         for at in range(self.count):
             each = &self.asked[at]
-            out[at] = BidderDecision(each.floor, each.floor if policy.shadow and not standing else NAN)
+            out[at] = BidderDecision(each.floor, each.floor if policy.shadow and not standing else NAN, each.centre)
             if standing or policy.shadow:
                 out[at].floor = each.floor = policy.standing_floor(&each.given)
             if each.repeats >= 0:
@@ -53,7 +53,7 @@ cdef class BidderPolicy:
         cdef int first_mention[MOST_ENTRANTS]
         cdef Asked* each
         cdef int at, slot
-        self.count = bidders.count
+        self.count, self.cut_for_risk = bidders.count, False
         if known:
             self.curves.begin(
                 bidders.output, self.policy.grid.price_level(given.bid_curves), bidders.shift, given.numbers.header_bid
@@ -62,7 +62,7 @@ cdef class BidderPolicy:
                 first_mention[slot] = -1
         for at in range(self.count):
             each = &self.asked[at]
-            each[0] = Asked(NULL, -1, given[0], allowed, False, 0, 0)
+            each[0] = Asked(NULL, -1, given[0], allowed, False, 0, 0, NAN)
             if self.rules.names_bidders:
                 each.given.guardrails = self.rules.guardrails_for(hashes, bidders.names[at])
                 each.given.ladder = self.rules.ladder_of(&each.given.guardrails, given.unit)
@@ -128,13 +128,14 @@ cdef class BidderPolicy:
             self.policy.arms.draw_around(
                 each.floor, low, high, self.policy.least_margin(&each.given, low), &each.given.ladder, floors
             )
-            each.wanted = floors[steps[at]]
+            each.wanted, each.centre = floors[steps[at]], centre_among(floors)
 
     cdef void keep_within(self, double risk) noexcept:
         """Give the wanted floors, with all their margins cut by one share if the risk needs it."""
         cdef double safe = 0, unsafe = 1
         cdef int halving
-        if not self.settle(1) > risk:
+        self.cut_for_risk = self.settle(1) > risk
+        if not self.cut_for_risk:
             return
         for halving in range(RISK_HALVINGS):
             if self.settle((safe + unsafe) / 2) > risk:
@@ -172,15 +173,8 @@ cdef class BidderPolicy:
         if known and 2 * known >= self.count:
             decision.failure_rate, decision.expected_revenue = self.curves.failure_rate(), self.curves.revenue()
 
-    cdef void describe_each(
-        self, const int* columns, double* bid_chances, double* contributions, double* trials, int tries
-    ) noexcept:
-        """After `describe`. Each bidder that the model knows has its figures put in its column.
-
-        Its `tries` other floors in `trials` are each replaced by what it would add with that one.
-        """
-        cdef double* own
-        cdef int trial
+    cdef void describe_each(self, const int* columns, double* bid_chances, double* contributions) noexcept:
+        """After `describe`. Each bidder that the model knows has its figures put in its column."""
         cdef Entrant* entrant
         cdef bint begun = False
         cdef int at
@@ -192,10 +186,4 @@ cdef class BidderPolicy:
                     begun = True
                 bid_chances[columns[at]] = self.curves.bid_chance(entrant)
                 contributions[columns[at]] = self.curves.contribution(entrant)
-                if tries:
-                    own = trials + tries * columns[at]
-                    for trial in range(tries):
-                        self.curves.set_floor(entrant, own[trial])
-                        own[trial] = self.curves.contribution(entrant)
-                    self.curves.set_floor(entrant, self.asked[at].floor)
                 self.curves.pass_by(entrant)
