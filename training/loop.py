@@ -1,6 +1,6 @@
 """The training loop that every model shares."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -9,12 +9,13 @@ import polars as pl
 import tensorflow as tf
 
 from floorcast.errors import ModelError
+from floorcast.logs.chunks import one_ahead
 from floorcast.progress import Progress
 from floorcast.training.calibration import CalibrationMap, calibrate
 from floorcast.training.checkpoint import Checkpoint
-from floorcast.training.data.dataset import Dataset
+from floorcast.training.data.dataset import HASHES, Dataset
 from floorcast.training.distributed.worker_group import Arrays, assign, values_of
-from floorcast.training.models.network import Network
+from floorcast.training.models.network import Labels, Network
 from floorcast.training.optimizer import Optimizer
 
 # By default a run sees at most this many rows, unless one epoch is more.
@@ -79,22 +80,28 @@ def fit(
     workers.average(optimizer.variables, weight=workers.is_chief)
 
     max_epochs = options.max_epochs or int(np.clip(ROW_BUDGET // data.rows, 1, MAX_EPOCHS))
+
+    def save_if_due() -> None:
+        if checkpoint and checkpoint.is_due():
+            at.rng = rng.bit_generator.state
+            checkpoint.save(asdict(at), values_of(optimizer.variables) + best_state)
+
     while at.windows or (at.epoch < max_epochs and at.stale < options.patience):
         if not at.windows:
             at.epoch, at.windows, at.rows_before_epoch = at.epoch + 1, data.deal(rng), at.rows_seen
         total = data.training_rows // workers.size
-        trainer.learn([data.read(at.windows.pop(0))], f"Epoch {at.epoch}", total)
-        if not at.windows:
-            optimizer.swap_average()
-            loss = mean_loss(network, data, data.held_out)
-            optimizer.swap_average()
-            at.stale = 0 if loss < at.best_loss - LEAST_GAIN else at.stale + 1
-            if loss < at.best_loss:
-                at.best_loss, at.best_epoch = loss, at.epoch
-                best_state = values_of(optimizer.variables)
-        if checkpoint and checkpoint.is_due():
-            at.rng = rng.bit_generator.state
-            checkpoint.save(asdict(at), values_of(optimizer.variables) + best_state)
+        for _ in trainer.learning(map(data.read, list(at.windows)), f"Epoch {at.epoch}", total):
+            at.windows.pop(0)
+            if at.windows:
+                save_if_due()
+        optimizer.swap_average()
+        loss = mean_loss(network, data, data.held_out)
+        optimizer.swap_average()
+        at.stale = 0 if loss < at.best_loss - LEAST_GAIN else at.stale + 1
+        if loss < at.best_loss:
+            at.best_loss, at.best_epoch = loss, at.epoch
+            best_state = values_of(optimizer.variables)
+        save_if_due()
     if not best_state:
         raise ModelError("training diverged; lower the model's learning_rate in the settings")
     assign(optimizer.variables, best_state)
@@ -142,8 +149,15 @@ class Trainer:
         return self.position.rows_seen
 
     def learn(self, windows: Iterable[pl.DataFrame], stage: str, total: int) -> None:
-        for rows in windows:
-            self._learn(rows, stage, total)
+        for _ in self.learning(windows, stage, total):
+            pass
+
+    def learning(self, windows: Iterable[pl.DataFrame], stage: str, total: int) -> Iterator[None]:
+        """Stops after each window. The next one is read and encoded while this one is learned."""
+        encoded = ((self._data.ids(rows), rows.drop(HASHES)) for rows in windows)
+        for ids, rows in one_ahead(encoded):
+            self._learn(ids, self._network.labels(rows) if rows.height else {}, stage, total)
+            yield
 
     def has_market_moved(self) -> bool:
         """Whether recent rows teach clearly more about the held-out ones than any rows do."""
@@ -166,11 +180,10 @@ class Trainer:
         self.position.rows_before_epoch = self.rows_seen
         self.learn([own] * RECENT_PASSES, "Recent rows", RECENT_PASSES * own.height)
 
-    def _learn(self, rows: pl.DataFrame, stage: str, total: int) -> None:
+    def _learn(self, ids: np.ndarray, labels: Labels, stage: str, total: int) -> None:
         """Workers take as many rounds, however many rows each has, and end with the same state."""
         workers, at, steps = self._data.workers, self.position, self._steps_at_once
-        ids, labels = self._data.ids(rows), self._network.labels(rows) if rows.height else {}
-        order = self._rng.permutation(rows.height)[rows.height % self._batch :]
+        order = self._rng.permutation(len(ids))[len(ids) % self._batch :]
         batches = order.reshape(-1, self._batch)
         firsts = np.arange(0, len(batches), steps)
         rounds = max(1, *workers.gather(-(-len(firsts) // self._runs_in_a_round)))
@@ -182,7 +195,7 @@ class Trainer:
                     self._progress(stage, at.rows_seen - at.rows_before_epoch, total)
         workers.average(self.optimizer.variables, weight=len(batches))
 
-    def _run(self, ids: np.ndarray, labels: dict[str, np.ndarray]) -> None:
+    def _run(self, ids: np.ndarray, labels: Labels) -> None:
         steps, batch, columns = ids.shape
         dropped = self._rng.random(ids.shape, np.float32) < self._network.options.field_dropout
         ids = np.where(dropped, np.arange(columns, dtype=np.int32), ids)

@@ -11,7 +11,7 @@ import polars as pl
 from floorcast.errors import FloorcastError
 from floorcast.features.fields import FIELDS
 from floorcast.features.table import impressions_of
-from floorcast.logs.chunks import at_least
+from floorcast.logs.chunks import at_least, one_ahead
 from floorcast.logs.keys import key
 from floorcast.logs.sample import EvenSample
 from floorcast.logs.schema import with_absent
@@ -100,7 +100,7 @@ def build_dataset(
     parts = map(blocks.read, batched(range(len(blocks.files)), 8, strict=False))
     hashes = map(hash_matrix, chain(parts, [held_out] if workers.is_chief else []))
     vocabulary, counts, media_types = count_exactly(
-        frequent_values, hashes, settings, workers, familiar
+        frequent_values, one_ahead(hashes), settings, workers, familiar
     )
     return Dataset(
         blocks, held_out, sample, rows, sales, vocabulary, counts, media_types,

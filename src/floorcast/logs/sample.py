@@ -22,14 +22,17 @@ class EvenSample:
         drawn = drawn.filter(pl.col(TICKET) < self._highest)
         self._kept = pl.concat([self._kept, compacted(drawn)], how="diagonal")
         if self._kept.height > 1.25 * self._size:
-            self._kept = self.with_tickets()
-            self._highest = self._kept[TICKET][-1]
+            self._highest = self._kept[TICKET].sort()[self._size - 1]
+            self._kept = self._kept.filter(pl.col(TICKET) <= self._highest)
 
     def with_tickets(self) -> pl.DataFrame:
         """The sample, in the form that `rows` takes from the samples of other shares of the log."""
-        return self._kept.sort(TICKET).head(self._size)
+        return self._lowest(self._kept)
 
     def rows(self, shares: Iterable[pl.DataFrame] | None = None) -> pl.DataFrame:
         """At most `size` rows in random order: of this log, or of all the `shares` together."""
         kept = self._kept if shares is None else pl.concat(shares, how="diagonal")
-        return kept.sort(TICKET).head(self._size).drop(TICKET)
+        return self._lowest(kept).drop(TICKET)
+
+    def _lowest(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows[rows[TICKET].arg_sort().head(self._size)]

@@ -16,8 +16,8 @@ from floorcast.store.sql import Sql, rendered
 
 # A query that needs more goes on from disk. Reading files takes about as much again.
 MEMORY_LIMIT = "800MB"
-# Each thread needs room of its own within that limit.
-MOST_THREADS = 4
+# Each thread needs room of its own within that limit, so there are few.
+THREADS = min(pl.thread_pool_size(), 4)
 # How soon a signal is noticed.
 SIGNAL_SECONDS = 0.1
 CONFIG: dict[str, Any] = {
@@ -27,6 +27,7 @@ CONFIG: dict[str, Any] = {
     # Files are read once or twice, and the system keeps them in its own cache anyway.
     "enable_external_file_cache": False,
     "memory_limit": MEMORY_LIMIT,
+    "threads": THREADS,
 }
 # A full disk, a damaged file and the like. They come through polars once a result has begun.
 MACHINE_FAULTS = (
@@ -62,6 +63,15 @@ class Database:
         while (chunk := self._waited(next, batches, None)) is not None:
             yield chunk
 
+    def scanned(self, sql: Sql) -> Iterator[pl.DataFrame]:
+        """As `chunks`, for a query that only filters.
+
+        One thread keeps up with any caller. More would each hold rows back, to keep their order.
+        """
+        self._connection.execute("SET threads = 1")
+        yield from self.chunks(sql)
+        self._connection.execute(f"SET threads = {THREADS}")
+
     def saved(self, sql: Sql) -> Sql:
         """A table with the result of a query, for a result that several others read."""
         name = next(self._names)
@@ -96,9 +106,8 @@ class Database:
 @contextmanager
 def opened_database(scratch_dir: Path | None) -> Iterator[Database]:
     with scratch_folder(scratch_dir) as scratch:
-        threads = min(pl.thread_pool_size(), MOST_THREADS)
-        config: dict[str, Any] = {"temp_directory": str(scratch / "spill"), "threads": threads}
-        with closing(duckdb.connect(config=CONFIG | config)) as connection:
+        config = CONFIG | {"temp_directory": str(scratch / "spill")}
+        with closing(duckdb.connect(config=config)) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             yield Database(connection, scratch)
 

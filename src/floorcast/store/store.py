@@ -74,7 +74,7 @@ class Store:
         """A table of stored rows, as a log. No chunk is empty."""
         columns = joined(t"{name:name}" for name in self.columns)
         types = {name: SCHEMA[name] for name in self.columns if name in SCHEMA}
-        for chunk in self.database.chunks(t"SELECT {columns} FROM {rows}"):
+        for chunk in self.database.scanned(t"SELECT {columns} FROM {rows}"):
             if chunk.height:
                 yield chunk.cast(pl.Schema(types))
 
