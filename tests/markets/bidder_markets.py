@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from floorcast.arrays import Floats, Indices
+from floorcast.ingest.findings import with_centres
 from floorcast.simulation.market import Market
 from floorcast.simulation.responses import BidderResponse
 from floorcast.simulation.simulator import bids_column
@@ -133,7 +134,7 @@ def explored_log(day, rng, spread):
     floors = np.round(current[:, None] * np.where(explored[:, None], factors, 1), 2)
     floors = np.maximum(floors, day.header_bid[:, None])
     bids = day.valid_bids(floors)
-    return day.impressions.with_columns(
+    log = day.impressions.with_columns(
         floor=floors.min(axis=1),
         sold=bids.any(axis=1),
         price=pl.Series(bids.max(axis=1)).replace(0, None),
@@ -141,6 +142,7 @@ def explored_log(day, rng, spread):
         arm=pl.Series(["control", "explore"]).gather(explored.astype(int)),
         bids=bids_column(day.names, floors, bids),
     )
+    return with_centres(log)
 
 
 def earned(day, floors):

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from floorcast.ingest.findings import with_centres
 from tests.markets.yardsticks import Day
 
 
@@ -14,7 +15,7 @@ def static_floors(day: Day):
 
 
 def explored_log(day: Day, share=0.3, spread=None):
-    """As another system would write it: no `explore_centre`, `floor_probability` or true bids.
+    """Another system's log as it is stored: it has no `floor_probability` or true bids.
 
     Explored floors are nine steps from half to twice the static one, or log-normal if a `spread`
     is given. None is below the header bid.
@@ -28,6 +29,6 @@ def explored_log(day: Day, share=0.3, spread=None):
     drawn = np.maximum(np.round(current * factor, 2), day.traffic.best_header_bid)
     explored = rng.random(rows) < share
     outcomes = day.outcomes(np.where(explored, drawn, current)).select("floor", "sold", "price")
-    return day.traffic.impressions.hstack(outcomes).with_columns(
-        current_floor=current, arm=pl.Series(["control", "explore"]).gather(explored.astype(int))
-    )
+    arms = pl.Series(["control", "explore"]).gather(explored.astype(int))
+    log = day.traffic.impressions.hstack(outcomes)
+    return with_centres(log.with_columns(current_floor=current, arm=arms))

@@ -18,7 +18,7 @@ LEAST_OF_THE_BID = 0.5
 
 def with_findings(log: pl.DataFrame) -> pl.DataFrame:
     """Sound rows of a log, as they are stored."""
-    log = _with_centres(scrubbed(log))
+    log = with_centres(scrubbed(log))
     ids = (pl.col(name) for name in IDS if name in log)
     full = with_absent(log, "timestamp", "auction", "floor", "sold", "header_bids", *OFFERS)
     full = full.with_columns(_best_bids(log), header_bid=pl.col("header_bids").list.max())
@@ -31,7 +31,7 @@ def with_findings(log: pl.DataFrame) -> pl.DataFrame:
     return log.with_columns(*(pl.when(~each.is_in(NO_ID)).then(each) for each in ids), *findings)
 
 
-def _with_centres(log: pl.DataFrame) -> pl.DataFrame:
+def with_centres(log: pl.DataFrame) -> pl.DataFrame:
     """With no model, floors are drawn around the current one, so a log need not say that."""
     if "arm" not in log or "current_floor" not in log:
         return log

@@ -110,6 +110,7 @@ def test_partial_reports_give_no_verdict_pause_or_model_but_a_sample_does(market
                 None,
             )
             assert {hour["reason"] for hour in result["held_hours"]} == {"losses are missing"}
+        eventually(lambda: gateway.metric("brake_blind", auction="first") == 1)
         retrained = floorcast("retrain", logs, "--auction", "first", "--models", models)
         assert "because losses are missing" in retrained.stdout
         assert versions(models, Auction.FIRST) == [1] and not paused_auctions(models)
@@ -119,6 +120,7 @@ def test_partial_reports_give_no_verdict_pause_or_model_but_a_sample_does(market
             report(gateway.stub, outcomes)
         assert uplift(logs, *brake)["brake"]["first"]["paused"]
         eventually(lambda: gateway.metric("brake_age_seconds") < 5)
+        eventually(lambda: gateway.metric("brake_blind") == 0)
 
 
 @direct_only

@@ -77,6 +77,7 @@ def test_outcomes_are_logged_for_training_and_privately(tmp_path):
         "referrer": "https://s.example/",
         "header_bids": [0.5, 1e-7],
         "current_floor": 0,
+        "explore_centre": None,
         "floor": 0.5,
         "currency": "USD",
         "auction": "first",

@@ -142,7 +142,7 @@ def test_floors_beat_static_ones_among_bidders_that_no_model_was_built_for(tmp_p
 def test_with_no_random_floors_the_current_ones_stay(tmp_path):
     day = Day.draw(Market(3, response=BidderResponse.VARIED), Auction.FIRST, 4000, 0)
     # These were drawn around a model's floors, which the log does not give.
-    log = explored_log(day).with_columns(model_version=pl.lit("1"))
+    log = explored_log(day).drop("explore_centre").with_columns(model_version=pl.lit("1"))
     trained = train([log], Auction.FIRST, tmp_path, Settings(), "landscape:max_epochs=1")
     assert priced(trained.model, log)["recommended_floor"].equals(log["current_floor"])
     said = " ".join(trained.summary())
