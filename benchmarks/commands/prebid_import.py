@@ -1,6 +1,6 @@
 """How fast `import prebid` reads what the real prebid.js sends. It needs Node.
 
-python -m benchmarks.commands.prebid_import [--rows 500000]
+python -m benchmarks.commands.prebid_import [--rows 500000] [--beside PROGRAM]
 
 A page has one ad unit or ten, and three bidders. Its events are repeated to make up the rows, each
 time with another id, time, page, browser and prices.
@@ -30,7 +30,7 @@ def varied(events, count):
         yield re.sub(r'("cpm":\d+\.\d\d)', rf"\g<1>{rng.randrange(10_000)}", line)
 
 
-def report(ad_units, auctions):
+def report(ad_units, auctions, others):
     page = {
         "adUnits": [ad_unit(f"unit-{n}", BANNER | VIDEO, "abc") for n in range(ad_units)],
         "floors": {"schema": {"fields": ["mediaType"]}, "values": {"banner": 1, "video": 5}},
@@ -47,20 +47,20 @@ def report(ad_units, auctions):
             with Path(folder, "events.jsonl").open("w") as stream:
                 stream.writelines(varied(lines, auctions))
             arguments = "import", "prebid", "events.jsonl", "--out", "log.parquet"
-            seconds, megabytes = measure(folder, program, *arguments)
+            runs = [measure(folder, each, *arguments) for each in (program, *others)]
         size = sum(map(len, lines)) // (ad_units * AUCTIONS)
-        print(
-            f"{name}, {ad_units} a page: {rows / seconds:,.0f} rows/s, {megabytes:,.0f} MB, "
-            f"{size:,} bytes a row"
-        )
+        print(f"{name}, {ad_units} a page, {size:,} bytes a row")
+        for each, (seconds, megabytes) in zip((program, *others), runs, strict=True):
+            print(f"  {rows / seconds:9,.0f} rows/s{megabytes:7,.0f} MB  {each}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=500_000)
-    rows = parser.parse_args().rows
+    parser.add_argument("--beside", type=Path, nargs="*", default=[], help="other builds to time")
+    options = parser.parse_args()
     for ad_units in (1, 10):
-        report(ad_units, max(rows // ad_units, 1))
+        report(ad_units, max(options.rows // ad_units, 1), options.beside)
 
 
 if __name__ == "__main__":

@@ -88,6 +88,16 @@ def read_log(
         )
 
 
+def read_test_log(
+    paths: Sequence[Path], settings: Settings, auction: Auction, skipped: Skipped, show: Progress
+) -> Iterator[pl.DataFrame]:
+    """Single impressions to judge a model on. Their true bids may stand in for outcomes."""
+    needs = Needs.OUTCOMES_OR_TRUE_BIDS
+    return read_log(
+        paths, settings, auction=auction, needs=needs, skipped=skipped, progress=show, singly=True
+    )
+
+
 def _outcomes(
     files: list[Path],
     settings: Settings,

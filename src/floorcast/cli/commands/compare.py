@@ -40,24 +40,14 @@ def compare(
     config: ConfigOption = None,
 ) -> None:
     """Train several models on the earlier part of a log, and rank them on the later part."""
-    from floorcast.ingest.logs import read_log
-    from floorcast.ingest.reader import Needs
+    from floorcast.ingest.logs import read_test_log
     from floorcast.ingest.skipped import Skipped
     from floorcast.reports.comparison_report import report_on_comparison
     from floorcast.settings import load_settings
 
     settings, skipped = load_settings(config), Skipped()
-    needs = Needs.OUTCOMES_OR_TRUE_BIDS
     with progress_bar() as show:
-        log = read_log(
-            logs,
-            settings,
-            auction=auction,
-            needs=needs,
-            skipped=skipped,
-            singly=True,
-            progress=show,
-        )
+        log = read_test_log(logs, settings, auction, skipped, show)
         from floorcast.workflows import compare as comparing
 
         found = comparing.compare(log, auction, settings, model or (), test_share, seed, show)

@@ -27,8 +27,7 @@ def evaluate(
     config: ConfigOption = None,
 ) -> None:
     """Score a trained model on a later log: do its promises hold, and what would it have earned?"""
-    from floorcast.ingest.logs import read_log
-    from floorcast.ingest.reader import Needs
+    from floorcast.ingest.logs import read_test_log
     from floorcast.ingest.skipped import Skipped
     from floorcast.reports.model_report import report_on
     from floorcast.settings import load_settings
@@ -36,17 +35,8 @@ def evaluate(
 
     settings, skipped = load_settings(config), Skipped()
     model = evaluating.model_to_evaluate(models, auction, settings, warn_of_skipped_model)
-    needs = Needs.OUTCOMES_OR_TRUE_BIDS
     with progress_bar() as show:
-        log = read_log(
-            logs,
-            settings,
-            auction=auction,
-            needs=needs,
-            skipped=skipped,
-            singly=True,
-            progress=show,
-        )
+        log = read_test_log(logs, settings, auction, skipped, show)
         found = evaluating.evaluate(model, counted(log, show, "Scoring"), settings)
     warn(skipped.lines())
     present(report_on(found), report, found if json else None)
