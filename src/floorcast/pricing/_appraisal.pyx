@@ -19,6 +19,9 @@ APPRAISAL_COLUMNS = field_names((<Appraisal*>numbered(&example_appraisal, sizeof
 cdef double UNSUPPORTED = 10
 # What any unit of distance from the policy's floor costs. It is only enough to break a tie.
 cdef double TIE_BREAK = 1e-4
+# Trying a bidder at a price is most of an export's time. So trials are this factor apart, and the
+# gain between two of them is taken to be a straight line.
+cdef double TRIAL_STEP = 1.12
 
 
 cdef inline double worth_of(double gain, double distance, bint cut_for_risk) noexcept:
@@ -130,13 +133,21 @@ cdef void appraise_entrant(BidderPolicy bidders, Asked* each, const Sheet* sheet
     """A risk is on all the bidders' floors together, so this one has none, and no failure rates."""
     cdef BidderCurves curves = bidders.curves
     cdef double* worth = sheet.worth + place * sheet.price_count
-    cdef double own = curves.contribution(each.entrant), price
+    cdef double own = curves.contribution(each.entrant), price, gain
+    # The prices that were tried on either side of this one, and what each gained.
+    cdef double below = -1, above = -1, gain_below = 0, gain_above = 0
     cdef int at
     sheet.appraisals[place] = Appraisal(
         each.floor, True, bidders.policy.grid.price_level(each.given.bid_curves), NAN, NAN
     )
     for at in range(sheet.price_count):
         price = sheet.prices[at]
-        curves.set_floor(each.entrant, price)
-        worth[at] = worth_of(curves.contribution(each.entrant) - own, price - each.floor, bidders.cut_for_risk)
+        if price > above:
+            below, gain_below, above = above, gain_above, max(price, TRIAL_STEP * above)
+            if price <= each.floor < above:
+                above = each.floor
+            curves.set_floor(each.entrant, above)
+            gain_above = curves.contribution(each.entrant) - own
+        gain = gain_above + (gain_below - gain_above) * (above - price) / (above - below)
+        worth[at] = worth_of(gain, price - each.floor, bidders.cut_for_risk)
     curves.set_floor(each.entrant, each.floor)
