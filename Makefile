@@ -12,7 +12,7 @@ SANITIZER_LIBRARIES = $(foreach name,asan stdc++,$(shell $(CC) -print-file-name=
 CYTHON_TESTS := tests/features tests/protos tests/pricing tests/replay tests/openrtb tests/ingest/test_plain_rows.py \
 	tests/server/test_calls.py tests/server/transports/test_protocol.py
 
-.PHONY: install demo test test-k8s test-docs test-clients test-bounds test-installs wheel lint protos settings-page constraints clean
+.PHONY: install demo test test-slow test-k8s test-docs test-clients test-bounds test-installs wheel lint protos settings-page constraints clean
 
 install: $(INSTALLED)
 
@@ -36,8 +36,15 @@ $(INSTALLED): pyproject.toml setup.py constraints.txt $(filter %.pyx %.pxd,$(SOU
 demo: install
 	$(BIN)/floorcast demo
 
+# These train many models. Apart from the rest, they leave `make test` under ten minutes.
+SLOW_TESTS := tests/cli/test_workflow.py tests/training/test_bidders.py \
+	tests/training/models/baselines/test_models.py tests/workflows/retrain/test_run.py
+
 test: lint
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile $(addprefix --ignore=,$(SLOW_TESTS))
+
+test-slow: install
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile $(SLOW_TESTS)
 
 # Needs etcd, kube-apiserver, kubectl and prometheus on the PATH. .ci/run installs them.
 test-k8s: install environment-slim environment-full
