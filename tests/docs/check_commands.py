@@ -57,8 +57,9 @@ def samples(tmp_path_factory):
     write_transfer(folder / "transfer", "NetworkRequests", [{"IsFilledRequest": "false"}] * 200)
     (folder / "report.csv").write_text("Ad requests,Ad impressions,Revenue\n5000,2000,4\n")
     (folder / "bids.csv").write_text("request_id,bidder,floor,bid\n1,a,0.5,1.2\n1,b,0.8,\n")
-    control = FETCHED | {"skipped": True, "skippedReason": "random"}
+    control = FETCHED | {"modelVersion": FETCHED["modelVersion"].replace("model", "control")}
     events = [event([bid(price, 0.5)]) for price in prices] + [event(), event(floors=control)] * 100
+    events += [event([bid(price, 0.5)], floors=control) for price in prices[:100]]
     stamped = ({"timestamp": 1767623400000 + n} | each for n, each in enumerate(events))
     (folder / "events.jsonl").write_text("".join(json.dumps(each) + "\n" for each in stamped))
     for name in ("request.json", "requests.jsonl"):
