@@ -43,6 +43,8 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REASON_LARGEST_STEP: _ClassVar[Reason]
     REASON_SUPPORTED_RANGE: _ClassVar[Reason]
     REASON_NO_RATE: _ClassVar[Reason]
+    REASON_HELD_OUT: _ClassVar[Reason]
+    REASON_SETTLED: _ClassVar[Reason]
 AUCTION_UNSPECIFIED: Auction
 AUCTION_FIRST_PRICE: Auction
 AUCTION_SECOND_PRICE: Auction
@@ -68,6 +70,8 @@ REASON_MAXIMUM: Reason
 REASON_LARGEST_STEP: Reason
 REASON_SUPPORTED_RANGE: Reason
 REASON_NO_RATE: Reason
+REASON_HELD_OUT: Reason
+REASON_SETTLED: Reason
 
 class User(_message.Message):
     __slots__ = ("id", "country", "region", "os", "browser", "device", "bandwidth", "limit_tracking")

@@ -15,6 +15,7 @@ from floorcast.model_store.manifest import (
     BIDDER_LITERT_FILE,
     BIDDER_SIGNATURE,
     BIDDER_TRAITS_FILE,
+    CLIMB_FILE,
     INPUT_NAME,
     LITERT_FILE,
     OUTPUT_NAME,
@@ -64,6 +65,8 @@ def export(
         save_arrays(model.bidders.traits, draft / BIDDER_TRAITS_FILE)
     if model.revenue_curve:
         save_arrays(model.revenue_curve, draft / REVENUE_CURVE_FILE)
+    if model.climb:
+        model.climb.save(draft / CLIMB_FILE)
     seal(draft, model.manifest)
 
 

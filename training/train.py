@@ -1,7 +1,7 @@
 """From a log to a published model."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,9 +10,11 @@ import polars as pl
 
 from floorcast.atomic import draft_in
 from floorcast.auction import Auction
-from floorcast.errors import FloorcastError
+from floorcast.climbing.carrying import Carrier
+from floorcast.climbing.summary import climb_summary
+from floorcast.errors import FloorcastError, ModelError
 from floorcast.model_store.bidders import BidderModel, Evidence
-from floorcast.model_store.model import Model, load_model
+from floorcast.model_store.model import Model, load_latest, load_model
 from floorcast.model_store.versions import publish
 from floorcast.progress import Progress, counted, no_progress
 from floorcast.scratch import scratch_folder
@@ -78,7 +80,7 @@ class Trained:
                 else f"It learned no bidder. That takes the landscape model, {FEWEST_BIDS} bids "
                 "from each, and an entry too for each auction in which it was asked and made none."
             )
-        return lines
+        return lines + climb_summary(self.model)
 
     def _on_revenue(self) -> list[str]:
         if self.model.revenue_curve:
@@ -110,7 +112,7 @@ class Trained:
 def _on_bidders(bidders: BidderModel) -> list[str]:
     findings = {
         Evidence.RESPONDS: "Raise their bids to follow a floor, so each gets its own",
-        Evidence.IGNORES: "Do not, so they get the lowest floor allowed",
+        Evidence.IGNORES: "Do not, so they get the lowest floor that was tried, unless they learn",
         Evidence.TOO_LITTLE: "This log cannot tell, so they get the single floor",
     }
     groups = {
@@ -151,7 +153,8 @@ class TrainingRun:
 
     def lead(self, log: Iterable[pl.DataFrame]) -> Trained:
         """The chief's part: train, export and publish."""
-        with self.draft(log) as trained:
+        carrier = Carrier(self._live(), self.settings, scheduled=False)
+        with self.draft(carrier.trials.noted(log), carrier) as trained:
             published = self.publish(trained)
         self.workers.gather("done")
         return published
@@ -162,7 +165,9 @@ class TrainingRun:
             self.workers.gather("done")
 
     @contextmanager
-    def draft(self, log: Iterable[pl.DataFrame]) -> Iterator[Trained]:
+    def draft(
+        self, log: Iterable[pl.DataFrame], carrier: Carrier | None = None
+    ) -> Iterator[Trained]:
         """A whole version in a hidden folder, which is removed unless the block publishes it."""
         with (
             self._fitted(log) as (fitted, bidders, spec, data, checkpoint),
@@ -170,7 +175,7 @@ class TrainingRun:
         ):
             self.progress("Exporting", 0, None)
             model = model_in_memory(fitted, spec, data, self.settings.currency, bidders)
-            export(fitted, bidders, model, data, draft)
+            export(fitted, bidders, carrier.climbed(model) if carrier else model, data, draft)
             model = load_model(draft, self.auction)  # Nothing is published that would not load.
             resumed = checkpoint.was_loaded
             on_gpu = "GPU" in fitted.network.table.device
@@ -188,6 +193,12 @@ class TrainingRun:
     def publish(self, trained: Trained) -> Trained:
         folder = publish(trained.model.folder, self.models, self.auction)
         return replace(trained, model=replace(trained.model, folder=folder))
+
+    def _live(self) -> Model | None:
+        """A folder whose models are all damaged must not keep a sound one from being trained."""
+        with suppress(ModelError):
+            return load_latest(self.models, self.auction, self.settings)
+        return None
 
     @contextmanager
     def _fitted(

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
+from floorcast.model_store.pause import Paused
 from floorcast.settings import Settings, describe_invalid
 from floorcast.settings.serve import ServeSettings
 
@@ -20,7 +21,7 @@ class InForce(NamedTuple):
     """What a worker serves by. A replacement starts from it, as the files may be bad by then."""
 
     settings: Settings
-    paused: frozenset[Auction] = frozenset()
+    paused: frozenset[Paused] = frozenset()
     versions: Mapping[Auction, int] = {}
 
 

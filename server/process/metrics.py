@@ -38,6 +38,7 @@ GAUGES: dict[str, tuple[tuple[str, ...], str, Callable[[list[float]], float]]] =
     "model_age_seconds": (("auction",), "Time since the model was trained.", max),
     "models_skipped": (("auction",), "Wanted versions that cannot be loaded.", max),
     "paused": (("auction",), "1 while the brake has paused the model.", max),
+    "paused_sites": (("auction",), "Sites and publishers that the brake has paused.", max),
     "settings_refused": ((), "1 while the settings file is invalid and old settings stay.", max),
     "drift_factor": (("auction",), "What the model's prices are multiplied by, overall.", max),
     "adaptation_paused": (("auction",), "1 while reports seem to lack wins, or losses.", max),

@@ -1,10 +1,10 @@
-"""Which auctions the brake has paused, even while the models folder is away."""
+"""What the brake has paused, even while the models folder is away."""
 
 import time
 from pathlib import Path
 
 from floorcast.auction import Auction
-from floorcast.model_store.pause import read_brake
+from floorcast.model_store.pause import Brake, Paused, auction_of, read_brake
 from floorcast.model_store.versions import versions
 
 # A folder that is being removed or copied back has its models without the pause for a moment.
@@ -18,15 +18,16 @@ class PauseWatch:
         self._models = models
         self._missing_since: dict[Auction, float] = {}
 
-    def poll(self, paused: frozenset[Auction]) -> frozenset[Auction]:
-        return frozenset(each for each in Auction if self._is_paused(each, each in paused))
+    def poll(self, paused: frozenset[Paused]) -> frozenset[Paused]:
+        return frozenset().union(*(self._paused_in(each, paused) for each in Auction))
 
-    def _is_paused(self, auction: Auction, was_paused: bool) -> bool:
+    def _paused_in(self, auction: Auction, paused: frozenset[Paused]) -> frozenset[Paused]:
         brake, now = read_brake(self._models, auction), time.monotonic()
         missing_since = self._missing_since.pop(auction, now)
-        if brake.paused or brake.since or not was_paused:
-            return brake.paused
+        before = frozenset(each for each in paused if auction_of(each) is auction)
+        if brake != Brake() or not before:
+            return brake.stops(auction)
         if versions(self._models, auction):
             self._missing_since[auction] = missing_since
-            return now - missing_since < MISSING_SECONDS
-        return True
+            return before if now - missing_since < MISSING_SECONDS else frozenset()
+        return before

@@ -11,6 +11,7 @@ from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.model_store.brake_runs import blind_auctions, last_brake_run
 from floorcast.model_store.model import Model
+from floorcast.model_store.pause import Paused, Site, auction_of
 from floorcast.pricing.pricer import Pricer
 from floorcast.server.counters import WorkerCounters
 from floorcast.server.log import log, log_bug
@@ -80,6 +81,9 @@ class Reloader:
             gauges["model_version", name] = int(model.version) if model else 0
             gauges["models_skipped", name] = loader.skipped
             gauges["paused", name] = auction in self._paused
+            gauges["paused_sites", name] = sum(
+                isinstance(each, Site) and each.auction is auction for each in self._paused
+            )
             gauges["brake_blind", name] = auction in self._brake_blind
             if model:
                 gauges["model_age_seconds", name] = now - model.manifest.trained_at.timestamp()
@@ -109,12 +113,15 @@ class Reloader:
     def _refresh_pause(self) -> None:
         paused = self._pause_watch.poll(self._paused)
         # A rollback adds a version and then resumes. The losing model must not serve in between.
-        paused |= {a for a in self._paused if self._loaders[a].is_behind(self._settings)}
+        paused |= {
+            a for a in self._paused if self._loaders[auction_of(a)].is_behind(self._settings)
+        }
         if changed := paused ^ self._paused:
             with self._swapping:
                 self._swap(self._settings, self._models, paused)
-            for auction in changed:
-                log("paused" if auction in paused else "resumed", "warning", auction=auction)
+            for each in changed:
+                where = each._asdict() if isinstance(each, Site) else {"auction": each}
+                log("paused" if each in paused else "resumed", "warning", **where)
 
     def _refresh_model(self, auction: Auction) -> None:
         self._loaders[auction].refresh(self._settings, self._install)
@@ -128,7 +135,7 @@ class Reloader:
         log("model_loaded", auction=auction, version=model.version)
 
     def _swap(
-        self, settings: Settings, models: dict[Auction, Model], paused: frozenset[Auction]
+        self, settings: Settings, models: dict[Auction, Model], paused: frozenset[Paused]
     ) -> None:
         """Raises ModelError, and changes nothing, if a model's currency has no rate."""
         adaptation = settings.adaptation

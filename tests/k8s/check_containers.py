@@ -11,7 +11,7 @@ from floorcast.auction import Auction
 from floorcast.client import open_channel
 from floorcast.logs.writer import write_table
 from floorcast.model_store.model import load_latest
-from floorcast.model_store.pause import paused_auctions
+from floorcast.model_store.pause import paused_traffic
 from floorcast.protos.floors_pb2 import Reason, ReportOutcomesRequest
 from floorcast.protos.floors_pb2_grpc import FloorServiceStub
 from floorcast.settings import Settings
@@ -82,7 +82,7 @@ def test_the_scheduled_brake_pauses_a_losing_model(tmp_path, volumes):
     logs = volumes["floorcast-data"] / "logs"
     write_table([control, losing.with_columns(losing["floor"] / 2)], logs / "outcomes.jsonl")
     brake.run("brake")
-    assert paused_auctions(logs.with_name("models")) == {Auction.FIRST}
+    assert paused_traffic(logs.with_name("models")) == {Auction.FIRST}
 
 
 def test_the_probes_work_with_tls_on(tmp_path, volumes):

@@ -110,7 +110,7 @@ def test_unseen_ad_units_keep_their_floor_while_there_is_room(market):
 
 def test_the_brake_leaves_the_current_floors_within_the_limits(market, monkeypatch):
     module = "floorcast.export.prebid.run"
-    monkeypatch.setattr(f"{module}.paused_auctions", lambda _: {Auction.SECOND})
+    monkeypatch.setattr(f"{module}.paused_traffic", lambda _: {Auction.SECOND})
     exported, log = export(market, policy={"min_floor": 0.7})
     assert exported.weights == {"off": 100}
     assert (log["group0"] == log["current_floor"].clip(0.7)).all()

@@ -7,7 +7,7 @@ from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.model_store.manifest import LITERT_FILE, MANIFEST_FILE
 from floorcast.model_store.model import load_latest, read_manifest, seal
-from floorcast.model_store.pause import pause, paused_auctions, read_brake
+from floorcast.model_store.pause import pause, paused_traffic, read_brake
 from floorcast.model_store.versions import publish, versions
 from floorcast.settings import Settings
 from floorcast.workflows.rollback import roll_back
@@ -43,7 +43,7 @@ def test_one_command_replaces_the_model_and_ends_its_pause_alone(models):
         pause(models, auction, "it lost")
     said = floorcast("rollback", "--auction", "first", "--models", models).stdout
     assert "from version 3 to version 2" in said and "paused because it lost" in said
-    assert live(models) == (4, 2) and paused_auctions(models) == {Auction.SECOND}
+    assert live(models) == (4, 2) and paused_traffic(models) == {Auction.SECOND}
 
 
 def test_another_rollback_goes_further_back_and_never_to_a_model_that_was_replaced(models):
@@ -81,7 +81,7 @@ def test_a_rollback_that_gateways_would_not_follow_changes_nothing(
     pause(models, FIRST, "it lost")
     with pytest.raises(FloorcastError, match=cause):
         roll_back(models, FIRST, settings, version)
-    assert versions(models, FIRST) == [5, 4, 3, 2, 1] and paused_auctions(models) == {FIRST}
+    assert versions(models, FIRST) == [5, 4, 3, 2, 1] and paused_traffic(models) == {FIRST}
 
 
 def test_an_auction_with_no_model_is_named(models):

@@ -1,4 +1,4 @@
-"""What a model version says about itself. This is format 2 of the model folder."""
+"""What a model version says about itself. This is format 3 of the model folder."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -9,12 +9,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from floorcast.auction import Auction
 
 # Format 1 lacks the manifest's own checksum, and may have a REVENUE curve but no measured one.
-FORMAT_VERSION = 2
+# Format 2 has no climb.
+FORMAT_VERSION = 3
 
 # TF Serving ignores whatever else is in assets.extra.
 MANIFEST_FILE = "assets.extra/manifest.json"
 VOCABULARY_FILE = "assets.extra/vocabulary.npy"
 REVENUE_CURVE_FILE = "assets.extra/revenue_curve.npz"
+CLIMB_FILE = "assets.extra/climb.npz"
 LITERT_FILE = "assets.extra/model.tflite"
 BIDDER_TRAITS_FILE = "assets.extra/bidders.npz"
 BIDDER_LITERT_FILE = "assets.extra/bidders.tflite"

@@ -2,21 +2,24 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from floorcast.atomic import flush_to_disk
+from floorcast.atomic import draft_in, flush_to_disk
 from floorcast.auction import Auction
 from floorcast.errors import ModelError
 from floorcast.features._vocabulary import Vocabulary
 from floorcast.model_store.bidders import BidderModel, BidderTraits
+from floorcast.model_store.climb import Climb
 from floorcast.model_store.engine import EmbeddedEngine, Engine
 from floorcast.model_store.manifest import (
     BIDDER_LITERT_FILE,
     BIDDER_TRAITS_FILE,
+    CLIMB_FILE,
     FORMAT_VERSION,
     LITERT_FILE,
     MANIFEST_FILE,
@@ -25,7 +28,7 @@ from floorcast.model_store.manifest import (
     Manifest,
 )
 from floorcast.model_store.revenue_curve import RevenueCurve
-from floorcast.model_store.versions import version_folder, wanted_versions
+from floorcast.model_store.versions import publish, version_folder, wanted_versions
 from floorcast.settings import Settings
 
 
@@ -37,6 +40,7 @@ class Model:
     engine: Engine
     revenue_curve: RevenueCurve | None = None
     bidders: BidderModel | None = None
+    climb: Climb | None = None
 
     @property
     def version(self) -> str:
@@ -105,6 +109,7 @@ def load_model(folder: Path, auction: Auction) -> Model:
         engine = EmbeddedEngine((folder / LITERT_FILE).read_bytes())
         curves = engine.curves(np.zeros((1, len(manifest.columns)), np.int32))
         bidders = _load_bidders(folder, manifest)
+        climb = Climb.load(folder / CLIMB_FILE) if CLIMB_FILE in manifest.checksums else None
     except OSError as error:
         raise ModelError(f"{folder}: cannot read {error.filename}: {error.strerror}") from None
     except (ValueError, LookupError, RuntimeError) as error:
@@ -112,7 +117,7 @@ def load_model(folder: Path, auction: Auction) -> Model:
     shape = (1, len(manifest.curves), len(manifest.ticks))
     if curves.shape != shape or not np.isfinite(curves).all():
         raise ModelError(f"{folder}: its curves are not what its manifest describes")
-    return Model(folder, manifest, vocabulary, engine, revenue_curve, bidders)
+    return Model(folder, manifest, vocabulary, engine, revenue_curve, bidders, climb)
 
 
 def _load_bidders(folder: Path, manifest: Manifest) -> BidderModel | None:
@@ -144,6 +149,17 @@ def seal(draft: Path, manifest: Manifest) -> None:
     (draft / MANIFEST_FILE).write_text(json.dumps(sealed, indent=1))
     for path in (*files, draft / MANIFEST_FILE):
         flush_to_disk(path)
+
+
+def publish_with_climb(model: Model, climb: Climb) -> Model:
+    """Publish a copy of a version that differs only in its climb, as the next version."""
+    models, auction = model.folder.parents[1], model.manifest.auction
+    with draft_in(models) as draft:
+        shutil.copytree(model.folder, draft)
+        (draft / MANIFEST_FILE).unlink()
+        climb.save(draft / CLIMB_FILE)
+        seal(draft, model.manifest.model_copy(update={"format_version": FORMAT_VERSION}))
+        return load_model(publish(draft, models, auction), auction)
 
 
 def _digest(document: object) -> str:

@@ -3,16 +3,36 @@
 Each auction has a file of its own, so a change to one can never undo a change to the other.
 """
 
-import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
 
 from floorcast.atomic import replacing
 from floorcast.auction import Auction
 from floorcast.model_store.versions import require_models_folder
 
-FORMAT_VERSION = 1
+# Version 1 had no sites.
+FORMAT_VERSION = 2
+SITE_COLUMNS = ("publisher_id", "domain")
+
+
+class Site(NamedTuple):
+    """One auction's traffic from a site, or from a publisher."""
+
+    auction: Auction
+    column: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.column} “{self.value}”"
+
+
+# What the model must not set floors for: a whole auction, or one site's part of it.
+Paused = Auction | Site
 
 
 @dataclass(frozen=True)
@@ -21,11 +41,20 @@ class Brake:
     # When it was last applied or released. Rows from before a release are no longer evidence.
     since: datetime | None = None
     reason: str = ""
+    # The sites that are paused by themselves, each with its reason.
+    sites: Mapping[Site, str] = field(default_factory=dict)
+
+    def stops(self, auction: Auction) -> frozenset[Paused]:
+        return frozenset([*self.sites, *([auction] * self.paused)])
 
 
-def paused_auctions(models_dir: Path) -> frozenset[Auction]:
-    """The auctions whose model must not set floors. This never raises."""
-    return frozenset(auction for auction in Auction if read_brake(models_dir, auction).paused)
+def auction_of(paused: Paused) -> Auction:
+    return paused.auction if isinstance(paused, Site) else paused
+
+
+def paused_traffic(models_dir: Path) -> frozenset[Paused]:
+    """This never raises."""
+    return frozenset().union(*(read_brake(models_dir, each).stops(each) for each in Auction))
 
 
 def read_brakes(models_dir: Path) -> dict[Auction, Brake]:
@@ -38,14 +67,12 @@ def read_brake(models_dir: Path, auction: Auction) -> Brake:
     """The stored state. A file that cannot be understood may be a pause, so it counts as one."""
     path = _path(models_dir, auction)
     try:
-        match json.loads(path.read_bytes()):
-            case {
-                "format_version": version,
-                "paused": bool(paused),
-                "since": str(since),
-                "reason": str(reason),
-            } if version == FORMAT_VERSION:
-                return Brake(paused, datetime.fromisoformat(since).astimezone(UTC), reason)
+        stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
+        if stored.format_version in (1, FORMAT_VERSION):
+            sites = {Site(auction, each.column, each.value): each.reason for each in stored.sites}
+            return Brake(
+                stored.paused, stored.since and stored.since.astimezone(UTC), stored.reason, sites
+            )
     except FileNotFoundError, NotADirectoryError:
         return Brake()
     except OSError, ValueError, OverflowError, RecursionError:
@@ -54,18 +81,41 @@ def read_brake(models_dir: Path, auction: Auction) -> Brake:
 
 
 def pause(models_dir: Path, auction: Auction, reason: str) -> None:
-    _write(models_dir, auction, paused=True, reason=reason)
+    _write(models_dir, auction, Brake(True, datetime.now(UTC), reason))
+
+
+def pause_sites(
+    models_dir: Path, auction: Auction, before: Brake, sites: Mapping[Site, str]
+) -> None:
+    _write(models_dir, auction, replace(before, sites={**before.sites, **sites}))
 
 
 def resume(models_dir: Path, auction: Auction) -> None:
-    _write(models_dir, auction, paused=False, reason="")
+    _write(models_dir, auction, Brake(False, datetime.now(UTC)))
 
 
-def _write(models_dir: Path, auction: Auction, paused: bool, reason: str) -> None:
-    since = datetime.now(UTC).isoformat()
-    stored = {"format_version": FORMAT_VERSION, "paused": paused, "since": since, "reason": reason}
+class _StoredSite(msgspec.Struct):
+    column: Literal["publisher_id", "domain"]
+    value: str
+    reason: str
+
+
+class _Stored(msgspec.Struct):
+    format_version: int
+    paused: bool
+    since: datetime | None
+    reason: str
+    sites: list[_StoredSite] = []
+
+
+def _write(models_dir: Path, auction: Auction, brake: Brake) -> None:
+    sites = [
+        {"column": site.column, "value": site.value, "reason": why}
+        for site, why in brake.sites.items()
+    ]
+    stored = vars(brake) | {"format_version": FORMAT_VERSION, "sites": sites}
     with replacing(_path(models_dir, auction)) as draft:
-        draft.write_text(json.dumps(stored, indent=2) + "\n", encoding="utf-8")
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
 
 
 def _path(models_dir: Path, auction: Auction) -> Path:

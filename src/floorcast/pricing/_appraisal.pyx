@@ -10,7 +10,7 @@ from floorcast.features._structs cimport field_names, numbered
 from floorcast.pricing._bidder_curves cimport TOO_LITTLE, BidderCurves
 from floorcast.pricing._bidder_policy cimport Asked
 from floorcast.pricing._curves cimport Grid
-from floorcast.pricing._policy cimport REVENUE_OBJECTIVE, Goal, Limits, Range, guarded_range
+from floorcast.pricing._policy cimport REVENUE_OBJECTIVE, Goal, Limits, Range, guarded_range, keep_tried
 
 cdef Appraisal example_appraisal
 APPRAISAL_COLUMNS = field_names((<Appraisal*>numbered(&example_appraisal, sizeof(Appraisal)))[0])
@@ -33,6 +33,11 @@ cdef inline double worth_of(double gain, double distance, bint cut_for_risk) noe
     return (-fabs(gain) if cut_for_risk else min(gain, 0.0)) - TIE_BREAK * fabs(distance)
 
 
+cdef inline bint is_held(const PolicyInput* given) noexcept:
+    """Whether the floor is meant to be where it is, whatever other prices would earn at once."""
+    return not given.hold.modelled or given.hold.step != 0 or given.hold.kept < 1
+
+
 cdef int appraise_single(
     Policy policy, const PolicyInput* given, double floor, bint cut_for_risk, const Sheet* sheet, int place
 ) except -1:
@@ -46,13 +51,16 @@ cdef int appraise_single(
     cdef int at
     policy.describe(given, &limits)
     cdef bint known = given.bid_curves != NULL and not policy.is_kept_out(given)
-    cdef bint steered = known and not (policy.needs_evidence(goal) and policy.grid.measured is None)
-    sheet.appraisals[place] = Appraisal(floor, steered, 0, goal.risk, limits.max_risk)
+    cdef bint held = known and policy.needs_evidence(goal) and is_held(given)
+    cdef bint steered = known and not held and not (policy.needs_evidence(goal) and policy.grid.measured is None)
+    sheet.appraisals[place] = Appraisal(floor, steered or held, 0, goal.risk, limits.max_risk)
     if known:
         sheet.appraisals[place].level = policy.grid.price_level(given.bid_curves)
         for at in range(sheet.price_count):
             failure_rates[at] = policy.grid.failure_rate(given.bid_curves, sheet.prices[at])
     if steered:
+        if policy.needs_evidence(goal):
+            keep_tried(given, &supported)
         policy.keep_supported(given, &supported)
         low, high = min(supported.low.price, floor), max(supported.high.price, floor)
         if policy.needs_evidence(goal):
@@ -117,7 +125,9 @@ cdef int appraise_bidders(
             curves.begin_sweep()
             sweeping = True
         judged = each.entrant != NULL and curves.evidence[each.entrant.slot] != TOO_LITTLE
-        if place >= 0 and judged and not kept_out:
+        if place >= 0 and each.given.hold.own and is_held(&each.given):
+            appraise_single(bidders.policy, &each.given, each.floor, False, sheet, place)
+        elif place >= 0 and judged and not kept_out:
             appraise_entrant(bidders, each, sheet, place)
         elif place >= 0:
             appraise_single(bidders.policy, given, each.floor, bidders.cut_for_risk, sheet, place)
@@ -150,4 +160,6 @@ cdef void appraise_entrant(BidderPolicy bidders, Asked* each, const Sheet* sheet
             gain_above = curves.contribution(each.entrant) - own
         gain = gain_above + (gain_below - gain_above) * (above - price) / (above - below)
         worth[at] = worth_of(gain, price - each.floor, bidders.cut_for_risk)
+        if each.given.hold.own:
+            worth[at] -= UNSUPPORTED * max(min(each.tried.low.price, each.floor) - price, price - each.tried.high.price, 0.0)
     curves.set_floor(each.entrant, each.floor)

@@ -7,8 +7,9 @@ cdef enum:
     NO_ARM = 0
     MODEL_ARM = 1
     CONTROL_ARM = 2
-    EXPLORE_ARM = 3
-    MAX_ARMS = 20
+    HELD_OUT_ARM = 3
+    EXPLORE_ARM = 4
+    MAX_ARMS = 21
     EXPLORE_STEPS = 9
 
 cdef double chance_among(const double* floors, double floor) noexcept
@@ -20,6 +21,8 @@ cdef class Arms:
     cdef uint32_t salt
     cdef uint64_t draws
     cdef double control_share
+    # The part of the explore arm that the budget leaves room for. The rest goes to the model.
+    cdef double explore_share
     cdef double share_from_top[MAX_ARMS]
     cdef double risk[MAX_ARMS]
     cdef int objective[MAX_ARMS]

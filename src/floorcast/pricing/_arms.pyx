@@ -4,6 +4,7 @@ import secrets
 
 from floorcast.features.fields import POSITION
 from floorcast.pricing._guardrails import objective_number
+from floorcast.settings.policy import HELD_OUT
 
 from libc.math cimport NAN, fabs, isnan, round as round_nearest
 
@@ -33,10 +34,10 @@ cdef double centre_among(const double* floors) noexcept:
 
 
 cdef class Arms:
-    def __init__(self, experiment):
+    def __init__(self, experiment, double affordable_share=1):
         cdef bytes salt = experiment.salt.encode()
         cdef int arm, step
-        names = ("", "model", "control", "explore", *[each.name for each in experiment.arms])
+        names = ("", "model", "control", HELD_OUT, "explore", *[each.name for each in experiment.arms])
         self.names = tuple([name.encode() for name in names])
         self.salt = <uint32_t>murmur3(salt, len(salt), 0)
         self.draws = secrets.randbits(64)
@@ -47,6 +48,7 @@ cdef class Arms:
         # Control fills the unit interval from the bottom and the other arms from the top, so a
         # roll-out that shrinks control only moves users from control to the model.
         self.control_share = experiment.control
+        self.explore_share = min(experiment.explore, affordable_share)
         self.share_from_top[EXPLORE_ARM] = experiment.explore
         for arm in range(MAX_ARMS):
             self.risk[arm] = NAN
@@ -70,7 +72,7 @@ cdef class Arms:
             return CONTROL_ARM
         for arm in range(EXPLORE_ARM, len(self.names)):
             if point >= 1 - self.share_from_top[arm]:
-                return arm
+                return MODEL_ARM if arm == EXPLORE_ARM and point < 1 - self.explore_share else arm
         return MODEL_ARM
 
     cdef int draw_step(self, const uint64_t* hashes, Span request_id, Span impression_id, uint64_t bidder) noexcept:

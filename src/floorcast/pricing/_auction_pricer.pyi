@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -5,6 +7,7 @@ from floorcast.auction import Auction
 from floorcast.features._hasher import Impressions
 from floorcast.model_store.engine import TimeRemaining
 from floorcast.model_store.model import Model
+from floorcast.model_store.pause import Site
 from floorcast.pricing._counters import PricingCounters
 from floorcast.pricing._drift import Drift
 from floorcast.pricing._predictions import Predictions
@@ -20,6 +23,7 @@ class AuctionPricer:
         auction: Auction,
         *,
         paused: bool = False,
+        paused_sites: Sequence[Site] = (),
         drift: Drift | None = None,
         counters: PricingCounters | None = None,
     ) -> None: ...

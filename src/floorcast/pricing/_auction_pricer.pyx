@@ -25,6 +25,7 @@ from floorcast.pricing._bidder_curves cimport MOST_ENTRANTS
 from floorcast.pricing._bidder_policy cimport BidderInput, BidderPolicy
 from floorcast.pricing._curves cimport Grid, BidCurves
 from floorcast.pricing._guardrails cimport GuardrailRules
+from floorcast.pricing._held cimport NO_HOLD, HeldFloors
 from floorcast.pricing._policy cimport ANY_OBJECTIVE, Limits, Policy, PolicyInput
 from floorcast.protos._decision cimport BidderDecision, Decision
 from floorcast.protos._response cimport write_response
@@ -82,17 +83,21 @@ cdef class AuctionPricer:
     cdef BidderPolicy bidder_policy
     cdef Grid grid
     cdef GuardrailRules rules
+    cdef HeldFloors holds
+    # One of the model's currency, in the gateway's.
+    cdef double model_unit
     cdef Drift drift
     cdef PricingCounters counters
     cdef dict currencies
 
-    def __init__(self, settings, model, auction, *, paused=False, drift=None, counters=None):
+    def __init__(self, settings, model, auction, *, paused=False, paused_sites=(), drift=None, counters=None):
         cdef Currency currency
         self.model, self.drift, self.counters = model, drift, counters
         self.policy = Policy(settings.experiment, model, paused)
         self.grid = self.policy.grid
-        self.rules = GuardrailRules(settings.policy)
-        self.bidder_policy = BidderPolicy(self.policy, self.rules, model, auction is Auction.FIRST)
+        self.rules = GuardrailRules(settings.policy, paused_sites)
+        self.holds = HeldFloors(model.climb) if model and model.climb else None
+        self.bidder_policy = BidderPolicy(self.policy, self.rules, self.holds, model, auction is Auction.FIRST)
         rates = settings.all_rates()
         model_currency = model.manifest.currency if model else settings.currency
         if model_currency not in rates:
@@ -100,6 +105,7 @@ cdef class AuctionPricer:
                 f"{model.folder}: its prices are in {model_currency}; in the settings file, set "
                 f'currency = "{model_currency}" or give {model_currency} a rate under [rates]'
             )
+        self.model_unit = rates[model_currency]
         if model:
             self.vocabulary, self.run_model = model.vocabulary, model.engine.curves
             if model.manifest.media_types:
@@ -280,6 +286,11 @@ cdef class AuctionPricer:
         given.unit, given.arm, given.numbers = unit, NO_ARM, impressions.numbers_of(row)
         given.guardrails = self.rules.guardrails_for(impressions.hashes_of(row), bidder)
         given.ladder = self.rules.ladder_of(&given.guardrails, unit)
+        given.cell, given.hold = -1, NO_HOLD
+        # The climb's floors are multiples of the current one.
+        if self.holds is not None and not (isnan(given.numbers.current_floor) and isnan(given.guardrails.default_floor)):
+            given.cell = self.holds.cell_of(impressions.hashes_of(row))
+            given.hold = self.holds.hold_for(given.cell, bidder, 1 / (unit * self.model_unit))
 
     cdef void read_row(
         self, Predictions predictions, Py_ssize_t row, BidCurves* bid_curves, PolicyInput* given

@@ -3,6 +3,7 @@ from libc.stdint cimport uint64_t
 
 from floorcast.pricing._bidder_curves cimport MOST_ENTRANTS, BidderCurves, Entrant
 from floorcast.pricing._guardrails cimport GuardrailRules
+from floorcast.pricing._held cimport HeldFloors
 from floorcast.pricing._policy cimport Policy, PolicyInput, Range
 from floorcast.protos._decision cimport BidderDecision, Decision
 
@@ -16,6 +17,8 @@ cdef struct Asked:
     # The impression's, under this bidder's own guardrails.
     PolicyInput given
     Range allowed
+    # The part of that range which the network may choose from.
+    Range tried
     bint responds
     # The floor that is wanted, before it is rounded or lowered for the risk, and the one given.
     double wanted
@@ -40,6 +43,8 @@ cdef class BidderPolicy:
     cdef GuardrailRules rules
     # None unless the model has learned each bidder.
     cdef BidderCurves curves
+    # None unless the model has a climb.
+    cdef HeldFloors holds
     cdef bint first_price
     cdef int count
     # Whether the floors in `asked` were lowered to keep within a risk.

@@ -5,15 +5,19 @@ from libc.math cimport NAN, floor as round_down
 
 from floorcast.pricing._arms cimport CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS, centre_among
 from floorcast.pricing._bidder_curves cimport IGNORES, RESPONDS
-from floorcast.pricing._policy cimport guarded_range, on_ladder
+from floorcast.pricing._policy cimport guarded_range, home_floor, keep_tried, on_ladder
 
 cdef int RISK_HALVINGS = 7
 
 
+cdef inline double within(const Range* allowed, double floor) noexcept:
+    return min(max(floor, allowed.low.price), allowed.high.price)
+
+
 @cython.final
 cdef class BidderPolicy:
-    def __init__(self, Policy policy, GuardrailRules rules, model, bint first_price):
-        self.policy, self.rules, self.first_price = policy, rules, first_price
+    def __init__(self, Policy policy, GuardrailRules rules, HeldFloors holds, model, bint first_price):
+        self.policy, self.rules, self.holds, self.first_price = policy, rules, holds, first_price
         if model is not None and model.bidders is not None:
             self.curves = BidderCurves(model.bidders.traits)
 
@@ -23,7 +27,9 @@ cdef class BidderPolicy:
     ) except -1:
         """The decision's failure rate and revenue become those of the floors in `out`."""
         cdef Policy policy = self.policy
-        cdef bint standing = given.guardrails.off > 0 or policy.paused or given.arm == CONTROL_ARM
+        cdef bint standing = (
+            given.guardrails.off > 0 or policy.is_paused(given) or policy.is_held_out(given) or given.arm == CONTROL_ARM
+        )
         cdef Asked* each
         cdef int at
         if not self.first_price:
@@ -62,7 +68,9 @@ cdef class BidderPolicy:
                 first_mention[slot] = -1
         for at in range(self.count):
             each = &self.asked[at]
-            each[0] = Asked(NULL, -1, given[0], allowed, False, 0, 0, NAN)
+            each[0] = Asked(NULL, -1, given[0], allowed, allowed, False, 0, 0, NAN)
+            if given.cell >= 0 and given.bid_curves != NULL:
+                each.given.hold = self.holds.hold_for(given.cell, bidders.names[at], given.bid_curves.rate)
             if self.rules.names_bidders:
                 each.given.guardrails = self.rules.guardrails_for(hashes, bidders.names[at])
                 each.given.ladder = self.rules.ladder_of(&each.given.guardrails, given.unit)
@@ -86,13 +94,22 @@ cdef class BidderPolicy:
         for at in range(self.count):
             each = &self.asked[at]
             evidence = self.curves.evidence[each.entrant.slot] if each.entrant else -1
-            each.responds = evidence == RESPONDS
+            each.responds, each.tried = evidence == RESPONDS and each.given.hold.modelled, each.allowed
             each.wanted = 0 if evidence == IGNORES else single
             if each.responds:
                 each.wanted, any_responds = self.curves.median_bid(each.entrant), True
-            each.wanted = min(max(each.wanted, each.allowed.low.price), each.allowed.high.price)
+            if each.given.hold.own:
+                keep_tried(&each.given, &each.tried)
+                if not each.given.hold.modelled:
+                    each.wanted = home_floor(&each.given)
+            each.wanted = within(&each.tried, each.wanted)
         if any_responds:
             self.respond_to_each_other()
+        for at in range(self.count):
+            each = &self.asked[at]
+            if each.given.hold.own:
+                single = each.wanted if each.given.hold.modelled else home_floor(&each.given)
+                each.wanted = within(&each.allowed, self.policy.as_held(&each.given, single))
         return 0
 
     cdef void respond_to_each_other(self) noexcept:
@@ -107,9 +124,9 @@ cdef class BidderPolicy:
         for at in range(self.count):
             each = &self.asked[at]
             if each.responds:
-                each.wanted = self.curves.best_response(each.entrant, each.allowed.low.price, each.allowed.high.price)
+                each.wanted = self.curves.best_response(each.entrant, each.tried.low.price, each.tried.high.price)
                 each.wanted = self.policy.grid.price_of(each.given.bid_curves, round_down(each.wanted * ticks + 0.5))
-                each.wanted = min(max(each.wanted, each.allowed.low.price), each.allowed.high.price)
+                each.wanted = within(&each.tried, each.wanted)
                 self.curves.set_floor(each.entrant, each.wanted)
             if each.entrant:
                 self.curves.pass_by(each.entrant)

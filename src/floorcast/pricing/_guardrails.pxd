@@ -8,6 +8,8 @@ from floorcast.pricing._ladder cimport Ladder
 # The settings that apply to one impression, in the gateway's currency. NaN means not set.
 cdef struct Guardrails:
     double off
+    # Set by the brake, and by no setting.
+    double paused
     double min_floor
     double max_floor
     double max_step

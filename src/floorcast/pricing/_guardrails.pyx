@@ -5,7 +5,7 @@ import numpy as np
 from floorcast.features._hasher import hash_bidder, hash_value
 from floorcast.features.fields import POSITION
 from floorcast.protos.floors_pb2 import Objective
-from floorcast.settings.policy import RULE_FIELDS, RULE_KEYS, GuardrailSettings
+from floorcast.settings.policy import RULE_FIELDS, RULE_KEYS, GuardrailSettings, Rule
 
 from libc.math cimport isnan
 from libc.stdint cimport int64_t
@@ -17,13 +17,17 @@ cnp.import_array()
 
 cdef Guardrails example_guardrails
 GUARDRAIL_KEYS = field_names((<Guardrails*>numbered(&example_guardrails, sizeof(Guardrails)))[0])
-assert set(GUARDRAIL_KEYS) == set(GuardrailSettings.model_fields)
+assert set(GUARDRAIL_KEYS) == {*GuardrailSettings.model_fields, "paused"}
 
 cdef enum:
     MOST_KEYS = 16
 
 cdef int KEYS = len(GUARDRAIL_KEYS)
 assert KEYS <= MOST_KEYS and len(RULE_KEYS) <= MOST_RULE_FIELDS
+
+
+class PausedRule(Rule):
+    """Names the traffic of a site that the brake has paused."""
 
 
 def objective_number(name):
@@ -33,7 +37,7 @@ def objective_number(name):
 
 cdef list numbers_of(section, list ladders, dict starts):
     # `off = false` is the same as silence: no rule can switch on what another has switched off.
-    keys = dict(section)
+    keys = dict(section, paused=isinstance(section, PausedRule) or None)
     keys |= {"off": section.off or None, "objective": objective_number(section.objective) or None}
     if section.ladder:
         if section.ladder not in starts:
@@ -49,18 +53,19 @@ cdef class GuardrailRules:
     Row 0 holds the overall guardrails. Each rule is filed under the first field that it names.
     """
 
-    def __init__(self, policy):
-        sections, ladders, self.ladder_starts = (policy, *policy.rules), [], {}
+    def __init__(self, policy, paused_sites=()):
+        rules = *policy.rules, *[PausedRule(**{site.column: site.value}) for site in paused_sites]
+        sections, ladders, self.ladder_starts = (policy, *rules), [], {}
         self.values = np.array([numbers_of(each, ladders, self.ladder_starts) for each in sections], dtype=np.float64)
         self.ladders = np.array(ladders, dtype=np.float64)
         self.wanted = np.zeros((len(sections), len(RULE_KEYS)), dtype=np.uint64)
-        self.field_count = len(RULE_KEYS) if policy.rules else 0
+        self.field_count = len(RULE_KEYS) if rules else 0
         self.names_bidders = any([rule.bidder is not None for rule in policy.rules])
         for field, column in enumerate(RULE_FIELDS):
             self.fields[field] = POSITION[column]
 
         last_under, earlier = {}, [0]
-        for number, rule in enumerate(policy.rules, start=1):
+        for number, rule in enumerate(rules, start=1):
             for field, column in enumerate(RULE_FIELDS):
                 if getattr(rule, column) is not None:
                     self.wanted[number, field] = hash_value(column, getattr(rule, column))

@@ -3,6 +3,7 @@ from floorcast.protos._decision cimport Decision
 from floorcast.pricing._arms cimport Arms
 from floorcast.pricing._curves cimport Grid, BidCurves
 from floorcast.pricing._guardrails cimport Guardrails
+from floorcast.pricing._held cimport Hold
 from floorcast.pricing._ladder cimport Ladder
 
 # As in floors.proto.
@@ -19,6 +20,9 @@ cdef struct PolicyInput:
     const BidCurves* bid_curves
     Guardrails guardrails
     Ladder ladder
+    # Its place among the climb's cells, and what the climb says of its floor.
+    int cell
+    Hold hold
     # One of the gateway's currency, in the caller's.
     double unit
     double risk
@@ -58,6 +62,8 @@ cdef struct Limits:
 
 
 cdef Range guarded_range(const PolicyInput* given) noexcept
+cdef double home_floor(const PolicyInput* given) noexcept
+cdef void keep_tried(const PolicyInput* given, Range* allowed) noexcept
 cdef double on_ladder(const PolicyInput* given, const Range* allowed, double floor) noexcept
 
 
@@ -74,6 +80,9 @@ cdef class Policy:
     cdef int decide(self, PolicyInput* given, Decision* decision) except -1
     cdef void describe(self, const PolicyInput* given, Limits* limits) noexcept
     cdef bint is_kept_out(self, const PolicyInput* given) noexcept
+    cdef bint is_paused(self, const PolicyInput* given) noexcept
+    cdef bint is_held_out(self, const PolicyInput* given) noexcept
+    cdef double as_held(self, const PolicyInput* given, double floor) noexcept
     cdef Goal stated_goal(self, const PolicyInput* given) noexcept
     cdef Goal goal_of(self, const PolicyInput* given) except *
     cdef bint needs_evidence(self, Goal goal) noexcept
@@ -82,6 +91,7 @@ cdef class Policy:
     cdef void keep_supported(self, const PolicyInput* given, Range* allowed) noexcept
     cdef Bound choose(self, const PolicyInput* given, double soft_floor) except *
     cdef Bound choose_any_price(self, const PolicyInput* given, double soft_floor) except *
+    cdef Bound choose_at_once(self, const PolicyInput* given, Range allowed, Goal goal, double soft_floor) noexcept
     cdef double best_step(
         self, const PolicyInput* given, Range allowed, double chosen, double soft_floor
     ) noexcept

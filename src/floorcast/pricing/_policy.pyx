@@ -3,10 +3,13 @@
 from floorcast.errors import ModelError, RequestError
 from floorcast.protos.floors_pb2 import Objective, Reason
 
-from libc.math cimport INFINITY, NAN, fmax, fmin, isnan
+from libc.math cimport INFINITY, NAN, fmax, fmin, isnan, round as round_nearest
 
 from floorcast.features._structs cimport field_names, numbered
-from floorcast.pricing._arms cimport CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS, NO_ARM, centre_among, chance_among
+from floorcast.pricing._arms cimport (
+    CONTROL_ARM, EXPLORE_ARM, EXPLORE_STEPS, HELD_OUT_ARM, NO_ARM, centre_among, chance_among,
+)
+from floorcast.pricing._held cimport moved
 from floorcast.pricing._ladder cimport nearest_step, step_at, step_down, step_up, steps_below
 
 assert Objective.values() == [ANY_OBJECTIVE, RISK_OBJECTIVE, REVENUE_OBJECTIVE]
@@ -31,6 +34,8 @@ cdef int MINIMUM = Reason.REASON_MINIMUM
 cdef int MAXIMUM = Reason.REASON_MAXIMUM
 cdef int LARGEST_STEP = Reason.REASON_LARGEST_STEP
 cdef int SUPPORTED_RANGE = Reason.REASON_SUPPORTED_RANGE
+cdef int HELD_OUT = Reason.REASON_HELD_OUT
+cdef int SETTLED = Reason.REASON_SETTLED
 
 
 cdef inline void narrow(Range* allowed, double low, double high, int reason) noexcept:
@@ -82,6 +87,18 @@ cdef Range guarded_range(const PolicyInput* given) noexcept:
     return allowed
 
 
+cdef double home_floor(const PolicyInput* given) noexcept:
+    """Where a first-price floor stands when nothing else decides."""
+    return moved(fallback_floor(given), given.hold.home, given.hold.level)
+
+
+cdef void keep_tried(const PolicyInput* given, Range* allowed) noexcept:
+    """No multiple of a current floor of 0 can be tried, so only the model's own range limits that."""
+    cdef double current = fallback_floor(given), home = home_floor(given)
+    if current > 0:
+        narrow(allowed, min(current * given.hold.lowest, home), max(current * given.hold.highest, home), SUPPORTED_RANGE)
+
+
 cdef double on_ladder(const PolicyInput* given, const Range* allowed, double floor) noexcept:
     """The nearest step within the range. If it has none, the limits give way from the last one up."""
     if not given.ladder.count:
@@ -103,7 +120,7 @@ cdef inline double safest_floor(Grid grid, const BidCurves* bid_curves, double r
 
 cdef class Policy:
     def __init__(self, experiment, model, bint paused):
-        self.arms = Arms(experiment)
+        self.arms = Arms(experiment, model.climb.round.explore_share if model and model.climb else 1)
         self.shadow, self.paused = experiment.shadow, paused
         if model is not None:
             manifest = model.manifest
@@ -116,12 +133,16 @@ cdef class Policy:
         cdef double quantile = given.guardrails.soft_floor_quantile
         cdef bint off = given.guardrails.off > 0
         cdef Bound chosen
-        if isnan(current_floor(given)) or self.is_kept_out(given):
+        cdef bint paused = self.is_paused(given)
+        if isnan(current_floor(given)) or off or paused or self.shadow:
             given.arm = NO_ARM
+        cdef bint held_out = self.is_held_out(given)
+        if held_out and given.arm != NO_ARM:
+            given.arm = HELD_OUT_ARM
         decision[0] = Decision(NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, CONTROL, given.arm)
-        if off or self.paused or given.arm == CONTROL_ARM:
+        if off or paused or held_out or given.arm == CONTROL_ARM:
             decision.floor = self.standing_floor(given)
-            decision.reason = OFF if off else PAUSED if self.paused else CONTROL
+            decision.reason = OFF if off else PAUSED if paused else HELD_OUT if held_out else CONTROL
         else:
             if bid_curves != NULL and self.grid.second_price and not isnan(quantile):
                 decision.soft_floor = self.grid.highest_within(bid_curves, quantile)
@@ -163,15 +184,39 @@ cdef class Policy:
         limits.highest = max(allowed.high.price, limits.fallback)
 
     cdef bint is_kept_out(self, const PolicyInput* given) noexcept:
-        """Whether the off switch, the brake or shadow mode keeps the model from setting the floor."""
-        return given.guardrails.off > 0 or self.paused or self.shadow
+        """Whether the off switch, the brake, shadow mode or a held-out cell keeps the model out."""
+        return given.guardrails.off > 0 or self.is_paused(given) or self.shadow or self.is_held_out(given)
+
+    cdef bint is_paused(self, const PolicyInput* given) noexcept:
+        return self.paused or given.guardrails.paused > 0
+
+    cdef bint is_held_out(self, const PolicyInput* given) noexcept:
+        """Outside the experiment, a caller that asks for a risk gets the floor for that risk."""
+        if not given.hold.held_out or self.shadow:
+            return False
+        return given.arm != NO_ARM or self.stated_goal(given).objective == REVENUE_OBJECTIVE
 
     cdef double standing_floor(self, const PolicyInput* given) noexcept:
-        """The floor while the model is kept out. A pause is like having no model."""
-        if not self.paused or given.guardrails.off > 0 or self.shadow:
+        """The floor while the model is kept out. A pause is like having no model.
+
+        So is a held-out cell, except that meeting a header bid is a gain that it must not share.
+        """
+        cdef bint paused = self.is_paused(given)
+        if given.guardrails.off > 0 or self.shadow or not (paused or self.is_held_out(given)):
             return fmax(fallback_floor(given), given.numbers.min_floor)
-        cdef Range allowed = guarded_range(given)
-        return on_ladder(given, &allowed, nearest(&allowed, fallback_floor(given), PAUSED).price)
+        cdef PolicyInput own = given[0]
+        cdef Numbers numbers = given.numbers[0]
+        own.numbers, numbers.header_bid = &numbers, numbers.header_bid if paused else 0
+        cdef Range allowed = guarded_range(&own)
+        return on_ladder(&own, &allowed, nearest(&allowed, fallback_floor(given), PAUSED).price)
+
+    cdef double as_held(self, const PolicyInput* given, double floor) noexcept:
+        """As far from the current floor as the brake allows, and then with this round's step."""
+        cdef double current = fallback_floor(given), rate = given.bid_curves.rate
+        if given.hold.kept == 1 and given.hold.step == 0 and (floor == current or floor != home_floor(given)):
+            return floor
+        floor = moved(current + given.hold.kept * (floor - current), 1 + given.hold.step, given.hold.level)
+        return self.grid.price_of(given.bid_curves, round_nearest(floor * rate * self.grid.ticks_per_unit))
 
     cdef Goal stated_goal(self, const PolicyInput* given) noexcept:
         cdef Goal goal = Goal(given.objective, given.risk)
@@ -229,7 +274,7 @@ cdef class Policy:
         cdef double step = on_ladder(given, &allowed, chosen.price)
         if self.grid.failure_rate(given.bid_curves, step) > goal.risk:
             return Bound(step, RISK_UNREACHABLE)
-        if goal.objective == REVENUE_OBJECTIVE and not self.needs_evidence(goal):
+        if goal.objective == REVENUE_OBJECTIVE and not self.needs_evidence(goal) and given.hold.kept == 1:
             step = self.best_step(given, allowed, step, soft_floor)
         return Bound(step, chosen.reason)
 
@@ -250,13 +295,27 @@ cdef class Policy:
         return chosen
 
     cdef Bound choose_any_price(self, const PolicyInput* given, double soft_floor) except *:
-        cdef const BidCurves* bid_curves = given.bid_curves
         cdef Range allowed = self.allowed_range(given)
         cdef Goal goal = self.goal_of(given)
-        if bid_curves == NULL:
+        if given.bid_curves == NULL:
             return nearest(
                 &allowed, fallback_floor(given), NO_MODEL if self.grid is None else UNFAMILIAR
             )
+        cdef Bound chosen = self.choose_at_once(given, allowed, goal, soft_floor)
+        cdef bint climbs = self.needs_evidence(goal)
+        if not climbs and (given.hold.kept == 1 or goal.objective == RISK_OBJECTIVE):
+            return chosen
+        # A floor that a limit has moved from its home takes its step from the home.
+        cdef double home = home_floor(given)
+        cdef bint at_home = climbs and nearest(&allowed, home, 0).price == chosen.price
+        cdef double held = self.as_held(given, home if at_home else chosen.price)
+        narrow(&allowed, NAN, max(safest_floor(self.grid, given.bid_curves, goal.risk), chosen.price), RISK)
+        cdef Bound settled = nearest(&allowed, held, SETTLED)
+        return chosen if settled.price == chosen.price else settled
+
+    cdef Bound choose_at_once(self, const PolicyInput* given, Range allowed, Goal goal, double soft_floor) noexcept:
+        """By what floors earn at once, before the brake's share and this round's step."""
+        cdef const BidCurves* bid_curves = given.bid_curves
         if self.needs_evidence(goal):
             return self.follow_evidence(given, allowed, goal.risk)
         cdef double safest = safest_floor(self.grid, bid_curves, goal.risk)
@@ -272,15 +331,21 @@ cdef class Policy:
         return with_reason(&allowed, best, REVENUE)
 
     cdef Bound follow_evidence(self, const PolicyInput* given, Range allowed, double risk) noexcept:
-        """Stay at the current floor, unless the risk forbids it or another was measured to earn more."""
+        """Stay at the home floor, unless the risk forbids it or another was measured to earn more."""
         cdef double safest = safest_floor(self.grid, given.bid_curves, risk)
-        cdef Bound start = nearest(&allowed, fallback_floor(given), NO_EVIDENCE)
+        cdef Bound start = nearest(&allowed, home_floor(given), NO_EVIDENCE if given.hold.home == 1 else SETTLED)
+        cdef Range tried = allowed
+        keep_tried(given, &tried)
         self.keep_supported(given, &allowed)
         if start.price > safest:
             if safest < allowed.low.price:
                 return self.unreachable(given, allowed.low.price, risk)
             start = nearest(&allowed, safest, RISK)
-        if self.grid.measured is None or safest < allowed.low.price:
+        if self.grid.measured is None or not given.hold.modelled:
+            return start
+        allowed = tried
+        self.keep_supported(given, &allowed)
+        if safest < allowed.low.price:
             return start
         narrow(&allowed, NAN, safest, RISK)
         cdef double best = self.grid.best_proven_floor(

@@ -8,6 +8,7 @@ from floorcast.auction import WELL_BELOW, Auction, Outcomes, facts_from_price
 from floorcast.features._hasher import Impressions
 from floorcast.model_store.engine import TimeRemaining
 from floorcast.model_store.model import Model
+from floorcast.model_store.pause import Paused, Site
 from floorcast.pricing._auction_pricer import AuctionPricer
 from floorcast.pricing._counters import PricingCounters
 from floorcast.pricing._drift import Drift
@@ -25,7 +26,7 @@ class Pricer:
         self,
         settings: Settings,
         models: Mapping[Auction, Model | None],
-        paused: Collection[Auction] = (),
+        paused: Collection[Paused] = (),
         drifts: Mapping[Auction, Drift] | None = None,
         pricing_counters: Mapping[Auction, PricingCounters] | None = None,
     ) -> None:
@@ -36,6 +37,9 @@ class Pricer:
                 models.get(auction),
                 auction,
                 paused=auction in paused,
+                paused_sites=[
+                    each for each in paused if isinstance(each, Site) and each.auction is auction
+                ],
                 drift=(drifts or {}).get(auction),
                 counters=(pricing_counters or {}).get(auction),
             )

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from floorcast.analysis.audit.planning import Plan, Wait
 from floorcast.analysis.audit.results import Audit, SegmentFigures
+from floorcast.measurement.habits import EXPLANATION
 from floorcast.reports.report import COLOURS, Chart, KeyFigure, Listing, Part, Report, short
 from floorcast.reports.table import MISSING, Table, cell
 from floorcast.reports.wording import duration, listed, money, month_caveats, segment_name
@@ -252,7 +253,18 @@ class _Words:
             "within 10% above it. One that raises all its bids with the floor leaves no crowd."
         )
         columns += ["Bids below the floor", "Turned away"] * seen
-        return [Table("By bidder", columns, rows, note, text_columns=2)] if rows else []
+        habits = [[each.name, str(each.habits)] for each in self._audit.bidders]
+        tables = [
+            Table("By bidder", columns, rows, note, text_columns=2),
+            Table(
+                "How bidders treat floors",
+                ["Bidder", "What the log shows"],
+                habits,
+                f"{EXPLANATION} The first two take random floors, and the third a week of days.",
+                text_columns=2,
+            ),
+        ]
+        return tables if rows else []
 
     def open_questions(self) -> Table:
         rows = [
@@ -299,14 +311,14 @@ def _test(plan: Plan) -> list[Part]:
     test = (
         "Train a model, and serve or export its floors with these settings, which --out writes. "
         f"Run floorcast uplift {wait}. If the model gains {_percent(plan.wait.effect)}, that gives "
-        "a verdict four times in five."
+        "an immediate verdict four times in five. The settled one takes at least two weeks."
     )
     parts: list[Part] = [Table("How long a test takes", columns, list(rows.values()), note)]
     if plan.learning_days:
         explore = (
             "A model learns from floors that were drawn at random around yours. Serve or export "
             f"floors with no model and these settings for {duration(plan.learning_days)}. "
-            "--explore-out writes them."
+            f"That costs at most {plan.learning_cost:.1%} of their revenue. --explore-out writes them."
         )
         parts.append(Listing("First, explore", plan.learning_settings_file(), explore))
     return [*parts, Listing("The test to run", plan.settings_file(), test)]

@@ -2,6 +2,7 @@
 
 from floorcast.export.changes import SegmentChange
 from floorcast.reports.table import Table
+from floorcast.reports.wording import IMMEDIATE
 
 COLUMNS = (
     "Segment", "Share", "Floor now", "New floor", "Fill now", "New fill",
@@ -13,7 +14,7 @@ def changes_table(
     segments: list[SegmentChange], basis: str, impressions: int, currency: str
 ) -> Table:
     note = (
-        f"{basis} Revenue is in {currency} for a thousand impressions. Money is the change in "
+        f"{basis} {IMMEDIATE} Revenue is in {currency} for a thousand impressions. Money is the change in "
         f"{currency} on the logs' {impressions:,} impressions, if all had the new floors."
     )
     return Table("What will change", COLUMNS, [_row(each, impressions) for each in segments], note)
@@ -22,7 +23,11 @@ def changes_table(
 def what_changes(moved: float, everything: SegmentChange) -> str:
     """`moved` is the share of impressions whose floor changes."""
     _, _, now, new = everything
-    revenue = f", and revenue by {new.revenue / now.revenue - 1:+.1%}" if now.revenue > 0 else ""
+    revenue = (
+        f", and immediate revenue by {new.revenue / now.revenue - 1:+.1%}"
+        if now.revenue > 0
+        else ""
+    )
     return (
         f"The floor changes on {share_text(moved)} of impressions. Fill is expected to go from "
         f"{now.fill:.1%} to {new.fill:.1%}{revenue}."

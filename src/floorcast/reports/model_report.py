@@ -9,7 +9,7 @@ from floorcast.reports import model_tables as tables
 from floorcast.reports.bidder_report import bidder_parts
 from floorcast.reports.report import Chart, Fold, KeyFigure, Part, Report, Tone
 from floorcast.reports.table import Table
-from floorcast.reports.wording import points
+from floorcast.reports.wording import IMMEDIATE, points
 
 # A real failure rate this far from its promise is worth a mention, and this far it breaks it.
 NOTABLE, BROKEN = 0.03, 0.05
@@ -44,7 +44,7 @@ def _key_figures(found: Evaluation) -> list[KeyFigure]:
     ]
     if compared := _gain(found):
         _, base, gain = compared
-        label = f"Revenue against {base.replace('ones', 'floors')}"
+        label = f"Immediate revenue against {base.replace('ones', 'floors')}"
         figures.insert(
             0, KeyFigure(label, f"{gain.value:+.1%}", f"{gain.low:+.1%} to {gain.high:+.1%}")
         )
@@ -80,7 +80,7 @@ def _verdict(found: Evaluation) -> tuple[str, Tone]:
         amount, tone = "about the same as", "bad" if tone == "bad" else "neutral"
         if gain.high - gain.low > 2 * UNCLEAR:
             amount = f"from {gain.low:+.1%} to {gain.high:+.1%} against"
-    return f"{floors} would have earned {amount} {base}. {promises}", tone
+    return f"{floors} would at once have earned {amount} {base}. {promises}", tone
 
 
 def trust(found: Evaluation, error: Estimate) -> tuple[str, Tone]:
@@ -129,7 +129,7 @@ def _overrun(found: Evaluation, tolerance: float) -> list[str]:
 
 
 def _findings(found: Evaluation) -> list[str]:
-    findings = []
+    findings = [IMMEDIATE] if _gain(found) else []
     if revenue := found.revenue:
         if change := revenue.against_current:
             findings.append(

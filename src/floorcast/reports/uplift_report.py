@@ -4,12 +4,13 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from floorcast.analysis.brake.run import Standing
 from floorcast.analysis.uplift.basis import Basis
 from floorcast.analysis.uplift.result import Uplift
 from floorcast.analysis.uplift.unusual_days import UnusualDay
 from floorcast.auction import Auction
 from floorcast.estimate import is_known
-from floorcast.model_store.pause import Brake
+from floorcast.reports import settled_report
 from floorcast.reports import uplift_charts as charts
 from floorcast.reports import uplift_tables as tables
 from floorcast.reports.report import Fold, KeyFigure, Part, Report, Tone
@@ -34,23 +35,33 @@ def report_on_uplift(uplift: Uplift, unit_totals: pl.DataFrame, findings: list[s
             "Checks on the experiment", [tables.shares_table(uplift), tables.methods_table(uplift)]
         ),
     ]
+    immediate, verdict = _immediate(uplift), settled_report.verdict(uplift, _header_alone(uplift))
     findings = [
+        *([immediate] if verdict else []),
         *findings,
+        *settled_report.findings(uplift),
         *_what_was_measured(uplift),
         *_losing_segments(uplift),
         *(_day(day, uplift.currency) for day in uplift.unusual_days),
         *_warnings(uplift),
     ]
-    tone, figures = TONES[uplift.net.verdict], _key_figures(uplift)
-    return Report("Uplift against control", _verdict(uplift), parts, findings, tone, figures)
+    known = uplift.settled and not uplift.settled.needs
+    tone = TONES[uplift.settled.figures.verdict if uplift.settled and known else uplift.net.verdict]
+    figures = settled_report.key_figures(uplift) + _key_figures(uplift)[:: 2 if known else 1]
+    return Report("Uplift against control", verdict or immediate, parts, findings, tone, figures)
 
 
-def describe_brakes(brakes: Mapping[Auction, Brake]) -> list[str]:
-    lines = []
-    for auction, brake in brakes.items():
-        until = "until `floorcast rollback` or `floorcast resume`"
-        state = f"is PAUSED {until}" if brake.paused else "is not paused"
-        lines.append(f"The {auction}-price model {state}: {brake.reason}.")
+def describe_brakes(standings: Mapping[Auction, Standing]) -> list[str]:
+    lines, until = [], "until `floorcast rollback` or `floorcast resume`"
+    for auction, standing in standings.items():
+        model, brake = f"The {auction}-price model", standing.brake
+        lines.append(
+            f"{model} {f'is PAUSED {until}' if brake.paused else 'is not paused'}: {brake.reason}."
+        )
+        lines += [
+            f"{model} is PAUSED for {site} {until}: {why}." for site, why in brake.sites.items()
+        ]
+        lines += [f"{model}'s floors were WALKED BACK {why}." for why in standing.walked_back]
     return lines
 
 
@@ -62,7 +73,7 @@ def _header_alone(uplift: Uplift) -> bool:
     return bool(uplift.basis and uplift.basis.demand == "header" and not uplift.with_ad_server)
 
 
-def _verdict(uplift: Uplift) -> str:
+def _immediate(uplift: Uplift) -> str:
     (name, arm), net = next(iter(uplift.arms.items())), uplift.net
     if uplift.withheld:
         return "No verdict: the reports are partial, or still arriving."
@@ -83,7 +94,8 @@ def _verdict(uplift: Uplift) -> str:
     if is_known(uplift.monthly.value):
         amount = f"{money(abs(uplift.monthly.value))} {uplift.currency}"
         claim += f" That is {amount} {_more(uplift.monthly.value)} a month."
-    return f"No verdict yet: so far, the {claim}" if net.verdict == "undecided" else f"The {claim}"
+    lead = "At once" if uplift.settled else "No settled verdict. At once"
+    return f"{lead}, the {claim}"
 
 
 def _more(difference: float) -> str:
@@ -94,7 +106,7 @@ def _key_figures(uplift: Uplift) -> list[KeyFigure]:
     if not _has_a_figure(uplift):
         return []
     name, arm = next(iter(uplift.arms.items()))
-    amounts = {"Net gain": uplift.net.money, "A month": uplift.monthly}
+    amounts = {"Immediate gain": uplift.net.money, "A month": uplift.monthly}
     return [
         *(
             KeyFigure(f"{label}, {uplift.currency}", money(amount.value, "+"), between(amount))

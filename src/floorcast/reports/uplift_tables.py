@@ -14,6 +14,10 @@ from floorcast.reports.wording import duration, listed, money, points, segment_n
 YEAR_DAYS = 365
 
 
+# A gain against control may not last, so it is never called a win.
+AT_ONCE = {"wins": "ahead", "loses": "behind", "undecided": "undecided"}
+
+
 def interval(change: Estimate) -> str:
     if not is_known(change.low):
         return MISSING
@@ -60,14 +64,14 @@ def money_table(uplift: Uplift) -> Table:
         for name, amount in amounts.items()
     ]
     note = "Against what the same requests would have earned with control's floors."
-    return Table("The gain in money", ["", *columns], rows, note)
+    return Table("The immediate gain in money", ["", *columns], rows, note)
 
 
 def comparison_tables(uplift: Uplift) -> list[Table]:
-    parts = {"Each arm against control": uplift}
+    parts = {"Each arm against control, at once": uplift}
     parts |= {f"In {kind}-price auctions": part for kind, part in uplift.auctions.items()}
     columns = ["Arm", *_gain_columns(uplift), "Fill, points"]
-    note = "An arm has a verdict once its interval is clear of zero."
+    note = "An arm is ahead or behind once its interval is clear of zero."
     return [
         Table(
             title,
@@ -89,13 +93,13 @@ def _more_requests(arm: ArmComparison) -> str:
 
 
 def _gain_columns(uplift: Uplift) -> list[str]:
-    return ["Verdict", f"Gain, {uplift.currency}", "Revenue uplift", "95% interval"]
+    return ["At once", f"Gain, {uplift.currency}", "Revenue uplift", "95% interval"]
 
 
 def _gain_cells(gain: RevenueGain) -> list[str]:
     change = gain.revenue
     return [
-        gain.verdict,
+        AT_ONCE[gain.verdict],
         money(gain.money.value, "+"),
         cell(change.value, "+.1%"),
         interval(change),

@@ -8,6 +8,10 @@ from floorcast.reports.table import cell
 # Cents are shown below this amount.
 SMALL_MONEY = 1000
 NEARLY_A_WEEK = 6.5
+IMMEDIATE = (
+    "These are immediate figures. Bidders that learn from past floors can undo a gain or repay a "
+    "loss, and only `floorcast uplift` measures that."
+)
 
 
 def money(amount: float | None, sign: Literal["+", ""] = "", like: float | None = None) -> str:

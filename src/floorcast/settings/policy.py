@@ -12,6 +12,8 @@ RULE_FIELDS = ("placement_id", "domain", "publisher_id", "country", "media_type"
 RULE_KEYS = (*RULE_FIELDS, "bidder")
 OF_THE_AUCTION = ("risk", "max_risk", "objective", "soft_floor_quantile")
 MOST_LADDER_STEPS = 1000
+# The arm of every request in a cell that keeps the current floors.
+HELD_OUT = "held-out"
 
 
 class GuardrailSettings(Section):
@@ -147,6 +149,9 @@ class ExperimentSettings(Section):
     """The share that keeps your current floors. Lowering it only moves users to the model arm."""
     explore: Share = 0.05
     """The share that gets random floors."""
+    budget: Share = 0.02
+    """The share of revenue that exploring may cost: random floors and held steps together. Once
+    there is a model, both shrink to fit it."""
     explore_factor: float = Field(default=2.0, gt=1, le=10)
     """The most by which exploration multiplies or divides a floor's margin above the lowest allowed
     floor."""
@@ -159,9 +164,9 @@ class ExperimentSettings(Section):
 
     @model_validator(mode="after")
     def _arms_fit(self) -> Self:
-        names = ["control", "explore", "model", *(arm.name for arm in self.arms)]
+        names = ["control", "explore", "model", HELD_OUT, *(arm.name for arm in self.arms)]
         if len(set(names)) < len(names):
-            raise ValueError("arms need names of their own, other than control, explore and model")
+            raise ValueError(f"arms need names of their own, other than {', '.join(names[:4])}")
         if self.control + self.explore + sum(arm.share for arm in self.arms) > 1 + 1e-9:
             raise ValueError("the shares add up to more than 1")
         return self

@@ -13,6 +13,7 @@ SETTING_FOR = {
     "placement_id": "placement", "domain": "domain", "media_type": "mediaType",
     "ad_size": "size", "device": "deviceType", "country": "country",
 }  # fmt: skip
+MOST_RULES = 5000
 
 
 class PrebidSettings(Section):
@@ -26,7 +27,8 @@ class PrebidSettings(Section):
     """The model's rules each name up to three of these. The default ones need nothing of the page.
     While this is left unset, any field that the host is known to have may also serve to keep a
     current floor or a guardrail."""
-    max_rules: int = Field(default=100, ge=1, le=5000)
+    max_rules: int = Field(default=100, ge=1, le=MOST_RULES)
     """The most rules in each group. A longer `--current` file raises it. At 100 the file is under
     60 KB, which every host takes. Prebid Server drops a larger one, unless its host has raised the
-    limit. While this is left unset, a file with floors by bidder for Prebid.js may have 300."""
+    limit. While this is left unset, a file for Prebid.js may have 300 with floors by bidder, and
+    more if its cells and bidders need them."""

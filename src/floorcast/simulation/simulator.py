@@ -64,8 +64,7 @@ def bids_column(names: Sequence[str], floors: Floats, bids: Floats) -> pl.Series
         }
     )
     entries = entries.with_columns(centre=pl.lit(None, pl.Float64))
-    by_row = entries.with_columns(row=np.arange(bids.size) // len(names)).set_sorted("row")
-    return by_row.group_by("row", maintain_order=True).agg(bids=pl.struct(entries.columns))["bids"]
+    return entries.to_struct("bids").reshape(bids.shape).arr.to_list()
 
 
 def run_auctions(
@@ -82,13 +81,24 @@ def run_auctions(
     """
     if auction is Auction.FIRST:
         bids = market.bidders.respond(rng, bids, floors)
+    return settled_auctions(auction, market.bidders.names, bids, floors, soft_floors)
+
+
+def settled_auctions(
+    auction: Auction,
+    names: Sequence[str],
+    bids: Floats,
+    floors: Floats,
+    soft_floors: ArrayLike = 0.0,
+) -> pl.DataFrame:
+    """As `run_auctions`, for the bids that were made on seeing the floors."""
     if floors.ndim == 1:
         return _settled(auction, bids, floors, soft_floors)
     outcomes = _settled(auction, bids * (bids >= floors), floors.min(axis=1), soft_floors)
     return outcomes.with_columns(
         true_top_bid=bids.max(axis=1),
         true_second_bid=np.sort(bids, axis=1)[:, -2],
-        bids=bids_column(market.bidders.names, floors, bids),
+        bids=bids_column(names, floors, bids),
     )
 
 

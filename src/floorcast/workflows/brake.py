@@ -6,10 +6,13 @@ from pathlib import Path
 
 from floorcast.analysis.brake.evidence import recent_experiment
 from floorcast.analysis.brake.rule import LOOK_BACK_DAYS
-from floorcast.analysis.brake.run import apply_brakes
+from floorcast.analysis.brake.run import BrakeRun, Standing
+from floorcast.analysis.settled.verdict import settled_verdicts
 from floorcast.analysis.uplift.result import is_experiment, measure_experiment
+from floorcast.analysis.uplift.totals import ArmRows, arms_to_compare
 from floorcast.ingest.incremental import kept_store
 from floorcast.ingest.skipped import Skipped
+from floorcast.model_store.brake_runs import note_brake_run
 from floorcast.model_store.pause import read_brakes
 from floorcast.progress import Progress
 from floorcast.reports.report import Report
@@ -34,20 +37,35 @@ def run_brake(
         kept_store(database, logs, settings, skipped, LOOK_BACK_DAYS, progress) as store,
     ):
         progress("Comparing", 0, None)
-        experiment = recent_experiment(store, settings, cuts, skipped)
-        hours, left_out, held = store.hours, store.lines("revenue"), store.held("revenue")
-    brakes, blind = apply_brakes(experiment.totals, hours, models, before, settings)
-    findings = [*describe_brakes(brakes), *left_out]
-    document: dict[str, object] = {"arms": {}, "held_hours": held_as_json(held)}
+        arm_rows = ArmRows(store, arms_to_compare(store, settings, 0, skipped), cuts=cuts)
+        experiment = recent_experiment(arm_rows, skipped)
+        standings = {
+            auction: BrakeRun(auction, arm_rows, experiment.totals, state, models, settings).apply()
+            for auction, state in before.items()
+        }
+        settled = settled_verdicts(store, models)
+        left_out, held = store.lines("revenue"), store.held("revenue")
+    blind = {auction: each for auction, each in standings.items() if each.blind}
+    note_brake_run(models, blind)
+    findings = [*describe_brakes(standings), *left_out]
+    document: dict[str, object] = {"arms": {}, "settled": None, "held_hours": held_as_json(held)}
     if is_experiment(experiment.totals):
-        result = measure_experiment(experiment, settings)
+        result = measure_experiment(experiment, settings).with_settled(settled)
         report = report_on_uplift(result, experiment.usable(), findings)
         document |= result.as_json()
     else:
         verdict = "No verdict: there are no rows of both control and another arm."
         report = Report("Uplift against control", verdict, [], findings)
-    document["brake"] = {
-        auction: {"paused": state.paused, "blind": auction in blind, "reason": state.reason}
-        for auction, state in brakes.items()
+    document["brake"] = {auction: _as_json(each) for auction, each in standings.items()}
+    return Findings(report, document, describe_brakes(blind) + left_out)
+
+
+def _as_json(standing: Standing) -> dict[str, object]:
+    brake = standing.brake
+    return {
+        "paused": brake.paused,
+        "blind": standing.blind,
+        "reason": brake.reason,
+        "sites": [{site.column: site.value, "reason": why} for site, why in brake.sites.items()],
+        "walked_back": standing.walked_back,
     }
-    return Findings(report, document, describe_brakes({k: brakes[k] for k in blind}) + left_out)

@@ -12,12 +12,13 @@ from floorcast.features.table import impressions_of
 from floorcast.ingest.reader import read_impressions
 from floorcast.ingest.skipped import Skipped
 from floorcast.logs.files import find_files
-from floorcast.model_store.bidders import BidderModel
+from floorcast.measurement.habits import EXPLANATION, Habits
+from floorcast.model_store.bidders import BidderModel, Evidence
+from floorcast.model_store.climb import Climb
 from floorcast.model_store.model import Model
 from floorcast.pricing.bidder_table import asked_in, price_bidders
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.table import PredictedRows, price_table, probe_table
-from floorcast.reports.bidder_report import FINDINGS
 from floorcast.reports.report import Report
 from floorcast.reports.table import Table, cell
 from floorcast.settings import Settings
@@ -36,6 +37,8 @@ WHY = ADVICE | {
     "maximum": "the configured max_floor allows nothing higher.",
     "largest_step": "the configured max_step allows nothing further from the current floor.",
     "supported_range": "the training log supports nothing beyond it.",
+    "held_out": "its cell is held out, to show what floors earn once bidders have settled.",
+    "settled": "that is where earlier rounds, and any step held in this one, have put it.",
 }
 # The model's two fields that are worked out from a column, and what stands in for that column.
 DERIVED = {
@@ -74,12 +77,16 @@ def explain(
         f"Model {model.manifest.model}, version {model.version}, supports floors from {low:g} to "
         f"{high:g}.",
     ]
+    if model.climb and model.climb.parts.remembers()[0]:
+        findings.append(
+            "The top bids learn from past floors, so a cut that gains at once may not last."
+        )
     if rare := _rare_fields(model, row, rate):
         findings.append(f"Too rare in training to have been learned: {', '.join(rare)}.")
     prices = np.divide(model.manifest.ticks, model.manifest.ticks_per_unit * rate)
     tables = [_curves(pricer, row, auction, prices, floor)]
     if model.bidders:
-        tables.append(_bidders(pricer, model.bidders, row, risk, objective))
+        tables.append(_bidders(pricer, model.bidders, model.climb, row, risk, objective))
     return Report(TITLE, verdict, tables, findings)
 
 
@@ -113,13 +120,24 @@ def _is_given(row: pl.DataFrame, field: str) -> bool:
 
 
 def _bidders(
-    pricer: Pricer, model: BidderModel, row: pl.DataFrame, risk: float | None, objective: str | None
+    pricer: Pricer,
+    model: BidderModel,
+    climb: Climb | None,
+    row: pl.DataFrame,
+    risk: float | None,
+    objective: str | None,
 ) -> Table:
     asked = asked_in(row, model.names) if "bids" in row and row["bids"].count() else None
     found = price_bidders(pricer, row, model.names, risk, objective, asked)
     figures = found.floors[0], found.bid_chances[0], found.contributions[0]
     rows = [
-        [name, FINDINGS[evidence], f"{floor:g}", cell(chance, ".1%"), cell(adds)]
+        [
+            name,
+            str(_habits(name, Evidence(evidence), climb)),
+            f"{floor:g}",
+            cell(chance, ".1%"),
+            cell(adds),
+        ]
         for name, evidence, floor, chance, adds in zip(
             model.names, model.traits.evidence, *figures, strict=True
         )
@@ -127,10 +145,19 @@ def _bidders(
     ]
     note = (
         f"With these floors it fails {cell(found.failure_rate[0], '.1%')} of the time, and its "
-        f"expected revenue is {cell(found.expected_revenue[0])}."
+        f"expected revenue is {cell(found.expected_revenue[0])}. {EXPLANATION}"
     )
-    columns = ["Bidder", "Follows a floor", "Floor", "Chance of a bid", "Adds to revenue"]
+    columns = ["Bidder", "How it treats floors", "Floor", "Chance of a bid", "Adds to revenue"]
     return Table("A floor for each bidder", columns, sorted(rows), note, text_columns=2)
+
+
+def _habits(name: str, response: Evidence, climb: Climb | None) -> Habits:
+    if not climb or name not in climb.parts.names:
+        return Habits.of(response, np.nan, np.nan, np.nan)
+    parts, own = climb.parts, climb.parts.names.tolist().index(name)
+    return Habits.of(
+        response, parts.notches[own], parts.memory_scores[own], parts.pacing_scores[own]
+    )
 
 
 def _rare_fields(model: Model, row: pl.DataFrame, rate: float) -> list[str]:

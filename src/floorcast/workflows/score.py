@@ -14,7 +14,7 @@ from floorcast.logs.chunks import one_ahead
 from floorcast.logs.files import find_inputs
 from floorcast.logs.writer import write_table
 from floorcast.model_store.model import load_latest
-from floorcast.model_store.pause import paused_auctions
+from floorcast.model_store.pause import paused_traffic
 from floorcast.model_store.versions import require_models_folder
 from floorcast.pricing.pricer import Pricer
 from floorcast.progress import Progress, counted
@@ -42,7 +42,7 @@ def local_pricer(
     """Prices as a gateway on this folder would, before any outcome is reported."""
     require_models_folder(models)
     model = load_latest(models, auction, settings, on_skip)
-    return Pricer(settings, {auction: model}, paused_auctions(models))
+    return Pricer(settings, {auction: model}, paused_traffic(models))
 
 
 def score(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from floorcast.analysis.segment_values import SegmentColumns
+from floorcast.analysis.settled.verdict import settled_verdicts
 from floorcast.analysis.uplift.ad_server import with_ad_server
 from floorcast.analysis.uplift.experiment import experiment_in
 from floorcast.analysis.uplift.result import measure_experiment
@@ -32,11 +33,12 @@ def run_uplift(
     by: Sequence[str],
     ad_server: Sequence[Path],
     since: datetime | None,
+    models: Path | None,
     settings: Settings,
     skipped: Skipped,
     progress: Progress,
 ) -> Findings:
-    """`since` is a time in `logs.time_zone`."""
+    """`since` is a time in `logs.time_zone`. `models` may hold a baseline that the logs lack."""
     files, added = find_files(logs), find_files(ad_server)
     columns = SegmentColumns(by, files, settings)
     since = since and since.replace(tzinfo=ZoneInfo(settings.logs.time_zone))
@@ -46,5 +48,6 @@ def run_uplift(
         if added:
             experiment = with_ad_server(experiment, added, settings, skipped)
         result, left_out = measure_experiment(experiment, settings, columns), store.lines("revenue")
+        result = result.with_settled(settled_verdicts(store, models))
         document = {"held_hours": held_as_json(store.held("revenue"))} | result.as_json()
     return Findings(report_on_uplift(result, experiment.usable(), left_out), document, left_out)

@@ -14,7 +14,7 @@ from floorcast.analysis.uplift.totals import GROUPS
 from floorcast.auction import Auction
 from floorcast.ingest.skipped import Skipped
 from floorcast.model_store.brake_runs import blind_auctions, last_brake_run
-from floorcast.model_store.pause import paused_auctions
+from floorcast.model_store.pause import paused_traffic
 from floorcast.settings import Settings
 from floorcast.simulation.market import FIRST_DAY
 from tests.commands import floorcast
@@ -130,7 +130,7 @@ def test_late_wins_do_not_pause_a_model_that_is_winning(tmp_path, counted):
     if counted:
         write_priced(tmp_path / "logs", log)
     assert "Left out 1 hour of first-price outcomes" in brake(tmp_path).stdout
-    assert not paused_auctions(tmp_path)
+    assert not paused_traffic(tmp_path)
 
 
 def test_the_brake_goes_on_past_all_that_it_cannot_use(tmp_path):
@@ -151,7 +151,7 @@ def test_the_brake_goes_on_past_all_that_it_cannot_use(tmp_path):
     (logs / "half.parquet").write_text("PAR1")
     done = brake(tmp_path, "--json")
     assert json.loads(done.stdout)["brake"]["first"]["paused"]
-    assert paused_auctions(tmp_path) == {Auction.FIRST}
+    assert paused_traffic(tmp_path) == {Auction.FIRST}
     assert all(
         word in done.stderr for word in ("225 broken", "notes.csv", "half.parquet", "do not name")
     )

@@ -10,7 +10,7 @@ from floorcast.analysis.brake.run import apply_brakes
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.ingest.skipped import Skipped
-from floorcast.model_store.pause import pause, paused_auctions, read_brake, read_brakes, resume
+from floorcast.model_store.pause import pause, paused_traffic, read_brake, read_brakes, resume
 from floorcast.simulation.market import FIRST_DAY
 from tests.commands import floorcast
 from tests.markets.experiments import assign, brake_trips, lose, totals_of, traffic
@@ -30,7 +30,7 @@ def check(log, models, before=None):
     with store_of(log) as store:
         totals = recent_experiment(store, DEFAULTS, cuts, Skipped()).totals
         apply_brakes(totals, store.hours, models, before, DEFAULTS)
-    return paused_auctions(models)
+    return paused_traffic(models)
 
 
 @pytest.mark.parametrize("control", [0.05, 0.95])
@@ -116,11 +116,11 @@ def test_the_commands_pause_and_resume(log, tmp_path):
     lose(log, 0.4).write_parquet(tmp_path / "log.parquet")
     brake = ["uplift", tmp_path / "log.parquet", "--brake", "--models", tmp_path]
     assert "first-price model is PAUSED" in floorcast(*brake).stdout
-    assert paused_auctions(tmp_path) == {Auction.FIRST}
+    assert paused_traffic(tmp_path) == {Auction.FIRST}
 
     assert "Resumed the first-price" in floorcast("resume", "--models", tmp_path).stdout
     assert not json.loads(floorcast(*brake, "--json").stdout)["brake"]["first"]["paused"]
-    assert not paused_auctions(tmp_path)
+    assert not paused_traffic(tmp_path)
 
     assert "no such" in floorcast("resume", "--models", tmp_path / "typo", status=1).stderr
     assert "go together" in floorcast(*brake[:3], status=2).stderr

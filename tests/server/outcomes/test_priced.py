@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from floorcast.auction import Auction, settle
-from floorcast.model_store.pause import paused_auctions
+from floorcast.model_store.pause import paused_traffic
 from floorcast.model_store.versions import versions
 from floorcast.protos import floors_pb2 as pb
 from floorcast.server.outcomes.priced_log import PricedLog
@@ -113,7 +113,7 @@ def test_partial_reports_give_no_verdict_pause_or_model_but_a_sample_does(market
         eventually(lambda: gateway.metric("brake_blind", auction="first") == 1)
         retrained = floorcast("retrain", logs, "--auction", "first", "--models", models)
         assert "because losses are missing" in retrained.stdout
-        assert versions(models, Auction.FIRST) == [1] and not paused_auctions(models)
+        assert versions(models, Auction.FIRST) == [1] and not paused_traffic(models)
 
         assert uplift(sample)["arms"]["model"]["verdict"] == "loses"
         for outcomes in batches:

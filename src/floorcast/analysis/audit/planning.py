@@ -17,7 +17,7 @@ CONTROL_SHARES, EXPLORE_SHARE = (0.05, 0.1, 0.2, 0.45), 0.1
 # a larger effect is sought to end it in the third.
 SHORTEST_DAYS, WANTED_DAYS, LONGEST_DAYS = 7, 14, 28
 # Exploring these rows costs the same however long it takes, so the share is the first of these that
-# gets them within a week.
+# gets them within a week, as far as the budget allows.
 EXPLORED_ROWS, LEARNING_SHARES = 60_000, (EXPLORE_SHARE, 0.2, 0.3, 0.5)
 
 
@@ -40,6 +40,8 @@ class Plan:
     # Before the test: the share to explore, and for how long, to teach a first-price model.
     learning_share: float
     learning_days: int | None
+    # The most that exploring that share can cost, as a share of revenue.
+    learning_cost: float
     # With the same shares, for other effects and either way of splitting.
     alternatives: list[Wait]
 
@@ -57,14 +59,24 @@ class Plan:
 
 
 def plan_test(
-    noises: dict[Split, Noise], requests: int, days: float | None, smallest_effect: float
+    noises: dict[Split, Noise],
+    requests: int,
+    days: float | None,
+    smallest_effect: float,
+    cost: float,
+    budget: float,
 ) -> Plan:
-    """The first of `noises` is for the split that the test will have."""
+    """The first of `noises` is for the split that the test will have.
+
+    An explored request loses the share `cost` of its revenue, and all of them may lose `budget`.
+    """
+    affordable = max(math.floor(100 * budget / max(cost, 1e-9)), 1) / 100
+    explore = min(EXPLORE_SHARE, affordable)
     split = next(iter(noises))
     effects = [smallest_effect, *(each for each in EFFECTS if each > smallest_effect)]
 
     def wait(effect: float, control: float, split: Split = split) -> Wait:
-        logs = _logs_needed(noises[split], effect, control)
+        logs = _logs_needed(noises[split], effect, control, explore)
         if math.isinf(logs):
             return Wait(effect, split, None, None)
         length = None if days is None else max(math.ceil(logs * days), SHORTEST_DAYS)
@@ -77,24 +89,28 @@ def plan_test(
     effect = next((e for e in effects if ends_within(LONGEST_DAYS, wait(e, quickest))), effects[-1])
     enough = (c for c in CONTROL_SHARES if days and ends_within(WANTED_DAYS, wait(effect, c)))
     control = next(enough, quickest)
+    share, learning_days = _learning(requests, days, affordable)
     return Plan(
         control,
-        EXPLORE_SHARE,
+        explore,
         wait(effect, control),
-        *_learning(requests, days),
+        share,
+        learning_days,
+        share * cost,
         [wait(each, control, way) for each in effects for way in noises],
     )
 
 
-def _logs_needed(noise: Noise, effect: float, control: float) -> float:
+def _logs_needed(noise: Noise, effect: float, control: float, explore: float) -> float:
     """How many times the log's traffic a verdict takes. It may be infinite."""
-    model = 1 - EXPLORE_SHARE - control
+    model = 1 - explore - control
     room = (math.log1p(effect) / ERRORS_NEEDED) ** 2 / (1 / control + 1 / model) - noise.lasting
     return ALLOWANCE * noise.passing / room if room > 0 else math.inf
 
 
-def _learning(requests: int, days: float | None) -> tuple[float, int | None]:
+def _learning(requests: int, days: float | None, affordable: float) -> tuple[float, int | None]:
+    shares = [min(each, affordable) for each in LEARNING_SHARES]
     if days is None:
-        return EXPLORE_SHARE, None
-    lengths = [(s, math.ceil(days * EXPLORED_ROWS / (s * requests))) for s in LEARNING_SHARES]
+        return shares[0], None
+    lengths = [(s, math.ceil(days * EXPLORED_ROWS / (s * requests))) for s in shares]
     return next((each for each in lengths if each[1] <= SHORTEST_DAYS), lengths[-1])

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from floorcast.analysis.audit.planning import Plan
 from floorcast.analysis.span import Span
+from floorcast.measurement.habits import Habits
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Bidder:
     near_floor: float | None
     near_floor_expected: float | None
     follows_floor: Literal["seems to", "no sign", "cannot tell"]
+    habits: Habits | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,6 @@ class Audit:
                 for column, segments in self.segments.items()
                 for segment in segments
             ],
-            "bidders": [vars(bidder) for bidder in self.bidders],
+            "bidders": [asdict(bidder) for bidder in self.bidders],
             "test": self.plan and asdict(self.plan) | {"settings": self.plan.settings_file()},
         }

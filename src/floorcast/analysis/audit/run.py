@@ -7,6 +7,7 @@ import polars as pl
 
 from floorcast.analysis.audit.auctions import auctions_of, bids_of
 from floorcast.analysis.audit.bidders import bidders_among
+from floorcast.analysis.audit.habits import with_habits
 from floorcast.analysis.audit.noise import Split, noises_in
 from floorcast.analysis.audit.planning import Plan, plan_test
 from floorcast.analysis.audit.results import Audit
@@ -15,6 +16,7 @@ from floorcast.analysis.span import MINUTE, Span, span_of
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.logs.schema import FEATURE_COLUMNS
+from floorcast.pricing.shared_floors import explored_floors
 from floorcast.settings import Settings
 from floorcast.store.sql import Sql, joined
 from floorcast.store.store import Store
@@ -66,6 +68,7 @@ def audit_store(
         evidence = "bids"
     elif counts["stopped"] and enough and not counts["second_price"] + counts["averaged"]:
         evidence = "estimate"
+    bidders = bidders_among(database, bids_of(auctions)) if "bids" in store.columns else []
     return Audit(
         settings.currency,
         span,
@@ -75,7 +78,7 @@ def audit_store(
         counts["header"] == counts["audited"],
         counts["averaged"] > 0,
         *segments_of(database, auctions, evidence == "estimate"),
-        bidders_among(database, bids_of(auctions)) if "bids" in store.columns else [],
+        with_habits(bidders, store) if bidders else [],
         _plan(store, auctions, counts, audited_days, settings) if enough else None,
     )
 
@@ -89,6 +92,21 @@ def _span(minutes: pl.Series, days: float | None, averaged: bool) -> Span | None
     return Span(first, last, days)
 
 
+def _exploring_cost(store: Store, auctions: Sql, settings: Settings) -> float:
+    """The share of its revenue that an explored request loses at most: if no bid rose to meet its
+    floor, and no lower floor won anything back."""
+    multiples = explored_floors(settings, 100.0)
+    floor = t"greatest(floor, {settings.experiment.explore_from})"
+    lost = joined(
+        (t"(price < {floor} * {each / 100})::INT" for each in multiples if each > 100), t" + "
+    )
+    (cost,) = store.database.row(t"""
+        SELECT sum(if(sold, greatest(earned - header_bid, 0) * ({lost}), 0) * requests) / sum(earned * requests)
+        FROM {auctions}
+    """)
+    return float(cost) / len(multiples)
+
+
 def _plan(
     store: Store, auctions: Sql, counts: dict[str, int], days: float | None, settings: Settings
 ) -> Plan | None:
@@ -98,6 +116,7 @@ def _plan(
     splits: list[Split] = ["user", "request"] if by_user else ["request"]
     if not (noises := noises_in(store, auctions, splits, settings.uplift.adjust_for)):
         return None
-    plan = plan_test(noises, counts["audited"], days, settings.uplift.smallest_effect)
+    cost, budget = _exploring_cost(store, auctions, settings), settings.experiment.budget
+    plan = plan_test(noises, counts["audited"], days, settings.uplift.smallest_effect, cost, budget)
     second_price = counts["second_price"] == counts["audited"]
     return replace(plan, learning_days=None) if second_price else plan

@@ -1,1 +1,1 @@
-"""Pauses a model that is losing to control."""
+"""Pauses a model that is losing to control, and walks back floors that lose once settled."""

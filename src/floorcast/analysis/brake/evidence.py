@@ -8,25 +8,21 @@ import polars as pl
 from floorcast.analysis.brake.rule import running_tests
 from floorcast.analysis.uplift.contrast import stages_of
 from floorcast.analysis.uplift.experiment import Experiment, UnitSample, experiment_with
-from floorcast.analysis.uplift.totals import GROUPS, ArmRows, arms_to_compare, totals_query
+from floorcast.analysis.uplift.totals import GROUPS, ArmRows, totals_query
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.ingest.skipped import Skipped
-from floorcast.settings import Settings
 from floorcast.store.sql import Sql
-from floorcast.store.store import Store
 
 PERIOD = ["auction", "period"]
 
 
-def recent_experiment(
-    store: Store, settings: Settings, cuts: Mapping[Auction, datetime], skipped: Skipped
-) -> Experiment:
-    """The arms that the settings name. The totals that the brake may test are marked `testable`.
+def recent_experiment(arm_rows: ArmRows, skipped: Skipped) -> Experiment:
+    """The totals that the brake may test are marked `testable`.
 
-    `cuts` has the time of each auction's last resume. No period holds rows from both sides of one.
+    The rows are cut at each auction's last resume. No period holds rows from both sides of one.
     """
-    arm_rows = ArmRows(store, arms_to_compare(store, settings, 0, skipped), cuts=cuts)
+    store, cuts = arm_rows.store, arm_rows.cuts
     hourly = t"""(
         SELECT *, {store.is_held("revenue")} AS held, NOT {store.is_held("brake")} AS testable
         FROM {arm_rows.by_hour("totals", _pooled_totals)}
@@ -52,18 +48,18 @@ def recent_experiment(
     return experiment_with(arm_rows, totals, _lowest_units(totals))
 
 
-def _is_summed(rows: Sql) -> Sql:
+def is_summed(rows: Sql) -> Sql:
     """A report's sums hide how users vary, which the brake's tests need."""
     return t"(_hour, _file) IN (SELECT (_hour, _file) FROM {rows} WHERE count > 1)"
 
 
 def _pooled_totals(rows: Sql) -> Sql:
-    single = t"(FROM {rows} WHERE NOT {_is_summed(rows)})"
+    single = t"(FROM {rows} WHERE NOT {is_summed(rows)})"
     return totals_query(single, t"_hour, auction, period, arm", pooled=True)
 
 
 def _counted_rows(rows: Sql) -> Sql:
-    return t"SELECT _hour, count(*) AS rows FROM {rows} WHERE {_is_summed(rows)} GROUP BY ALL"
+    return t"SELECT _hour, count(*) AS rows FROM {rows} WHERE {is_summed(rows)} GROUP BY ALL"
 
 
 def _longer_periods(shares: pl.DataFrame, cuts: Mapping[Auction, datetime]) -> pl.DataFrame:

@@ -52,18 +52,19 @@ class RevenueLoss:
 
 
 def clearest_loss(
-    unit_totals: pl.DataFrame, false_alarm_rate: float, arms: Collection[str]
+    unit_totals: pl.DataFrame, false_alarm_rate: float, arms: Collection[str], expected: float = 0
 ) -> RevenueLoss | None:
     """The running test that is nearest to tripping, if any has enough units.
 
-    A pause stops every arm that the model prices, so they are tested as one.
+    A pause stops every arm that the model prices, so they are tested as one. They may lose the
+    share that is `expected` of them.
     """
     if unit_totals.is_empty() or unit_totals["sold"].sum() == unit_totals["requests"].sum():
         return None
     # The arms that are tested together, and the share of control's revenue that they must earn.
-    standards = [(set(arms) - {CONTROL, EXPLORE}, 1.0)]
+    standards = [(set(arms) - {CONTROL, EXPLORE}, 1 - expected)]
     if (unit_totals["arm"] == EXPLORE).any():
-        standards.append(({EXPLORE}, LEAST_EXPLORED_SHARE))
+        standards.append(({EXPLORE}, LEAST_EXPLORED_SHARE * (1 - expected)))
     first, last = unit_totals.select(first=pl.min("period"), last=pl.max("period")).row(0)
     # Tests that began before the log did see the same rows, so they pool their allowances.
     allowances: dict[datetime, float] = {}

@@ -96,8 +96,8 @@ def gain_of(unit_totals: pl.DataFrame, arms: Collection[str], method: Method) ->
     """Of these arms as one."""
     sides = contrast(unit_totals, arms, stages=method.stages)
     revenue = _revenue_change(sides, "revenue", method)
-    verdict = "undecided" if method.wins_alone else _verdict(revenue)
-    if verdict != "undecided" and _verdict(_revenue_change(sides, "capped", method)) != verdict:
+    verdict = "undecided" if method.wins_alone else verdict_of(revenue)
+    if verdict != "undecided" and verdict_of(_revenue_change(sides, "capped", method)) != verdict:
         verdict = "undecided"
     money = _above_control(unit_totals, arms, "revenue", revenue)
     return RevenueGain(revenue, money.times(1 / IMPRESSIONS_A_PRICE), verdict)
@@ -109,7 +109,7 @@ def compare(unit_totals: pl.DataFrame, arm: str, method: Method, smallest: float
     more_requests = None if gain.verdict == "undecided" else 0
     effect = max(abs(revenue.value), smallest) if is_known(revenue.value) else smallest
     half_width = (revenue.high - revenue.low) / 2
-    if not method.wins_alone and _verdict(revenue) == "undecided" and is_known(half_width):
+    if not method.wins_alone and verdict_of(revenue) == "undecided" and is_known(half_width):
         growth = (HALF_WIDTHS_NEEDED * half_width / effect) ** 2
         more_requests = math.ceil(int(unit_totals["requests"].sum()) * max(growth - 1, 0))
     requests = max(int(unit_totals.filter(arm=arm)["requests"].sum()), 1)
@@ -151,7 +151,7 @@ def _above_control(
     return above_control(total, change, requests * in_control / max(controls_requests, 1))
 
 
-def _verdict(change: Estimate) -> Verdict:
+def verdict_of(change: Estimate) -> Verdict:
     return "wins" if change.low > 0 else "loses" if change.high < 0 else "undecided"
 
 

@@ -10,6 +10,7 @@ from floorcast import chance
 from floorcast.analysis.impressions import CONTROL, EXPLORE
 from floorcast.analysis.money import IMPRESSIONS_A_PRICE
 from floorcast.analysis.segment_values import SegmentColumns
+from floorcast.analysis.settled.verdict import Settled, together
 from floorcast.analysis.span import MONTH_DAYS, Span
 from floorcast.analysis.uplift.basis import Basis
 from floorcast.analysis.uplift.comparison import (
@@ -27,12 +28,15 @@ from floorcast.analysis.uplift.intervals import FEWEST_UNITS, relative_change
 from floorcast.analysis.uplift.segments import SegmentGain, measure_segments
 from floorcast.analysis.uplift.totals import TOTALS
 from floorcast.analysis.uplift.unusual_days import FEWEST_DAYS, UnusualDay, unusual_days
+from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.estimate import Estimate, is_known
 from floorcast.settings import Settings
 
 # Shares that chance gives this seldom point to missing rows, or to other settings.
 SHARE_ALARM = 0.001
+# A smaller share of explored rows is not put down to the budget.
+LEAST_TAPERED = 0.005
 # The adjustment is made only if it removes this much of the variance.
 LEAST_REMOVED = 0.05
 # Rows dominate when what they earn above the cap is this share of the rest of their arm's revenue:
@@ -98,6 +102,19 @@ class Uplift:
     span: Span | None = None
     segments: list[SegmentGain] = field(default_factory=list)
     unusual_days: list[UnusualDay] = field(default_factory=list)
+    # All else here is immediate. None if no cells were held out.
+    settled: Settled | None = None
+
+    def with_settled(self, found: Mapping[Auction, Settled]) -> Uplift:
+        """The immediate gain of all arms together counts as a win only if it has lasted."""
+        settled = together(found.values()) if found and not self.wins_alone else None
+        lasts = self.net.verdict != "wins" or (settled and settled.figures.verdict == "wins")
+        auctions = {
+            name: part.with_settled({k: v for k, v in found.items() if k == name})
+            for name, part in self.auctions.items()
+        }
+        net = self.net if lasts else replace(self.net, verdict="undecided")
+        return replace(self, settled=settled, net=net, auctions=auctions)
 
     @property
     def monthly(self) -> Estimate:
@@ -120,6 +137,7 @@ class Uplift:
 
     def as_json(self) -> dict[str, Any]:
         return {
+            "settled": self.settled and self.settled.as_json(),
             "arms": {
                 name: arm.as_json() | asdict(self.totals[name]) for name, arm in self.arms.items()
             },
@@ -248,7 +266,13 @@ def _shares(
         return replace(check_shares(requests, asked), p_value=None)
     units = {name: units.get(name, 0) for name in totals}
     exported = {arm: share / 100 for arm, share in settings.experiment.percentages().items()}
-    checks = (check_shares(units, each) for each in (asked, exported))
+    # A model gives the model arm whatever share of exploring its budget has no room for.
+    explored = min(units.get(EXPLORE, 0) / max(sum(units.values()), 1), asked[EXPLORE])
+    tapered = asked | {EXPLORE: explored, "model": asked["model"] + asked[EXPLORE] - explored}
+    options = [asked, exported, *([tapered] if explored >= LEAST_TAPERED else [])]
+    checks = [check_shares(units, each) for each in options]
+    if checks[0].passed:
+        return checks[0]
     return max(checks, key=lambda check: check.p_value or 0)
 
 

@@ -12,6 +12,7 @@ from floorcast.analysis.impressions import impressions
 from floorcast.auction import Auction
 from floorcast.ingest.skipped import Skipped
 from floorcast.settings import Settings
+from floorcast.settings.policy import HELD_OUT
 from floorcast.store.columns import HOUR_START, hour_of
 from floorcast.store.sql import Sql, joined
 from floorcast.store.store import Query, Store
@@ -35,7 +36,7 @@ def arms_to_compare(store: Store, settings: Settings, others: int, skipped: Skip
     """Those that the settings name, and the largest few `others`."""
     named = named_arms(settings)
     sizes = store.counts.group_by("arm").agg(pl.sum("reported")).sort("reported", "arm")
-    unnamed = sizes.filter(~pl.col("arm").is_in(["", *named])).reverse()
+    unnamed = sizes.filter(~pl.col("arm").is_in(["", HELD_OUT, *named])).reverse()
     skipped.left_out["no arm, so outside the experiment"] += int(
         sizes.filter(arm="")["reported"].sum()
     )
@@ -55,7 +56,7 @@ class ArmRows:
         since: datetime | None = None,
         cuts: Mapping[Auction, datetime] | None = None,
     ) -> None:
-        self.store, self._arms, self._since, self._cuts = store, arms, since, cuts or {}
+        self.store, self._arms, self._since, self.cuts = store, arms, since, cuts or {}
         self.cap, self._absurd = store.prices.cap(), store.prices.absurd_by_hour("highest")
         self._by_request = False
         self._by_request = self._users_change_arms()
@@ -64,7 +65,7 @@ class ArmRows:
         """Impressions, with their `period`, `unit`, `revenue` and `capped` revenue."""
         starts = [HOUR_START]
         for auction in Auction:
-            cut = t"{self._cuts.get(auction)}::TIMESTAMPTZ"
+            cut = t"{self.cuts.get(auction)}::TIMESTAMPTZ"
             starts += [
                 t"if(coalesce(auction, {auction}) = {auction} AND timestamp >= {cut}, {cut}, NULL)"
             ]
@@ -82,7 +83,7 @@ class ArmRows:
         by_request = self._by_request
 
         def terms(hour: int) -> object:
-            cuts = {k: v for k, v in self._cuts.items() if hour_of(v) == hour}
+            cuts = {k: v for k, v in self.cuts.items() if hour_of(v) == hour}
             return self._arms, self._since, by_request, cuts, self._absurd.get(hour)
 
         return self.store.by_hour(name, lambda stored: query(self.of(stored)), terms)

@@ -26,5 +26,8 @@ def resume(
         if brake.paused:
             pause.resume(models, kind)
             typer.echo(f"Resumed the {kind}-price model. It was paused because {brake.reason}.")
+        elif brake.sites:
+            pause.resume(models, kind)
+            typer.echo(f"Resumed the {kind}-price model for {', '.join(map(str, brake.sites))}.")
         else:
             typer.echo(f"The {kind}-price model is not paused.")

@@ -1,16 +1,21 @@
 """`floorcast simulate`."""
 
 import math
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from floorcast.auction import Auction
 from floorcast.cli.app import app
 from floorcast.cli.options import AuctionOption, ConfigOption, SeedOption
 from floorcast.cli.progress import progress_bar
 from floorcast.progress import counted
-from floorcast.simulation.responses import BidderResponse
+from floorcast.simulation.responses import BidderKind, BidderResponse
+
+# Learning bidders need some auctions each day, and a day's are held in memory.
+FEWEST_A_DAY, MOST_A_DAY = 100, 2_000_000
 
 
 def _finite(number: float | None) -> float | None:
@@ -46,19 +51,54 @@ def simulate(
     bids: Annotated[
         bool, typer.Option("--bids", help="Log each bidder's floor and bid, and explore for each.")
     ] = False,
+    kinds: Annotated[
+        list[BidderKind] | None,
+        typer.Option(
+            "--kind", help="A learning market's bidder. Repeat it; by default one of each."
+        ),
+    ] = None,
+    slow: Annotated[float, _number(0, 1, "The chance that a learner is slow.")] = 0.25,
+    by_site: Annotated[
+        float, _number(0, 1, "The chance that it learns by site, not by cell.")
+    ] = 0.25,
     config: ConfigOption = None,
 ) -> None:
     """Write the log of a simulated market, with its true bids. The seed fixes the market."""
     from floorcast.logs.writer import write_table
     from floorcast.settings import load_settings
+    from floorcast.simulation.learning.logs import logged_days
+    from floorcast.simulation.learning.market import LearningMarket, MarketShape
     from floorcast.simulation.market import Market
     from floorcast.simulation.simulator import DEFAULT_LOGGING, LoggingPolicy, simulate_chunks
 
     load_settings(config)
-    header_share = DEFAULT_LOGGING.header_share if static_floor is None else 0
-    logging_policy = LoggingPolicy(random_share, header_share, static_floor, soft_floor, bids)
-    market = Market(seed, hidden_spread, response)
-    with progress_bar() as show:
+    if learns := bool(kinds or response is BidderResponse.LEARNING):
+        others = hidden_spread, static_floor, soft_floor
+        if auction is not Auction.FIRST or price_level != 1 or others != (None, None, None):
+            raise typer.BadParameter(
+                "a learning market is first price, and takes no --hidden-spread, --static-floor, "
+                "--soft-floor or --price-level"
+            )
+        if (
+            days % 1
+            or not FEWEST_A_DAY <= rows / days <= MOST_A_DAY
+            or len(kinds or BidderKind) < 2
+        ):
+            raise typer.BadParameter(
+                f"a learning market needs two bidders, whole --days, and from {FEWEST_A_DAY} to "
+                f"{MOST_A_DAY:,} rows for each day"
+            )
+        shape = MarketShape(
+            kinds or list(BidderKind), auctions=round(rows / days), slow=slow, by_site=by_site
+        )
+        chunks = logged_days(LearningMarket(seed, shape), day + int(days), random_share, bids)
+        chunks = islice(chunks, day, None)
+    else:
+        header_share = DEFAULT_LOGGING.header_share if static_floor is None else 0
+        logging_policy = LoggingPolicy(random_share, header_share, static_floor, soft_floor, bids)
+        market = Market(seed, hidden_spread, response)
         chunks = simulate_chunks(market, auction, rows, day, days, logging_policy, price_level)
+    with progress_bar() as show:
         write_table(counted(chunks, show, "Simulating", rows), out)
-    typer.echo(f"Wrote {rows:,} simulated {auction}-price impressions to {out}")
+    # Weekdays are busier than weekends in a learning market.
+    typer.echo(f"Wrote {'about ' * learns}{rows:,} simulated {auction}-price impressions to {out}")

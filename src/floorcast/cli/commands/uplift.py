@@ -38,16 +38,20 @@ def uplift(
     report: ReportOption = None,
     json: JsonOption = False,
     brake: Annotated[
-        bool, typer.Option("--brake", help="Pause a model that is losing to control.")
+        bool, typer.Option("--brake", help="Pause a model that loses, or walk its floors back.")
     ] = False,
     models: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The models folder, for --brake.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="The models folder: for --brake, or for the baseline that the brake has kept.",
+        ),
     ] = None,
     config: ConfigOption = None,
 ) -> None:
-    """Measure what the floors earned against control, in money."""
-    if brake != (models is not None):
-        raise typer.BadParameter("--brake and --models go together")
+    """Measure what the floors earn in money: once bidders have settled, and at once."""
+    if brake and not models:
+        raise typer.BadParameter("--brake needs --models")
     if brake and (by or ad_server or since):
         raise typer.BadParameter(
             "--brake keeps only totals, so it takes no --by, --ad-server or --since"
@@ -58,13 +62,15 @@ def uplift(
 
     settings, skipped = load_settings(config), Skipped(tolerant=brake)
     with progress_bar() as show:
-        if models:
+        if brake and models:
             from floorcast.workflows.brake import run_brake
 
             found = run_brake(logs, models, settings, skipped, show)
         else:
             from floorcast.workflows.uplift import run_uplift
 
-            found = run_uplift(logs, by or [], ad_server or [], since, settings, skipped, show)
+            found = run_uplift(
+                logs, by or [], ad_server or [], since, models, settings, skipped, show
+            )
     warn([*skipped.lines(), *(found.warnings if json else [])])
     present(found.report, report, found.document if json else None)

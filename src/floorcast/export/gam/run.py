@@ -25,7 +25,7 @@ from floorcast.ingest.skipped import Skipped
 from floorcast.logs.files import find_inputs
 from floorcast.logs.schema import best_header_bid
 from floorcast.logs.writer import write_table, writing
-from floorcast.model_store.pause import paused_auctions
+from floorcast.model_store.pause import paused_traffic
 from floorcast.pricing.pricer import Pricer
 from floorcast.pricing.shared_floors import explored_floors
 from floorcast.pricing.table import price_table
@@ -80,7 +80,7 @@ def export_gam(
     _check_request(settings, out)
     skipped, notes = Skipped(), list[str]()
     model = model_of("exchange", models, AUCTION, settings, notes) if models else None
-    paused = paused_auctions(models) if models else ()
+    paused = paused_traffic(models) if models else ()
     files, needs = find_inputs(logs, out), Needs.OUTCOMES_OR_TRUE_BIDS
     log = read_log(
         files, settings, auction=AUCTION, needs=needs, skipped=skipped, progress=progress

@@ -24,7 +24,14 @@ def judged_bidders(pricer: Pricer, rows: pl.DataFrame) -> list[str]:
     if not (model and model.bidders):
         return []
     names, evidence = model.bidders.names, model.bidders.traits.evidence
-    counts = asked_or_all(rows, names).sum(axis=0) * (evidence != Evidence.TOO_LITTLE)
+    held = (
+        model.climb.parts.names[~model.climb.parts.modelled | model.climb.parts.remembers()]
+        if model.climb
+        else []
+    )
+    counts = asked_or_all(rows, names).sum(axis=0) * (
+        (evidence != Evidence.TOO_LITTLE) | np.isin(names, held)
+    )
     return [
         names[at]
         for at in np.argsort(-counts, kind="stable")[:MOST_JUDGED]

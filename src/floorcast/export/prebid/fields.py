@@ -32,6 +32,8 @@ class Fields:
     usable: tuple[str, ...]
     # The fields that a page defined itself, in any of the log's events.
     recorded: tuple[str, ...]
+    # Those that every set of rules must have, so that each cell can hold its own floors.
+    of_cells: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -42,12 +44,15 @@ class Fields:
         settings: Settings,
         current: RuleTable | None,
         by_bidder: bool,
+        cell_columns: Sequence[str] = (),
     ) -> Self:
+        """`cell_columns` are those that tell apart the cells whose floors the model holds."""
         named = {"placement": placement_field(settings), "domain": _domain_field(rows, host)}
         chosen = {named.get(field, field) for field in settings.prebid.fields}
         on_pages = [set(unit.js) - BUILT_IN[host] for unit in units.values() if host is Host.JS]
         recorded = set[str]().union(*on_pages)
         usable = set(chosen)
+        of_cells = [named.get(SETTING_FOR[name], SETTING_FOR[name]) for name in cell_columns]
         if "fields" not in settings.prebid.model_fields_set:
             usable |= {"country"} if host is Host.SERVER else set()
             # Only the import knows all of an ad unit's sizes, and which fields every page has.
@@ -65,12 +70,22 @@ class Fields:
         for field in own:
             _check_current_field(field, host, recorded, bool(units), settings)
         order = [*own, *(each for each in [*LOG_COLUMNS, *sorted(recorded)] if each not in own)]
-        usable |= set(own)
+        usable |= set(own) | (set(of_cells) & BUILT_IN[host])
+        for name, field in zip(cell_columns, of_cells, strict=True):
+            if not any(LOG_COLUMNS.get(each) == name for each in usable):
+                raise FloorcastError(
+                    f"the model's cells differ by {name}, which the rules cannot name. "
+                    f'Add "{field}" to prebid.fields, and to the page\'s additionalSchemaFields.'
+                )
         return cls(
             host,
             tuple(dict.fromkeys(each for each in order if each in chosen or each in own)),
             tuple(dict.fromkeys(each for each in order if each in usable)),
             tuple(sorted(recorded)),
+            tuple(
+                next(each for each in order if each in usable and LOG_COLUMNS.get(each) == name)
+                for name in cell_columns
+            ),
         )
 
     def all(self) -> tuple[str, ...]:

@@ -8,13 +8,19 @@ from floorcast.export.prebid.current_file import CurrentFloors
 from floorcast.export.prebid.plan import Plan
 from floorcast.export.prebid.rule_table import DELIMITER, RuleTable
 from floorcast.ingest.prebid.group_names import GroupName
+from floorcast.model_store.climb import Climb
 from floorcast.openrtb.bid_request import Json
 from floorcast.settings import Settings
 
 
-def arm_weights(settings: Settings, running: bool) -> dict[str, int]:
+def arm_weights(settings: Settings, running: bool, climb: Climb | None) -> dict[str, int]:
     """Each arm's percentage. Nothing is held out or explored unless the model is `running`."""
-    return settings.experiment.percentages() if running else {"off": 100}
+    experiment = settings.experiment
+    if climb:
+        # It takes two exploring groups to show anything.
+        share = min(experiment.explore, max(int(100 * climb.round.explore_share), 2) / 100)
+        experiment = experiment.model_copy(update={"explore": share})
+    return experiment.percentages() if running else {"off": 100}
 
 
 def floors_file(

@@ -121,7 +121,7 @@ class LookupLimits:
             return distinct.n_unique(own) == distinct.n_unique([*own, *LIMITS])
 
         usable = self._fields.usable
-        needed = tuple({*needed, *({BIDDER} & set(usable))})
+        needed = tuple({*needed, *self._fields.of_cells, *({BIDDER} & set(usable))})
         most = max(self._fields.most(), len(needed))
         enough = [
             each

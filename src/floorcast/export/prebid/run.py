@@ -36,11 +36,12 @@ from floorcast.logs.files import find_files, find_inputs
 from floorcast.logs.writer import writing
 from floorcast.model_store.bidders import Evidence
 from floorcast.model_store.model import Model
-from floorcast.model_store.pause import paused_auctions
+from floorcast.model_store.pause import paused_traffic
 from floorcast.openrtb.bid_request import Json
 from floorcast.pricing.pricer import Pricer
 from floorcast.progress import Progress, no_progress
 from floorcast.settings import Settings
+from floorcast.settings.prebid import MOST_RULES
 
 # Prebid Server drops a larger file, unless its host has set another limit.
 SERVER_BYTES = 100 * 1024
@@ -82,8 +83,8 @@ def export_prebid(
     skipped, notes = Skipped(), list[str]()
     given = _given_floors(current_file, out, settings) if current_file else None
     model = model_of("header", models, auction, settings, notes) if models else None
-    paused = models is not None and auction in paused_auctions(models)
-    running = not (paused or settings.policy.off or settings.experiment.shadow)
+    paused = paused_traffic(models) if models else frozenset()
+    running = not (auction in paused or settings.policy.off or settings.experiment.shadow)
     files = find_inputs(logs, out) if out else find_files(logs)
     rows, impressions = sample_traffic(files, settings, auction, skipped, progress)
     progress("Choosing rules", 0, None)
@@ -91,10 +92,13 @@ def export_prebid(
     # Work out what Prebid looks each floor up by, and what the floors are now.
     units, given_rules = ad_units_of(rows), given.table if given else None
     by_bidder = by_bidder or (given_rules is not None and BIDDER in given_rules.fields)
-    fields = Fields.of(rows, units, host, settings, given_rules, by_bidder)
+    climb = model.climb if model and running else None
+    holding = climb if climb and (climb.cells.held_out.any() or climb.floors.steps.any()) else None
+    cell_columns = holding.cells.fields.tolist() if holding else []
+    fields = Fields.of(rows, units, host, settings, given_rules, by_bidder, cell_columns)
     seen = make_lookups(rows, units, fields.all(), host, settings, given_rules)
     seen = seen.with_columns(real=True)
-    pricer = Pricer(settings, {auction: model}, paused=[auction] if paused else ())
+    pricer = Pricer(settings, {auction: model}, paused)
     limits = LookupLimits(seen, fields, pricer, auction)
     most_rules = _most_rules(settings, host, by_bidder, given_rules)
     current, lookups = _current_floors(seen, given, fields, limits, most_rules)
@@ -109,10 +113,14 @@ def export_prebid(
     seen = lookups.filter("real")
     priced = _as_the_model_is_asked(rows, seen)
     bidders = BidderOutlook(priced, seen, pricer, risk) if judged else None
+    if holding and host is Host.JS and "max_rules" not in settings.prebid.model_fields_set:
+        most_rules = _with_room_for_cells(
+            most_rules, seen, (*fields.of_cells, *table.named_fields())
+        )
     question = Question(pricer, priced, auction, risk, by_bidder)
     plan = Planner(question, lookups, table, limits, bidders).plan(most_rules)
     changes = expected_changes(priced, seen, table, plan, pricer, auction, bidders)
-    weights = arm_weights(settings, running)
+    weights = arm_weights(settings, running, climb)
     file = floors_file(plan, current, weights, settings.currency, model.version if model else "")
     content = msgspec.json.encode(file) + b"\n"
     if out:
@@ -137,6 +145,12 @@ def _most_rules(settings: Settings, host: Host, by_bidder: bool, given: RuleTabl
     if "max_rules" not in settings.prebid.model_fields_set and by_bidder and host is Host.JS:
         most = BIDDER_RULES
     return max(most, len(given.floors) if given else 0)
+
+
+def _with_room_for_cells(most_rules: int, lookups: pl.DataFrame, fields: tuple[str, ...]) -> int:
+    """Each bidder holds a floor of its own in each cell, and that takes a rule."""
+    needed = lookups.n_unique([column(field) for field in {*fields, BIDDER}])
+    return max(most_rules, min(most_rules // 2 + needed, MOST_RULES))
 
 
 def _current_floors(

@@ -6,6 +6,7 @@ import polars as pl
 
 from floorcast.ingest.bids.floor_groups import LOWEST, FloorGroups, group_names
 from floorcast.logs.bids import entries_of, with_entries
+from floorcast.logs.schema import with_absent
 from floorcast.settings import Settings
 from floorcast.settings.prebid import SETTING_FOR
 
@@ -15,6 +16,8 @@ FILLED_IN = ("arm", "current_floor", "explore_centre", "demand")
 class TableGroups:
     def __init__(self, settings: Settings) -> None:
         self._place = [name for name, key in SETTING_FOR.items() if key in settings.prebid.fields]
+        # Rules name the country wherever the publisher's own do, whatever the settings say.
+        self._detail = None if "country" in self._place else "country"
         self._groups = FloorGroups()
 
     @property
@@ -30,8 +33,9 @@ class TableGroups:
         if not self.found:
             return []
         self._place = [name for name in self._place if name not in unusable]
+        self._detail = None if self._detail in unusable else self._detail
         notes = ["Took each auction's arm from its model_version, which names a floorcast group"]
-        if varied := self._groups.close(self._place):
+        if varied := self._groups.close(self._place, self._detail):
             notes.append(
                 f"Warning: one group's floor differs within {varied:,} combinations of "
                 f"{', '.join(self._place)} and bidder, so their explored floors may teach a model "
@@ -54,7 +58,9 @@ class TableGroups:
 
     def _floors(self, log: pl.DataFrame, entries: pl.DataFrame) -> list[pl.DataFrame]:
         """The floors of the auctions, and those of their bidders."""
-        places = log.select("model_version", *self._place)
+        places = with_absent(log, "country").select(
+            "model_version", *self._place, *filter(None, [self._detail])
+        )
         return [
             places.with_columns(part=pl.lit(LOWEST), floor=log["floor"]),
             places[entries["row"]].with_columns(part=entries["bidder"], floor=entries["floor"]),

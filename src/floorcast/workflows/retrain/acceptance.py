@@ -1,10 +1,11 @@
 """Whether a new model is no worse than the live one, on rows that neither has seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
+from floorcast.climbing.network import without_trials
 from floorcast.evaluation.floor_change import Gain
 from floorcast.evaluation.results import Evaluation
 from floorcast.evaluation.scorecard import Scorecard
@@ -66,7 +67,12 @@ Check = ForecastCheck | RevenueCheck
 def compare_with_live(
     new: Model, live: Model, rows: pl.DataFrame, settings: Settings
 ) -> list[Check]:
-    """One for each of MARGINS, and one of revenue if the rows can tell. None without the former."""
+    """One for each of MARGINS, and one of revenue if the rows can tell. None without the former.
+
+    These rows show only what floors earn at once, so both networks get the new model's climb.
+    """
+    climb = new.climb and without_trials(new.climb)
+    new, live = replace(new, climb=climb), replace(live, climb=climb)
     for model in (new, live):
         # Only the media types that both know are judged, so that the two share their luck.
         auction = model.manifest.auction

@@ -6,7 +6,10 @@ from pathlib import Path
 import polars as pl
 
 from floorcast.auction import Auction
-from floorcast.model_store.model import Model, load_latest
+from floorcast.climbing.advance import is_due
+from floorcast.climbing.carrying import Carrier
+from floorcast.climbing.summary import climb_summary
+from floorcast.model_store.model import Model, load_latest, publish_with_climb
 from floorcast.progress import Progress, no_progress
 from floorcast.settings import Settings
 from floorcast.training.catalogue import same_model_as
@@ -43,12 +46,17 @@ def retrain(
     """Train, compare, publish and prune. By default, `model` is the live one's."""
     live = load_latest(models, auction, settings)
     name = model or (same_model_as(live.manifest, settings.train) if live else "landscape")
+    carrier = Carrier(live, settings, scheduled=True)
+    for chunk in window.rows(t"true"):
+        carrier.trials.add(chunk)
     try:
         result = _attempt(
-            TrainingRun(auction, models, settings, name, seed, progress), window, live
+            TrainingRun(auction, models, settings, name, seed, progress), window, live, carrier
         )
     except TooFewRows as error:
         result = Retrained(f"No new {auction}-price model: {error}")
+    if live and not result.published and not settings.pin.get(auction.value):
+        result.notes += _climb_on(live, carrier)
     if window.undated:
         result.notes.append(f"Left out {window.undated:,} rows with no timestamp or a future one.")
     in_use = window.versions() | ({live.version} if live else set())
@@ -57,7 +65,22 @@ def retrain(
     return result
 
 
-def _attempt(run: TrainingRun, window: Window, live: Model | None) -> Retrained:
+def _climb_on(live: Model, carrier: Carrier) -> list[str]:
+    """A round ends on time, even if no new network is published."""
+    newest = carrier.trials.rows["time"].max()
+    if not (carrier.last and isinstance(newest, int) and is_due(carrier.last, newest)):
+        return []
+    climb = carrier.climbed(live).climb
+    if climb is None or climb is carrier.last:
+        return []
+    published = publish_with_climb(live, climb)
+    return [
+        f"Published {published.folder}: the live model, in its next round.",
+        *climb_summary(published),
+    ]
+
+
+def _attempt(run: TrainingRun, window: Window, live: Model | None, carrier: Carrier) -> Retrained:
     unseen, which = t"true", "rows"
     if live and live.manifest.latest_row:
         # A row from after its training had a wrong clock.
@@ -72,7 +95,7 @@ def _attempt(run: TrainingRun, window: Window, live: Model | None) -> Retrained:
         # Twice the fewest, where there is room, since the comparison may have to drop some.
         held = max(int(rows * HELD_BACK_SHARE), min(2 * FEWEST_ROWS, rows // 2))
         earlier = t"timestamp <= {window.time_before_latest(min(held, MOST_HELD_BACK))}"
-    with run.draft(window.rows(earlier)) as trained:
+    with run.draft(window.rows(earlier), carrier) as trained:
         if live:
             run.progress("Comparing", 0, None)
             if held_back := list(window.rows(t"NOT {earlier}")):

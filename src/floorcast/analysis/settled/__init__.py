@@ -1,0 +1,1 @@
+"""What floors earn once bidders have settled, from the cells that are held out."""

@@ -1,0 +1,1 @@
+"""Moves floors, round by round, towards the most revenue once bidders have settled."""

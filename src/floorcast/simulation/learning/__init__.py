@@ -1,0 +1,1 @@
+"""A market whose bidders learn from day to day, and pace budgets."""
