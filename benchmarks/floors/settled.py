@@ -1,4 +1,4 @@
-"""Ten weeks on default settings, in markets whose bidders adapt, with a `retrain` every week.
+"""Ten weeks on default settings, in markets whose bidders adapt, with a round every week.
 
 Each market is named as `mix,cells,seed,floors`, where floors is `bidder` or `single`, with the
 learners' daily rate after that if it is not 0.4. The best floors are those of a search over a
@@ -26,6 +26,8 @@ from floorcast.workflows.retrain.window import Window
 from tests.markets.adaptive_market import AdaptiveMarket
 
 WEEKS, FIRST, SETTINGS = 10, Auction.FIRST, Settings()
+# Training takes most of the time, so the other weeks keep the network and only end a round.
+NEW_NETWORKS = (1, 5)
 
 
 def held(market, floors_of, days=12, counted=5):
@@ -83,7 +85,9 @@ def ten_weeks(market, by_bidder, folder, verbose):
     )
     logs, static = [], []
     for week in range(WEEKS):
-        if week:
+        if week not in (0, *NEW_NETWORKS):
+            model = rehearsal.next_model(model, logs[-7:])
+        elif week:
             with store_of(logs[-7:], SETTINGS, Skipped()) as store:
                 retrain(Window(store, FIRST, SETTINGS.retrain), FIRST, folder, SETTINGS)
             model = load_latest(folder, FIRST, SETTINGS)

@@ -46,7 +46,7 @@ def expected_losses(climb: Climb, rows: pl.DataFrame, cells: Indices, currents: 
     """For each cell, the share of revenue that its held floors would turn away if bids stayed.
 
     A bidder that learns a raised floor lifts its bids in control too, where they then meet a lower
-    one. So control earns more than the model for as long as the raise is held, however well it pays.
+    one. So control earns more than the model while the raise is held, however well it pays.
     `rows` had the current floors.
     """
     # The network's floors are meant to pay at once, so nothing is expected to be lost by them.

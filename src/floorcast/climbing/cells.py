@@ -88,7 +88,7 @@ def new_cells(rows: pl.DataFrame, cells: Cells) -> tuple[NDArray[np.uint64], Flo
         rows.with_columns(key=keys_of(rows, cells.fields))
         .filter(~pl.col("key").is_in(pl.Series(cells.keys).implode()))
         .group_by("key")
-        # A high floor raises the mean price and lowers the fill, and this is moved little by either.
+        # A high floor raises the mean price and lowers the fill, which about cancel in this.
         .agg(pl.len(), level=price.mean() * pl.col("sold").mean().sqrt())
         .filter(pl.col("len") >= FEWEST_ROWS, pl.col("level") > 0)
         .sort("len", "key", descending=True)

@@ -1,8 +1,8 @@
 """What each part was worth to each cell, over some of a round's days.
 
 The single floor is worth all that the cell earned. A bidder is worth what it paid above any header
-bid, as a share of that. Its rivals win less when it bids more, but then raise their own bids, and in
-simulated markets the two about cancel. Leaving the rivals out removes nearly all of their noise.
+bid, as a share of that. Its rivals win less when it bids more, but then raise their own bids, and
+in simulated markets the two about cancel. Leaving the rivals out removes nearly all of their noise.
 """
 
 from typing import NamedTuple

@@ -105,7 +105,7 @@ class EndedRound:
         return found._replace(worths=np.where(self.stepping[:, None], found.worths, np.nan))
 
     def _readings(self, early: Tally, late: Tally) -> tuple[Readings, Floats]:
-        """Also how far each part's response to its steps grew within the round, in standard errors."""
+        """Also how far each part's response grew within the round, in standard errors."""
         centres, steps = self._floors
         steps = steps * _obeyed(late.floors / self._levels - centres, steps)
         jumps = steps - np.nan_to_num(self.climb.readings.steps)
@@ -150,7 +150,7 @@ def planned_floors(climb: Climb, currents: Floats) -> tuple[Floats, Floats]:
 
 def multiples_for(floors: Floats, currents: Floats, levels: Floats) -> Floats:
     """The inverse of `moved_floor`."""
-    base = np.where(floors > currents, moved_floor(currents, 2, levels) - currents, currents)
+    base = np.where(floors > currents, np.maximum(currents, LEAST_BASE_SHARE * levels), currents)
     return np.asarray(1 + (floors - currents) / np.maximum(base, 1e-12))
 
 

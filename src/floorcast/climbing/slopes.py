@@ -19,9 +19,9 @@ SINGLE_STEEPNESS = 0.4
 OWN_SHARE = 0.15
 # Standard deviations of the log worth from one round to the next: of one cell's, and of all cells'.
 CELL_DRIFT, COMMON_DRIFT = 0.02, 0.3
-# A slow learner, and its rivals, are still answering a step when the round ends. So a raise is also
-# taken to pay while its first days cost less than this share of the worth for each doubling, in logs.
-# In simulated markets of many kinds, that is about where raises stop being repaid.
+# A slow learner, and its rivals, are still answering a step when the round ends. So a raise of 1%
+# is also taken to pay while its first days cost less than this many percent of the worth. In
+# simulated markets, raises stop being repaid about there. Floors below the second count as that.
 REPAID_ELASTICITY, REPAID_FROM = 0.28, 0.6
 # A floor moves only for a gain of more than this many standard errors.
 CAUTION = 0.6
@@ -66,7 +66,7 @@ def evidence_of(change: Change, steepness: float) -> tuple[Floats, Floats]:
 
 
 class Slopes:
-    """One part's. Those of its kind share a curve, from which each differs by a curve of its own."""
+    """One part's. Those of its kind share a curve, and each differs from that by its own."""
 
     def __init__(
         self, precisions: Floats, pulls: Floats, part: int, kinds: Indices, patience: float

@@ -79,7 +79,7 @@ class Trials:
 
 
 def offers_in(rows: pl.DataFrame) -> pl.DataFrame:
-    """A line for each bidder of each `row`: its `floor`, its `centre`, and a `price` that met it."""
+    """For each bidder of each `row`: its `floor`, its `centre`, and a `price` that met it."""
     offers = entries_of(rows["bids"])
     floor = pl.coalesce("floor", rows["floor"].gather(offers["row"]))
     met = (pl.col("price") >= floor - PRICE_TOLERANCE) & (pl.col("price") > 0)

@@ -1,4 +1,4 @@
-"""What each cell earned before any was held out, kept beside the models so that it outlasts logs."""
+"""What each cell earned before any was held out, kept with the models to outlast the logs."""
 
 from pathlib import Path
 

@@ -318,7 +318,8 @@ def _test(plan: Plan) -> list[Part]:
         explore = (
             "A model learns from floors that were drawn at random around yours. Serve or export "
             f"floors with no model and these settings for {duration(plan.learning_days)}. "
-            f"That costs at most {plan.learning_cost:.1%} of their revenue. --explore-out writes them."
+            f"That costs at most {plan.learning_cost:.1%} of their revenue. "
+            "--explore-out writes them."
         )
         parts.append(Listing("First, explore", plan.learning_settings_file(), explore))
     return [*parts, Listing("The test to run", plan.settings_file(), test)]

@@ -14,7 +14,8 @@ def changes_table(
     segments: list[SegmentChange], basis: str, impressions: int, currency: str
 ) -> Table:
     note = (
-        f"{basis} {IMMEDIATE} Revenue is in {currency} for a thousand impressions. Money is the change in "
+        f"{basis} {IMMEDIATE} Revenue is in {currency} for a thousand impressions. "
+        "Money is the change in "
         f"{currency} on the logs' {impressions:,} impressions, if all had the new floors."
     )
     return Table("What will change", COLUMNS, [_row(each, impressions) for each in segments], note)

@@ -27,10 +27,11 @@ def verdict(uplift: Uplift, header_alone: bool) -> str | None:
     amount, more = abs(gain.money.value), "less" if gain.money.value < 0 else "more"
     counted = " in header bids" if header_alone or uplift.with_ad_server else ""
     return (
-        f"{LEADS[settled.figures.verdict]}: with bidders settled, they earned {money(amount)} {currency} "
-        f"{more}{counted} than your own floors would have over the last {duration(settled.days)} (95%: "
-        f"{between(gain.money)}). That is {gain.uplift.value:+.1%}, or "
-        f"{money(amount * MONTH_DAYS / settled.days)} {currency} {more} a month."
+        f"{LEADS[settled.figures.verdict]}: with bidders settled, they earned {money(amount)} "
+        f"{currency} {more}{counted} than your own floors would have over the last "
+        f"{duration(settled.days)} (95%: {between(gain.money)}). That is "
+        f"{gain.uplift.value:+.1%}, or {money(amount * MONTH_DAYS / settled.days)} {currency} "
+        f"{more} a month."
     )
 
 
@@ -41,13 +42,14 @@ def findings(uplift: Uplift) -> list[str]:
             "cells out once you retrain it on its own auctions."
         ]
     lines = [
-        f"The settled gain compares {settled.held_out} held-out cells with {settled.cells - settled.held_out} "
-        f"others, each against its own level before the start. Every other figure here is immediate. {WHY_APART}"
+        f"The settled gain compares {settled.held_out} held-out cells with "
+        f"{settled.cells - settled.held_out} others, each against its own level before the start. "
+        f"Every other figure here is immediate. {WHY_APART}"
     ]
     if paced := [f"“{name}”" for name in settled.gain.paced]:
         lines.append(
-            f"It leaves out {money(settled.gain.moved, '+')} {uplift.currency} that only moved between "
-            f"cells, from bidders who seem to pace a budget: {listed(paced, 5)}."
+            f"It leaves out {money(settled.gain.moved, '+')} {uplift.currency} that only moved "
+            f"between cells, from bidders who seem to pace a budget: {listed(paced, 5)}."
         )
     return lines
 

@@ -15,17 +15,20 @@ from floorcast.reports.model_report import report_on
 from floorcast.reports.page import write_page
 from floorcast.reports.report import Report
 from floorcast.reports.table import Table, cell
+from floorcast.scratch import scratch_folder
 from floorcast.server.local import local_gateway
 from floorcast.settings import Settings
 from floorcast.simulation.market import Market
 from floorcast.simulation.responses import BidderResponse
 from floorcast.simulation.simulator import LoggingPolicy, run_auctions, simulate
 from floorcast.training.train import train
+from floorcast.workflows.demo_weeks import trap_and_way_out
 from floorcast.workflows.evaluate import evaluate
 from floorcast.workflows.remote import GetFloorsCall, gateway_at, price_remotely
 
 RISKS = (0.1, 0.3, 0.5)
 SHOWN_IMPRESSIONS = 4
+FEWEST_IN_A_WEEK = 7000
 MODELS, PAGE = "models", "report.html"
 
 
@@ -46,9 +49,13 @@ def run_demo(folder: Path, rows: int, seed: int, settings: Settings, progress: P
     progress("Replaying the next day", 0, None)
     first, second = (evaluate(trained[each], tomorrow[each], settings) for each in Auction)
     write_page(folder / PAGE, report_on(first))
-    verdict, earnings = _first_price(market, Pricer(settings, trained), rows // 2)
+    first_finding, earnings = _first_price(market, Pricer(settings, trained), rows // 2)
     finding, second_earnings = _second_price(second)
-    return Report("Demo", verdict, [earnings, *tables, second_earnings], [finding])
+    with scratch_folder(settings.train.scratch_dir) as scratch:
+        show = labelled(progress, "Learning bidders")
+        verdict, lasting = trap_and_way_out(scratch, max(rows // 2, FEWEST_IN_A_WEEK), seed, show)
+    parts = [lasting, earnings, *tables, second_earnings]
+    return Report("Demo", verdict, parts, [first_finding, finding])
 
 
 def _first_price(market: Market, pricer: Pricer, rows: int) -> tuple[str, Table]:
@@ -72,8 +79,8 @@ def _first_price(market: Market, pricer: Pricer, rows: int) -> tuple[str, Table]
         fills.append(day["sold"].to_numpy().mean())
     gains = np.divide(earned, earned[0]) - 1
     verdict = (
-        f"On a simulated first-price day, one learned floor earned {gains[1]:+.1%} against the "
-        f"publisher's static floors, and a floor for each bidder {gains[2]:+.1%}."
+        f"Where first-price bidders have no memory, one learned floor earned {gains[1]:+.1%} "
+        f"against the publisher's static floors, and a floor for each bidder {gains[2]:+.1%}."
     )
     cells = [
         [name, cell(fill, ".1%"), cell(value), cell(gain, "+.1%")]

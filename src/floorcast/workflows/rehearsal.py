@@ -8,6 +8,7 @@ import polars as pl
 
 from floorcast.arrays import Flags, Floats
 from floorcast.auction import Auction
+from floorcast.climbing.carrying import Carrier
 from floorcast.model_store.model import Model
 from floorcast.pricing.bidder_table import price_bidders
 from floorcast.pricing.pricer import Pricer
@@ -61,8 +62,15 @@ class Rehearsal:
             arm=ARMS.gather(arms), model_version=pl.lit(model and model.version, pl.String)
         )
 
+    def next_model(self, model: Model, week: list[pl.DataFrame]) -> Model:
+        """The same network in its next round, as `retrain` gives it when it keeps the network."""
+        carrier = Carrier(model, self.settings, scheduled=True)
+        for log in week:
+            carrier.trials.add(log)
+        return carrier.climbed(model)
+
     def settled_gain(self, model: Model) -> float:
-        """What the model's floors would earn against the static ones, if they were held from now on."""
+        """What the model's floors would earn against the static ones, if they stayed."""
         earned = []
         for each in (model, None):
             market, days = copy.deepcopy(self.market), []

@@ -101,7 +101,8 @@ def _exploring_cost(store: Store, auctions: Sql, settings: Settings) -> float:
         (t"(price < {floor} * {each / 100})::INT" for each in multiples if each > 100), t" + "
     )
     (cost,) = store.database.row(t"""
-        SELECT sum(if(sold, greatest(earned - header_bid, 0) * ({lost}), 0) * requests) / sum(earned * requests)
+        SELECT sum(if(sold, greatest(earned - header_bid, 0) * ({lost}), 0) * requests)
+            / sum(earned * requests)
         FROM {auctions}
     """)
     return float(cost) / len(multiples)

@@ -121,7 +121,7 @@ class BrakeRun:
         return found
 
     def _walk_back(self) -> tuple[dict[Site | None, str], tuple[str, ...]]:
-        """What must be paused because its floors cannot go further back, and what was walked back."""
+        """What must be paused because it cannot go further back, and what was walked back."""
         live, evidence = self._live, self.evidence
         if not (live and live.climb and evidence):
             return {}, ()

@@ -54,7 +54,8 @@ class SiteTotals:
             (t"{each.column:name} IS NOT DISTINCT FROM {each.value}" for each in sites), t" OR "
         )
         return self._database.table(t"""
-            SELECT auction, period, arm, unit, sum(COLUMNS(['dealt', 'requests', 'sold', 'revenue', 'capped']))
+            SELECT auction, period, arm, unit,
+                sum(COLUMNS(['dealt', 'requests', 'sold', 'revenue', 'capped']))
             FROM {self._rows} WHERE ({named}) = {inside} GROUP BY ALL
         """)
 
@@ -66,7 +67,8 @@ def _totals(rows: Sql) -> Sql:
             count(DISTINCT each.unit) AS dealt, sum(requests)::BIGINT AS requests,
             sum(sold::BIGINT * requests)::BIGINT AS sold, sum(COLUMNS(['revenue', 'capped']))
         FROM {rows} AS each
-        WHERE arm != {EXPLORE} AND coalesce(publisher_id, domain) IS NOT NULL AND NOT {is_summed(rows)}
+        WHERE arm != {EXPLORE} AND coalesce(publisher_id, domain) IS NOT NULL
+            AND NOT {is_summed(rows)}
         GROUP BY ALL
     """
 

@@ -54,7 +54,10 @@ def settled_losses(
     settings: Settings,
     since: float,
 ) -> list[SettledLoss]:
-    """One for all the traffic, or one for each site if only those lose. `since` is the last resume."""
+    """One for all the traffic, or one for each site if only those lose.
+
+    `since` is the time of the last resume.
+    """
     acted = np.nanmax([climb.round.walked_back, since, 0]) // HOUR_SECONDS
     first = max(evidence.first_hour(JUDGED_DAYS), int(acted) + SETTLING_DAYS * DAY_HOURS)
     if evidence.last + 1 - first < FEWEST_DAYS * DAY_HOURS or evidence.baseline.is_empty():

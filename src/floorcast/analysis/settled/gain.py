@@ -106,7 +106,7 @@ class Comparison:
         )
 
     def _drift(self) -> tuple[float, int]:
-        """The variance of a cell's log growth beyond its auctions' luck, and its degrees of freedom."""
+        """The variance of a cell's log growth beyond chance, and its degrees of freedom."""
         cells = self.cells.filter("held") if self.held_out >= ENOUGH_HELD_OUT else self.cells
         growth, weight = (pl.col("capped") / pl.col("expected")).log(), pl.col("weight")
         freedom, drift = cells.height - cells["held"].n_unique(), LEAST_DRIFT**2

@@ -25,6 +25,8 @@ SUMS = ("requests", "revenue", "capped", "squares")
 LATEST_HOURS, FEWEST_STEERED = 7 * DAY_HOURS, 20
 # Any log has a few odd rows, such as those of a page that kept an old file.
 STRAY_SHARE = 0.02
+# Floors this close differ only by rounding, or by a change of currency.
+SAME_FLOOR = 1e-3
 # The coarsest cells are taken that hold this share of the traffic whose floors did not move.
 NEARLY_ALL = 0.9
 # Each cell is compared with its own level over at most this many hours before the start.
@@ -50,8 +52,8 @@ class CellHours:
             "cells", lambda rows: _sums(store.sound_among(rows, "revenue"), cap), absurd.get
         )
         self._hours = t"""(
-            FROM {hours} WHERE _hour BETWEEN 0 AND {hour_of(datetime.now(UTC))} AND NOT {store.is_held("revenue")}
-                AND coalesce(auction, {auction}) = {auction}
+            FROM {hours} WHERE _hour BETWEEN 0 AND {hour_of(datetime.now(UTC))}
+                AND NOT {store.is_held("revenue")} AND coalesce(auction, {auction}) = {auction}
         )"""
 
     @cached_property
@@ -67,7 +69,8 @@ class CellHours:
             SELECT {_names(PLACE)}, coalesce(sum(steered) FILTER ({recent}), 0) AS steered,
                 coalesce(sum(changed) FILTER ({recent}), 0) AS changed,
                 coalesce(sum(named) FILTER ({recent}), 0) AS named,
-                min(_hour) FILTER ({moved}) AS first_moved, max(_hour) FILTER ({moved}) AS last_moved
+                min(_hour) FILTER ({moved}) AS first_moved,
+                max(_hour) FILTER ({moved}) AS last_moved
             FROM (
                 SELECT _hour, {_names(PLACE)}, sum(COLUMNS(['steered', 'changed', 'named']))
                 FROM {self._hours} GROUP BY ALL
@@ -115,16 +118,18 @@ class CellHours:
 
 def _sums(rows: Sql, cap: float) -> Sql:
     """Requests are `steered` where the model was free to move the floor, or would have been."""
-    offers = t"[(b.price, b.bidder) FOR b IN bids IF b.price >= coalesce(b.floor, floor) - {PRICE_TOLERANCE}]"
-    own_floor = t"greatest(current_floor, min_floor)"
+    met = t"b.price >= coalesce(b.floor, floor) - {PRICE_TOLERANCE}"
+    offers = t"[(b.price, b.bidder) FOR b IN bids IF {met}]"
+    by_model = t"(arm = 'model' AND current_floor IS NOT NULL)"
+    moved = t"abs(floor - greatest(current_floor, min_floor)) > {SAME_FLOOR}"
     return t"""
         SELECT _hour, auction, {_names(PLACE)}, if(sold, list_max({offers})[2], NULL) AS winner,
             sum(requests)::BIGINT AS requests, sum(earned * requests) AS revenue,
             sum(least(earned, {cap}) * requests) AS capped,
             sum(least(earned, {cap}) ^ 2 * requests) AS squares,
             sum(if(arm = {HELD_OUT}, requests, 0))::BIGINT AS named,
-            sum(if(arm = {HELD_OUT} OR arm = 'model' AND current_floor IS NOT NULL, requests, 0))::BIGINT AS steered,
-            sum(if(arm = 'model' AND current_floor IS NOT NULL AND abs(floor - {own_floor}) > 1e-3, requests, 0))::BIGINT AS changed
+            sum(if(arm = {HELD_OUT} OR {by_model}, requests, 0))::BIGINT AS steered,
+            sum(if({by_model} AND {moved}, requests, 0))::BIGINT AS changed
         FROM {impressions(rows)} GROUP BY ALL
     """
 

@@ -110,14 +110,21 @@ def settled_verdict(evidence: Evidence) -> Settled:
     comparison = evidence.since(min(first, evidence.last + 1 - DAY_HOURS))
     counts = comparison.cells.height, comparison.held_out, max(days, 0)
     if evidence.baseline.is_empty():
-        needs = "the days before the floors first moved. Add their logs, or give --models once the brake has run"
+        needs = (
+            "the days before the floors first moved. Add their logs, or give --models once the "
+            "brake has run"
+        )
     elif not comparison.has_enough_cells:
         needs = (
             f"{FEWEST_CELLS} held-out cells and {FEWEST_CELLS} others that had traffic both before "
             f"the start and now, and there are {counts[1]} and {counts[0] - counts[1]}"
         )
     elif days < FEWEST_DAYS - 0.5:
-        needs = f"{FEWEST_DAYS - days:.0f} more days: a week for bidders to settle, and then a week to compare"
+        left = math.ceil(FEWEST_DAYS - days)
+        needs = (
+            f"{left} more day{'s' * (left > 1)}: a week for bidders to settle, and then a week "
+            "to compare"
+        )
     else:
         gain = comparison.gain(TAIL)
         assert gain  # There are enough cells.

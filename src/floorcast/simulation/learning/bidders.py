@@ -1,4 +1,4 @@
-"""First-price bidders with a memory. Each bids by what it believes, and revises that every night."""
+"""First-price bidders with a memory. Each bids by what it believes, and revises that nightly."""
 
 from typing import NamedTuple
 

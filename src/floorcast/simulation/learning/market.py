@@ -50,7 +50,7 @@ class Day(NamedTuple):
 
 
 class LearningMarket:
-    """A day's traffic follows from the seed and the day, so a copy can run it under other floors."""
+    """Traffic follows from the seed and the day, so a copy can run it under other floors."""
 
     def __init__(self, seed: int, shape: MarketShape) -> None:
         rng, count = np.random.default_rng([seed, 0]), len(shape.kinds)
