@@ -38,7 +38,8 @@ demo: install
 
 # These train many models. Apart from the rest, they leave `make test` under ten minutes.
 SLOW_TESTS := tests/cli/test_workflow.py tests/training/test_bidders.py \
-	tests/training/models/baselines/test_models.py tests/workflows/retrain/test_run.py
+	tests/training/models/baselines/test_models.py tests/workflows/retrain/test_run.py \
+	tests/workflows/retrain/test_climb.py
 
 test: lint
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile $(addprefix --ignore=,$(SLOW_TESTS))

@@ -49,6 +49,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The brake has paused the {{ $labels.auction }}-price model, which was losing to control. End the pause with floorcast rollback, or floorcast resume."
+      - alert: FloorcastSiteBraked
+        expr: max by (auction) (floorcast_paused_sites) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The brake has paused the {{ $labels.auction }}-price model for some sites, which it names in its output. End the pause with floorcast rollback, or floorcast resume."
       - alert: FloorcastBrakeBlind
         expr: max by (auction) (floorcast_brake_blind) > 0
         labels: {severity: warning}

@@ -20,7 +20,7 @@ GUIDE = ROOT / "docs/guide-publisher.md"
 SEED, AUCTIONS_A_DAY = 7000, 8000
 # The bid tables that the guide has its reader save, and the days that each covers.
 DAYS = {"bids.csv": 7, "explored-bids.csv": 7, "test-bids.csv": 14, "bidder-bids.csv": 14}
-VERDICT = re.compile(r"earned (\S+) USD more .*?\(95%: (\S+) to (\S+)\)", re.S)
+VERDICT = re.compile(r"At once, the floors earned (\S+) USD more .*?\(95%: (\S+) to (\S+)\)", re.S)
 
 pytestmark = pytest.mark.timeout(1200)
 

@@ -107,7 +107,7 @@ def test_a_bad_model_is_caught_and_rolled_back_with_no_failed_call(tmp_path):
         good = wait_for(lambda: latest_floors(tmp_path, 1))
         assert all(1.1 < good[name] < 4 for name in ("alpha", "beta"))
         assert re.search(r"each gets its own: alpha, beta\b", summary)
-        assert good["gamma"] == 0 or "lowest floor allowed: gamma" not in summary
+        assert good["gamma"] == 0.5 or "unless they learn: gamma" not in summary
 
         terminal.run(terminal.take("sed"))
         ship_bad_model, brake = terminal.take("train"), terminal.take("--brake")

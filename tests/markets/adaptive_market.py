@@ -18,6 +18,7 @@ MIXES = {
     "learners": ["learns"] * 8 + ["fixed"] * 2,
     "smooth": ["smooth"] * 5 + ["reads", "reads", "both", "fixed", "fixed"],
     "fixed": ["fixed"] * 10,
+    "paced": ["paced"] * 4 + ["reads", "learns"] + ["fixed"] * 4,
 }
 START = int(datetime(2026, 3, 4, tzinfo=UTC).timestamp() * 1e6)
 POOL, WARM_UP = 120, 15

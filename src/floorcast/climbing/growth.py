@@ -32,7 +32,7 @@ def first_climb(rows: pl.DataFrame, settings: Settings) -> Climb:
         kept=np.ones(1),
         expected_losses=np.zeros(1),
     )
-    floors = Floors(*np.ones((3, 1, 1)), steps=np.zeros((1, 1)))
+    floors = Floors._make(np.full((1, 1), each) for each in (1.0, 1.0, 1.0, 0.0))
     never = np.array(np.nan)
     first = Round(np.array(0.0), never, np.array(SHORTEST_HOLD), np.array(1.0), never)
     return Climb(cells, _new_parts([SINGLE]), floors, Readings(*np.full((4, 1, 1), np.nan)), first)

@@ -59,7 +59,7 @@ class EndedRound:
                 tested[part] = True
         targets, gains = readings.floors.copy(), np.zeros(len(kinds))
         kinds = np.where(memories > CLEAR_MEMORY, kinds | REMEMBERS, kinds)
-        for part in np.flatnonzero(tested):
+        for part in np.flatnonzero(tested).tolist():
             slopes = Slopes(precisions, pulls, part, kinds, _patience(climb, part, kinds[part]))
             centres = readings.floors[:, part]
             weights = late.shares[:, part] * self.stepping

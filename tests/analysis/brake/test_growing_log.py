@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from floorcast.analysis.brake.evidence import recent_experiment
 from floorcast.analysis.uplift import contrast
 from floorcast.analysis.uplift.result import measure_experiment
-from floorcast.analysis.uplift.totals import GROUPS
+from floorcast.analysis.uplift.totals import GROUPS, ArmRows, arms_to_compare
 from floorcast.auction import Auction
 from floorcast.ingest.skipped import Skipped
 from floorcast.model_store.brake_runs import blind_auctions, last_brake_run
@@ -30,7 +30,8 @@ def update(folder):
     """The experiment, and how many rows were read for it."""
     skipped = Skipped(tolerant=True)
     with kept([folder / "logs"], skipped=skipped) as store:
-        return recent_experiment(store, Settings(), {}, skipped), skipped.rows_read
+        arm_rows = ArmRows(store, arms_to_compare(store, Settings(), 0, skipped))
+        return recent_experiment(arm_rows, skipped), skipped.rows_read
 
 
 def sums(totals):

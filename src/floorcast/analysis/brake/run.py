@@ -93,7 +93,7 @@ class BrakeRun:
     @cached_property
     def _expected(self) -> ExpectedLoss:
         return ExpectedLoss(
-            self._live and self._live.climb, self._hours, self.settings.experiment.budget
+            self._live.climb if self._live else None, self._hours, self.settings.experiment.budget
         )
 
     def _loss(self, totals: pl.DataFrame, expected: float, among: int = 1) -> RevenueLoss | None:

@@ -77,7 +77,7 @@ class CellHours:
             ) GROUP BY ALL
         """)
         options = [(list(fields), _unmoved(places, fields)) for fields in CELL_FIELDS]
-        most = max(held["steered"].sum() for _, held in options)
+        most = max(int(held["steered"].sum()) for _, held in options)
         fields, held = next(
             each for each in options if each[1]["steered"].sum() >= NEARLY_ALL * most
         )

@@ -24,11 +24,10 @@ def judged_bidders(pricer: Pricer, rows: pl.DataFrame) -> list[str]:
     if not (model and model.bidders):
         return []
     names, evidence = model.bidders.names, model.bidders.traits.evidence
-    held = (
-        model.climb.parts.names[~model.climb.parts.modelled | model.climb.parts.remembers()]
-        if model.climb
-        else []
-    )
+    held = list[str]()
+    if model.climb:
+        parts = model.climb.parts
+        held = parts.names[~parts.modelled | parts.remembers()].tolist()
     counts = asked_or_all(rows, names).sum(axis=0) * (
         (evidence != Evidence.TOO_LITTLE) | np.isin(names, held)
     )

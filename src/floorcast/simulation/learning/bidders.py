@@ -73,7 +73,7 @@ class WinRateBidder(Bidder):
         to_beat = np.maximum(rivals, offers.floors) if self._learns_floors else rivals
         slots = offers.places * len(PRICES) + _place_of(to_beat)
         seen = np.bincount(slots, minlength=self._win_rates.size).reshape(self._win_rates.shape)
-        wins = seen.cumsum(axis=1)
+        wins = seen.cumsum(axis=1, dtype=float)
         self._win_rates = self._revised(self._win_rates, wins, wins[:, -1:])
 
 
