@@ -33,7 +33,10 @@ def main():
         uplift = found.revenue
         results.append((truth, uplift.low, uplift.high, found.verdict == "wins"))
         print(
-            mix, cells, by_bidder, np.round([truth, uplift.value, uplift.low, uplift.high], 3),
+            mix,
+            cells,
+            by_bidder,
+            np.round([truth, uplift.value, uplift.low, uplift.high], 3),
             flush=True,
         )
     truth, low, high, wins = np.array(results).T

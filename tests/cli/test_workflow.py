@@ -149,10 +149,11 @@ def test_the_api_takes_dicts_as_people_write_them(folder):
             price(rows)
 
 
-def test_the_demo_beats_static_floors_and_gains_more_by_bidder(tmp_path):
+def test_the_demo_shows_the_trap_and_beats_static_floors(tmp_path):
     done = floorcast("demo", "--rows", 30_000, "--out", tmp_path)
     gains = [float(found) for found in re.findall(r"([+-][\d.]+)%", done.stdout)]
-    single, by_bidder, *second_price = gains[:4]
+    seeming, trapped, climbed, single, by_bidder, *second_price = gains[:7]
+    assert trapped < -5 < 0 < seeming and climbed > trapped + 5
     assert 0 < single < by_bidder and min(second_price) > 0
     assert "Risk 0.3" in done.stdout and done.stderr == ""
     assert "<svg" in (tmp_path / "report.html").read_text()

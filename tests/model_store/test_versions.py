@@ -35,7 +35,7 @@ def test_the_newest_version_is_served_unless_one_is_pinned(two_versions, tmp_pat
         (MANIFEST_FILE, lambda old: old[:40], "is damaged"),
         (MANIFEST_FILE, lambda old: old.replace(b'unit": 100', b'unit": 10'), "is damaged"),
         (MANIFEST_FILE, lambda old: old.replace(b'"checksum"', b'"checksun"'), "is damaged"),
-        (MANIFEST_FILE, lambda old: json.dumps({"format_version": 3}).encode(), "newer floorcast"),
+        (MANIFEST_FILE, lambda old: json.dumps({"format_version": 4}).encode(), "newer floorcast"),
     ],
 )
 def test_a_damaged_version_is_skipped_and_reported(two_versions, tmp_path, name, damage, message):

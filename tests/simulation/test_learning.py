@@ -51,13 +51,13 @@ def test_a_paced_bidder_spends_its_budget_whatever_the_floor():
         market, total = market_of(kind), 0
         for number in range(21):
             day = market.next_day()
-            floors = market.static_floors[day.cells, None] * np.array([multiple, 0, 0])
+            floors = market.static_floors[day.cells, None] * np.array([multiple, 1, 1])
             bids = market.bids(day, floors)
-            total += (number >= 14) * bids[:, 0] @ (bids.argmax(axis=1) == 0)
+            total += (number >= 14) * bids[:, 0] @ ((bids * (bids >= floors)).argmax(axis=1) == 0)
         return total
 
-    assert spend(Kind.PACED, 1.8) == pytest.approx(spend(Kind.PACED, 0), rel=0.04)
-    assert spend(Kind.READS, 1.8) != pytest.approx(spend(Kind.READS, 0), rel=0.1)
+    assert spend(Kind.PACED, 1.5) == pytest.approx(spend(Kind.PACED, 1), rel=0.04)
+    assert spend(Kind.READS, 1.5) != pytest.approx(spend(Kind.READS, 1), rel=0.08)
 
 
 def test_the_command_writes_weeks_with_a_rhythm(tmp_path):

@@ -39,8 +39,8 @@ def report_on_uplift(uplift: Uplift, unit_totals: pl.DataFrame, findings: list[s
     findings = [
         *([immediate] if verdict else []),
         *findings,
-        *settled_report.findings(uplift),
         *_what_was_measured(uplift),
+        *settled_report.findings(uplift),
         *_losing_segments(uplift),
         *(_day(day, uplift.currency) for day in uplift.unusual_days),
         *_warnings(uplift),

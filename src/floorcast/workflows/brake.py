@@ -7,7 +7,7 @@ from pathlib import Path
 from floorcast.analysis.brake.evidence import recent_experiment
 from floorcast.analysis.brake.rule import LOOK_BACK_DAYS
 from floorcast.analysis.brake.run import BrakeRun, Standing
-from floorcast.analysis.settled.verdict import settled_verdicts
+from floorcast.analysis.settled.verdict import auctions_in, settled_verdict
 from floorcast.analysis.uplift.result import is_experiment, measure_experiment
 from floorcast.analysis.uplift.totals import ArmRows, arms_to_compare
 from floorcast.ingest.incremental import kept_store
@@ -39,11 +39,13 @@ def run_brake(
         progress("Comparing", 0, None)
         arm_rows = ArmRows(store, arms_to_compare(store, settings, 0, skipped), cuts=cuts)
         experiment = recent_experiment(arm_rows, skipped)
-        standings = {
-            auction: BrakeRun(auction, arm_rows, experiment.totals, state, models, settings).apply()
+        runs = {
+            auction: BrakeRun(auction, arm_rows, experiment.totals, state, models, settings)
             for auction, state in before.items()
         }
-        settled = settled_verdicts(store, models)
+        standings = {auction: run.apply() for auction, run in runs.items()}
+        found = {auction: runs[auction].evidence for auction in auctions_in(store)}
+        settled = {auction: settled_verdict(each) for auction, each in found.items() if each}
         left_out, held = store.lines("revenue"), store.held("revenue")
     blind = {auction: each for auction, each in standings.items() if each.blind}
     note_brake_run(models, blind)

@@ -76,7 +76,7 @@ def test_odd_logs_get_a_page_that_says_what_is_odd(rows, verdict, tmp_path):
 
 def test_a_small_site_explores_a_larger_share_so_as_not_to_wait_for_weeks(tmp_path):
     simulate(Market(0), Auction.FIRST, 5000).drop("arm").write_parquet(log := tmp_path / "l.pq")
-    for days, share, wait in ((0.01, 0.1, "2 days"), (0.1, 0.2, "6 days"), (1, 0.5, "24 days")):
+    for days, share, wait in ((0.01, 0.1, "2 days"), (0.1, 0.2, "6 days"), (1, 0.37, "33 days")):
         out = tmp_path / "explore.toml"
         printed = floorcast("audit", log, "--days", days, "--explore-out", out).stdout
         assert load_settings(out).experiment.explore == share

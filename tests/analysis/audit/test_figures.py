@@ -130,6 +130,9 @@ def test_a_few_busy_users_put_a_small_gain_out_of_reach_when_split_by_user():
 
 
 def test_less_traffic_gets_a_larger_control_and_then_a_larger_effect():
-    plans = [plan_test({"request": Noise(4 / n)}, n, 1, 0.01) for n in (10**7, 3 * 10**5, 10**4)]
+    plans = [
+        plan_test({"request": Noise(4 / n)}, n, 1, 0.01, 0.1, 0.02)
+        for n in (10**7, 3 * 10**5, 10**4)
+    ]
     assert [(p.control, p.wait.effect) for p in plans] == [(0.05, 0.01), (0.2, 0.01), (0.45, 0.03)]
     assert all(7 <= plan.wait.days <= 28 for plan in plans)

@@ -6,7 +6,8 @@ import pytest
 
 from floorcast.analysis.brake.evidence import recent_experiment
 from floorcast.analysis.brake.rule import clearest_loss
-from floorcast.analysis.brake.run import apply_brakes
+from floorcast.analysis.brake.run import BrakeRun
+from floorcast.analysis.uplift.totals import ArmRows, arms_to_compare
 from floorcast.auction import Auction
 from floorcast.errors import FloorcastError
 from floorcast.ingest.skipped import Skipped
@@ -28,8 +29,10 @@ def check(log, models, before=None):
     before = before or read_brakes(models)
     cuts = {auction: brake.since for auction, brake in before.items() if brake.since}
     with store_of(log) as store:
-        totals = recent_experiment(store, DEFAULTS, cuts, Skipped()).totals
-        apply_brakes(totals, store.hours, models, before, DEFAULTS)
+        arm_rows = ArmRows(store, arms_to_compare(store, DEFAULTS, 0, Skipped()), cuts=cuts)
+        totals = recent_experiment(arm_rows, Skipped()).totals
+        for auction, state in before.items():
+            BrakeRun(auction, arm_rows, totals, state, models, DEFAULTS).apply()
     return paused_traffic(models)
 
 
@@ -123,4 +126,4 @@ def test_the_commands_pause_and_resume(log, tmp_path):
     assert not paused_traffic(tmp_path)
 
     assert "no such" in floorcast("resume", "--models", tmp_path / "typo", status=1).stderr
-    assert "go together" in floorcast(*brake[:3], status=2).stderr
+    assert "needs --models" in floorcast(*brake[:3], status=2).stderr

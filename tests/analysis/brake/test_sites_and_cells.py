@@ -79,7 +79,7 @@ def test_a_raise_is_not_undone_for_the_cost_that_was_expected_of_it(folder, loss
 
 
 def test_floors_that_lose_once_settled_are_walked_back_and_then_paused(folder):
-    log = held_out_log(3, -0.2, days=50, a_day=1500, at_once=0.1)
+    log = held_out_log(3, -0.2, days=50, a_day=1500, at_once=0.1, hourly=False)
     found = folder.brake(log.head(22 * 1500))
     assert found["brake"][FIRST]["walked_back"] and found["settled"]["verdict"] == "loses"
     version = folder.live().version
@@ -95,16 +95,18 @@ def test_floors_that_lose_once_settled_are_walked_back_and_then_paused(folder):
 
 
 def test_only_the_site_that_loses_once_settled_is_walked_back(folder):
-    folder.brake(held_out_log(4, np.where(ONE_SITE, -0.3, 0.02), days=20))
+    folder.brake(held_out_log(4, np.where(ONE_SITE, -0.3, 0.02), days=20, hourly=False))
     assert (folder.live().climb.cells.kept[:12] < 1).tolist() == ONE_SITE.tolist()
 
 
 def test_floors_that_gain_once_settled_stay(folder):
     version = folder.live().version
-    folder.brake(held_out_log(5, 0.04, days=20))
+    folder.brake(held_out_log(5, 0.04, days=20, hourly=False))
     assert folder.live().version == version and not paused_traffic(folder.models)
 
 
 def test_a_pinned_model_cannot_be_walked_back_so_it_is_paused(folder):
     settings = Settings(pin={"first": int(folder.live().version)})
-    assert folder.brake(held_out_log(6, -0.2, days=15), settings)["brake"][FIRST]["paused"]
+    assert folder.brake(held_out_log(6, -0.2, days=15, hourly=False), settings)["brake"][FIRST][
+        "paused"
+    ]

@@ -37,7 +37,8 @@ def test_money_is_what_each_arm_earned_above_controls_rate_and_the_costs_add_up(
     assert net["forgone"] == pytest.approx({"control": 0.4, "explore": 0.4})
     verdict = report_on_uplift(result, pl.DataFrame({"period": [None]}), []).verdict
     assert verdict.startswith(
-        "The floors earned 1.20 USD more than control's would have over 2 days"
+        "No settled verdict. At once, the floors earned 1.20 USD more than control's would have "
+        "over 2 days"
     )
 
 

@@ -180,7 +180,7 @@ def test_a_log_of_wins_alone_gets_no_verdict(log):
     result = measure(log.filter((pl.col("arm") == "control") | (pl.col("price") > 3)))
     assert result.arms["model"].revenue.low > 0
     assert result.arms["model"].verdict == "undecided"
-    assert "every row is a sale" in uplift_report._verdict(result)
+    assert "every row is a sale" in uplift_report._immediate(result)
 
 
 def test_each_auction_is_also_shown_by_itself(log):

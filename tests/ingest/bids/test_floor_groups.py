@@ -54,8 +54,8 @@ def test_each_file_has_its_own_floors_and_other_versions_stay_as_they_are(run):
 
 
 def test_floors_that_differ_by_another_field_are_not_guessed(run):
-    by_country = table().rename({"placement_id": "country"})
-    log, said = run(by_country)
+    by_device = table().rename({"placement_id": "device"})
+    log, said = run(by_device)
     assert "prebid.fields" in said and not log["explore_centre"].count()
-    log, said = run(by_country, prebid={"fields": ["country"]})
+    log, said = run(by_device, prebid={"fields": ["deviceType"]})
     assert "Warning" not in said and centres(log, "explore-v3-f1-s0 side") == [0.9, 4.5]

@@ -116,7 +116,12 @@ class BrakeRun:
             rest = (
                 self._loss(totals.of(sites, inside=False), self._expected.of()) if sites else None
             )
-            if overall.exploring or not rest or rest.margin >= 0 or rest.change < overall.change:
+            if (
+                overall.exploring
+                or not rest
+                or rest.margin >= 0
+                or rest.change < overall.change / 2
+            ):
                 return {None: str(overall)}
         return found
 

@@ -84,7 +84,7 @@ class Comparison:
             own = own.filter(pl.col("inside") > pl.col("requests") / 2)
         if own.is_empty() or not self.has_enough_cells:
             return None
-        drift, freedom = self._drift()
+        drift, freedom = self._drift(own)
         growth, earned = _growth(held), float(own["capped"].sum())
         variance = sum(_variance(side, drift) for side in (held, own))
         seeming = earned * (1 - growth / _growth(own))
@@ -105,15 +105,19 @@ class Comparison:
             paced,
         )
 
-    def _drift(self) -> tuple[float, int]:
+    def _drift(self, own: pl.DataFrame) -> tuple[float, int]:
         """The variance of a cell's log growth beyond chance, and its degrees of freedom."""
         cells = self.cells.filter("held") if self.held_out >= ENOUGH_HELD_OUT else self.cells
+        # What sets the cells in question apart from the rest is the gain, and no drift.
+        cells = cells.join(
+            own.select(*self._fields, own=True), self._fields, "left", nulls_equal=True
+        )
         growth, weight = (pl.col("capped") / pl.col("expected")).log(), pl.col("weight")
-        freedom, drift = cells.height - cells["held"].n_unique(), LEAST_DRIFT**2
+        freedom, drift = cells.height - cells.n_unique(["held", "own"]), LEAST_DRIFT**2
         # Paule and Mandel's estimate: the drift at which the cells differ as much as expected.
         for _ in range(20):
             weighted = cells.with_columns(weight=1 / (pl.col("noise") + drift))
-            apart = growth - ((weight * growth).sum() / weight.sum()).over("held")
+            apart = growth - ((weight * growth).sum() / weight.sum()).over("held", "own")
             surprise, slope = weighted.select(
                 surprise=(weight * apart**2).sum(), slope=((weight * apart) ** 2).sum()
             ).row(0)

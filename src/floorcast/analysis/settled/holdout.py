@@ -51,10 +51,10 @@ class CellHours:
         hours = store.by_hour(
             "cells", lambda rows: _sums(store.sound_among(rows, "revenue"), cap), absurd.get
         )
-        self._hours = t"""(
+        self._hours = self._database.saved(t"""
             FROM {hours} WHERE _hour BETWEEN 0 AND {hour_of(datetime.now(UTC))}
                 AND NOT {store.is_held("revenue")} AND coalesce(auction, {auction}) = {auction}
-        )"""
+        """)
 
     @cached_property
     def last(self) -> int | None:
@@ -70,6 +70,7 @@ class CellHours:
                 coalesce(sum(changed) FILTER ({recent}), 0) AS changed,
                 coalesce(sum(named) FILTER ({recent}), 0) AS named,
                 min(_hour) FILTER ({moved}) AS first_moved,
+                min(_hour) FILTER (named > 0) AS first_named,
                 max(_hour) FILTER ({moved}) AS last_moved
             FROM (
                 SELECT _hour, {_names(PLACE)}, sum(COLUMNS(['steered', 'changed', 'named']))
@@ -81,6 +82,8 @@ class CellHours:
         fields, held = next(
             each for each in options if each[1]["steered"].sum() >= NEARLY_ALL * most
         )
+        if held["named"].sum():
+            return Holdout(fields, held.select(fields), _early(held, "first_named"))
         others = places.join(held, fields, "anti", nulls_equal=True).drop_nulls("first_moved")
         if held.is_empty() or others.is_empty():
             return None
@@ -139,7 +142,9 @@ def _names(columns: tuple[str, ...]) -> Sql:
 
 
 def _unmoved(places: pl.DataFrame, fields: tuple[str, ...]) -> pl.DataFrame:
-    cells = places.group_by(fields).agg(pl.sum("steered", "changed", "named"), pl.max("last_moved"))
+    cells = places.group_by(fields).agg(
+        pl.sum("steered", "changed", "named"), pl.max("last_moved"), pl.min("first_named")
+    )
     steered, named = pl.col("steered"), pl.col("named")
     unmoved = pl.col("changed") <= STRAY_SHARE * steered
     # Where a gateway has named the held-out cells, no other counts.

@@ -74,11 +74,17 @@ class Evidence:
         return Comparison(self.holdout, self.baseline, after, pacing)
 
 
+def auctions_in(store: Store) -> list[Auction]:
+    """A log that names no auction is taken as one, so that its money counts once."""
+    return [Auction(each) for each in store.counts["auction"].drop_nulls().unique().sort()] or [
+        Auction.FIRST
+    ]
+
+
 def settled_verdicts(store: Store, models_dir: Path | None = None) -> dict[Auction, Settled]:
-    """For each auction that has held-out cells. A log that names no auction is taken as one."""
-    named = store.counts["auction"].drop_nulls().unique().sort()
+    """For each auction that has held-out cells."""
     found = {}
-    for auction in map(Auction, named if len(named) else [Auction.FIRST]):
+    for auction in auctions_in(store):
         kept = read_baseline(models_dir, auction) if models_dir else None
         if evidence := Evidence.of(CellHours(store, auction), kept):
             found[auction] = settled_verdict(evidence)

@@ -71,7 +71,8 @@ def compare_with_live(
 
     These rows show only what floors earn at once, so both networks get the new model's climb.
     """
-    climb = new.climb and without_trials(new.climb)
+    if climb := new.climb and without_trials(new.climb):
+        climb = climb._replace(parts=climb.parts._replace(modelled=climb.parts.modelled | True))
     new, live = replace(new, climb=climb), replace(live, climb=climb)
     for model in (new, live):
         # Only the media types that both know are judged, so that the two share their luck.

@@ -47,7 +47,7 @@ def retrain(
     live = load_latest(models, auction, settings)
     name = model or (same_model_as(live.manifest, settings.train) if live else "landscape")
     carrier = Carrier(live, settings, scheduled=True)
-    for chunk in window.rows(t"true"):
+    for chunk in window.rows(t"true") if window.count(t"true") else ():
         carrier.trials.add(chunk)
     try:
         result = _attempt(
