@@ -113,7 +113,7 @@ def _on_bidders(bidders: BidderModel) -> list[str]:
     findings = {
         Evidence.RESPONDS: "Raise their bids to follow a floor, so each gets its own",
         Evidence.IGNORES: "Do not, so they get the lowest floor that was tried, unless they learn",
-        Evidence.TOO_LITTLE: "This log cannot tell, so they get the single floor",
+        Evidence.TOO_LITTLE: "This log cannot tell, so they start from the single floor",
     }
     groups = {
         text: bidders.traits.names[bidders.traits.evidence == e] for e, text in findings.items()

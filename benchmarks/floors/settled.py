@@ -17,7 +17,7 @@ from floorcast.analysis.settled.verdict import settled_verdicts
 from floorcast.auction import Auction
 from floorcast.ingest.logs import store_of
 from floorcast.ingest.skipped import Skipped
-from floorcast.model_store.model import load_latest
+from floorcast.model_store.model import load_latest, publish_with_climb
 from floorcast.settings import Settings
 from floorcast.training.train import train
 from floorcast.workflows.rehearsal import Rehearsal
@@ -86,7 +86,7 @@ def ten_weeks(market, by_bidder, folder, verbose):
     logs, static = [], []
     for week in range(WEEKS):
         if week not in (0, *NEW_NETWORKS):
-            model = rehearsal.next_model(model, logs[-7:])
+            model = publish_with_climb(model, rehearsal.next_model(model, logs[-7:]).climb)
         elif week:
             with store_of(logs[-7:], SETTINGS, Skipped()) as store:
                 retrain(Window(store, FIRST, SETTINGS.retrain), FIRST, folder, SETTINGS)

@@ -38,7 +38,7 @@ def test_a_move_that_was_not_random_is_not_taken_for_a_slope():
     )
     change = slopes.Change(worths, np.full(200, 1e-4), centres, np.array([-signs, signs]))
     precision, pull = slopes.evidence_of(change, slopes.STEEPNESS)
-    found = slopes.Slopes(np.array([precision] * 2), np.array([pull] * 2), 1, np.array([4, 0]), 0)
+    found = slopes.Slopes(np.array([precision] * 2), np.array([pull] * 2), 1, np.array([4, 1]), 0)
     assert abs(found.score(centres[1], np.ones(200))) < 2
 
 

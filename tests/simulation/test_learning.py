@@ -51,7 +51,7 @@ def test_a_paced_bidder_spends_its_budget_whatever_the_floor():
         market, total = market_of(kind), 0
         for number in range(21):
             day = market.next_day()
-            floors = market.static_floors[day.cells, None] * np.array([multiple, 1, 1])
+            floors = (market.static_floors[day.cells, None] * np.array([multiple, 1, 1])).round(2)
             bids = market.bids(day, floors)
             total += (number >= 14) * bids[:, 0] @ ((bids * (bids >= floors)).argmax(axis=1) == 0)
         return total

@@ -134,6 +134,9 @@ class _Advance:
         notches, depths, pacing = found.drop("bidder").to_numpy().T
         clearest = notches > np.fmax(parts.notches, CLEAR_NOTCH)
         parts = parts._replace(
+            responses=np.where(
+                self._responses != Evidence.TOO_LITTLE, self._responses, parts.responses
+            ),
             notches=np.fmax(parts.notches, notches),
             notch_depths=np.where(clearest, depths, parts.notch_depths),
             pacing_scores=np.where(np.isnan(pacing), parts.pacing_scores, pacing),
@@ -153,7 +156,10 @@ class _Advance:
         own = (
             rows["arm"].eq_missing("model") if begun else rows["arm"].ne_missing("explore")
         ).to_numpy()
-        kinds = RESPONDS * self._are(Evidence.RESPONDS) | REMEMBERS * climb.parts.remembers()
+        kinds = (
+            RESPONDS * (climb.parts.responses == Evidence.RESPONDS)
+            | REMEMBERS * climb.parts.remembers()
+        )
         # The single floor is like no bidder, and what it earns at once may rise with it.
         kinds[0] |= ALONE | RESPONDS
         return EndedRound(climb, rows.filter(own), self._cells[own], self._currents, now).learned(
@@ -163,9 +169,11 @@ class _Advance:
     def _with_choosers(self, climb: Climb, anew: bool) -> Climb:
         """Says whose floors the network chooses. Within a round, it gains no further part."""
         parts, floors, remembers = climb.parts, climb.floors, climb.parts.remembers()
-        judged = ~self._are(Evidence.TOO_LITTLE)
+        judged = self._responses != Evidence.TOO_LITTLE
         judged[0] = True
-        modelled = (~remembers & judged | (not self.running)) & (parts.modelled | anew)
+        forgotten = ~judged & (parts.responses != Evidence.TOO_LITTLE)
+        modelled = ~remembers & judged if self.running else ~forgotten
+        modelled &= parts.modelled | anew
         floors = floors._replace(
             lowest=np.where(remembers, floors.homes, np.minimum(floors.lowest, floors.homes)),
             highest=np.maximum(floors.highest, floors.homes),
@@ -174,6 +182,9 @@ class _Advance:
         # The network's floors become the homes, so that they outlast the rows that it learned from.
         homes = self.network.homes(climb, self.trials)
         homes = np.where(modelled & ~remembers & ~np.isnan(homes), homes, floors.homes)
+        # A bidder that an earlier network saw ignore floors still gets the lowest that was tried.
+        ignores = forgotten & ~remembers & (parts.responses == Evidence.IGNORES)
+        homes = np.where(ignores & anew, floors.lowest, homes)
         return climb._replace(floors=floors._replace(homes=homes))
 
     def _with_round_begun(self, climb: Climb, sizes: Floats) -> Climb:
@@ -184,11 +195,11 @@ class _Advance:
         return climb._replace(cells=climb.cells._replace(expected_losses=losses))
 
     def _has_no_use_for_random_floors(self, climb: Climb) -> bool:
-        settled = climb.parts.remembers() | self._are(Evidence.IGNORES)
+        settled = climb.parts.remembers() | (climb.parts.responses == Evidence.IGNORES)
         return bool(settled[1:].all() if len(settled) > 1 else settled[0])
 
-    def _are(self, evidence: Evidence) -> np.ndarray:
+    @cached_property
+    def _responses(self) -> Indices:
+        """What this network has seen of each part."""
         found = self.network.responses
-        return np.array(
-            [found.get(name, Evidence.TOO_LITTLE) == evidence for name in self.start.parts.names]
-        )
+        return np.array([found.get(name, Evidence.TOO_LITTLE) for name in self.start.parts.names])

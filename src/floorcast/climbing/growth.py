@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from floorcast.climbing.cells import choose_fields, new_cells
 from floorcast.climbing.findings import MOST_PARTS, frequent_bidders
+from floorcast.model_store.bidders import Evidence
 from floorcast.model_store.climb import (
     SINGLE,
     SLOPE_KNOTS,
@@ -67,6 +68,7 @@ def _new_parts(names: list[str]) -> Parts:
     return Parts(
         np.array(names, np.str_),
         modelled=np.ones(count, bool),
+        responses=np.full(count, Evidence.TOO_LITTLE.value),
         notches=np.full(count, np.nan),
         notch_depths=np.zeros(count),
         memory_scores=np.full(count, np.nan),

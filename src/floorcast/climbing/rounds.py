@@ -58,6 +58,8 @@ class EndedRound:
                 pulls[part] += pull
                 tested[part] = True
         targets, gains = readings.floors.copy(), np.zeros(len(kinds))
+        # One that reads floors also changes its bids as its rivals adapt, so it must show more.
+        memories[1:] /= np.where(kinds[1:] & RESPONDS, 2, 1)
         kinds = np.where(memories > CLEAR_MEMORY, kinds | REMEMBERS, kinds)
         for part in np.flatnonzero(tested).tolist():
             slopes = Slopes(precisions, pulls, part, kinds, _patience(climb, part, kinds[part]))

@@ -23,6 +23,9 @@ CELL_DRIFT, COMMON_DRIFT = 0.02, 0.3
 # is also taken to pay while its first days cost less than this many percent of the worth. In
 # simulated markets, raises stop being repaid about there. Floors below the second count as that.
 REPAID_ELASTICITY, REPAID_FROM = 0.28, 0.6
+# A floor can only lose money from a bidder that answers it neither at once nor later. So where none
+# of that has been seen, the slope is expected to be this share of the steepness below zero.
+IDLE_LEAN = 0.5
 # A floor moves only for a gain of more than this many standard errors.
 CAUTION = 0.6
 # Floors are compared at this many points of the range that they may move in.
@@ -79,6 +82,8 @@ class Slopes:
             same + (prior - own) @ (blur @ precisions[others]).sum(axis=0), prior - own
         )
         mean, prior = shared @ np.einsum("pij,pjk->ik", blur, pulls[others]), shared + own
+        if kinds[part] == 0:
+            mean = mean - IDLE_LEAN * STEEPNESS * np.minimum(SLOPE_KNOTS, 1)[:, None] ** 2
         self._covariance = np.linalg.solve(same + prior @ precisions[part], prior)
         early, late = (mean + self._covariance @ (pulls[part] - precisions[part] @ mean)).T
         repaid = early + patience * REPAID_ELASTICITY / np.maximum(SLOPE_KNOTS, REPAID_FROM)

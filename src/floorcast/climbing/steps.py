@@ -4,6 +4,7 @@ import numpy as np
 
 from floorcast.arrays import Flags, Floats
 from floorcast.climbing.rounds import FEWEST_CELLS, multiples_for, planned_floors
+from floorcast.model_store.bidders import Evidence
 from floorcast.model_store.climb import Climb
 
 # A bidder with blurred beliefs leaves no notch, and at a low floor nothing shows that it learns.
@@ -22,7 +23,7 @@ def with_steps(
         return climb._replace(floors=climb.floors._replace(steps=signs))
     currents, levels = np.nan_to_num(currents)[:, None], climb.cells.levels[:, None]
     cuts, _ = planned_floors(climb, currents[:, 0])
-    probing = (weights @ cuts < DEEP_CUT * (weights @ currents)) & may_probe(climb)
+    probing = (weights @ cuts < DEEP_CUT * (weights @ currents)) & _may_probe(climb)
     tops = np.clip(ORDINARY_FLOOR * levels, currents, HIGHEST_PROBE * currents)
     middles = (cuts + tops) / 2
     own = probing & (signs != 0) & (cuts < tops)
@@ -34,8 +35,10 @@ def with_steps(
     return climb._replace(floors=floors, parts=parts)
 
 
-def may_probe(climb: Climb) -> Flags:
-    return np.asarray(climb.parts.modelled & (climb.parts.probes < PROBING_ROUNDS))
+def _may_probe(climb: Climb) -> Flags:
+    parts = climb.parts
+    cut_at_once = parts.modelled | (parts.responses == Evidence.IGNORES)
+    return np.asarray(cut_at_once & ~parts.remembers() & (parts.probes < PROBING_ROUNDS))
 
 
 def _signs(climb: Climb, weights: Floats, rng: np.random.Generator) -> Floats:

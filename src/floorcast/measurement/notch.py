@@ -15,6 +15,9 @@ LEAST_GAP = 1.36
 LEAST_JUMP = 1.25
 # With fewer bids in the bins, a notch could hide.
 FEWEST_BIDS = 60
+# A bidder that only outbids rivals who have learned the floor has a notch too, but less than this
+# share of its bids lies just above it.
+LEAST_CROWD = 0.04
 
 
 def notch_scores(bids: pl.DataFrame) -> pl.DataFrame:
@@ -34,10 +37,12 @@ def notch_scores(bids: pl.DataFrame) -> pl.DataFrame:
         ((place == at).sum() + 0.5).alias(name)
         for at, name in enumerate(("far_below", "below", "above", "far_above"), start=-2)
     )
-    far_below, below, above, far_above = (pl.col(name) for name in counts.columns[1:])
+    counts = counts.join(told_less.group_by("bidder").len(), "bidder")
+    far_below, below, above, far_above = (pl.col(name) for name in counts.columns[1:5])
     trend = ((below / far_below).log() + (far_above / above).log()) / 2
     jump = (above / below / LEAST_JUMP).log() - trend.clip(0)
     # The variance of the log of a count is one over that count. An empty bin must not hide a notch.
     error = (4 / (above + below)).sqrt()
-    enough = counts.filter(pl.sum_horizontal(pl.exclude("bidder")) >= FEWEST_BIDS)
-    return enough.select("bidder", notch=jump / error, depth=1 - below / above)
+    enough = counts.filter(far_below + below + above + far_above >= FEWEST_BIDS)
+    crowded = above >= LEAST_CROWD * pl.col("len")
+    return enough.select("bidder", notch=crowded * jump / error, depth=1 - below / above)
