@@ -172,7 +172,7 @@ class _Advance:
         judged = self._responses != Evidence.TOO_LITTLE
         judged[0] = True
         forgotten = ~judged & (parts.responses != Evidence.TOO_LITTLE)
-        modelled = ~remembers & judged if self.running else ~forgotten
+        modelled = ~remembers & ~parts.overruled & judged if self.running else ~forgotten
         modelled &= parts.modelled | anew
         floors = floors._replace(
             lowest=np.where(remembers, floors.homes, np.minimum(floors.lowest, floors.homes)),
@@ -195,7 +195,11 @@ class _Advance:
         return climb._replace(cells=climb.cells._replace(expected_losses=losses))
 
     def _has_no_use_for_random_floors(self, climb: Climb) -> bool:
-        settled = climb.parts.remembers() | (climb.parts.responses == Evidence.IGNORES)
+        settled = (
+            climb.parts.remembers()
+            | climb.parts.overruled
+            | (climb.parts.responses == Evidence.IGNORES)
+        )
         return bool(settled[1:].all() if len(settled) > 1 else settled[0])
 
     @cached_property

@@ -68,6 +68,7 @@ def _new_parts(names: list[str]) -> Parts:
     return Parts(
         np.array(names, np.str_),
         modelled=np.ones(count, bool),
+        overruled=np.zeros(count, bool),
         responses=np.full(count, Evidence.TOO_LITTLE.value),
         notches=np.full(count, np.nan),
         notch_depths=np.zeros(count),

@@ -28,6 +28,9 @@ class Tally(NamedTuple):
     floors: Floats
     worths: Floats
     variances: Floats
+    # The log of the share of requests on which it met its floor, and the variance of that.
+    bid_rates: Floats
+    bid_variances: Floats
     # Its worth as a share of what all the rows earned, or 0.
     shares: Floats
 
@@ -42,12 +45,17 @@ def tally(rows: pl.DataFrame, cells: Indices, climb: Climb) -> Tally:
     won = (pl.col("price") - pl.col("paid")).abs() <= PRICE_TOLERANCE
     above_header = (pl.col("earned") - pl.col("header_bid")).clip(0)
     bidders = offers.filter(pl.col("part") > 0).select(
-        "cell", "part", "floor", "header_bid", worth=pl.when(won).then(above_header).otherwise(0.0)
+        "cell",
+        "part",
+        "floor",
+        "header_bid",
+        met=pl.col("price").is_not_null(),
+        worth=pl.when(won).then(above_header).otherwise(0.0),
     )
     # Only a row that had one floor for all is a trial of the single floor.
     mixed = offers.filter(pl.col("floor") > pl.col("lowest") + PRICE_TOLERANCE)["row"]
     singles = rows.filter(~pl.row_index().is_in(mixed.implode())).select(
-        "cell", pl.lit(0, pl.Int64).alias("part"), "floor", "header_bid", worth="earned"
+        "cell", pl.lit(0, pl.Int64).alias("part"), "floor", "header_bid", met="sold", worth="earned"
     )
     worth, header_bid = pl.col("worth"), pl.col("header_bid")
     unlifted = (header_bid == 0) | ((pl.col("floor") - header_bid).abs() > PRICE_TOLERANCE)
@@ -60,6 +68,7 @@ def tally(rows: pl.DataFrame, cells: Indices, climb: Climb) -> Tally:
             pl.len(),
             squares=worth.pow(2).sum(),
             wins=(worth > 0).sum(),
+            met=pl.sum("met"),
         )
     )
     earned = np.bincount(cells, rows["earned"], len(climb.cells.levels))
@@ -71,8 +80,10 @@ def tally(rows: pl.DataFrame, cells: Indices, climb: Climb) -> Tally:
         .then(worth / pl.when(single).then("len").otherwise(earned[cell]))
         .log(),
         variances=pl.when(known).then(pl.col("squares") / worth**2 - single / pl.col("len")),
+        bid_rates=pl.when(known & (pl.col("met") > 0)).then(pl.col("met") / pl.col("len")).log(),
+        bid_variances=1 / (pl.col("met") + 1) - 1 / (pl.col("len") + 2),
         shares=worth / max(earned.sum(), 1e-12),
     )
     found = np.full((len(Tally._fields), *climb.floors.homes.shape), np.nan)
     found[:, cell, part] = figures.to_numpy().T
-    return Tally(found[0], found[1], found[2], np.nan_to_num(found[3]))
+    return Tally._make([*found[:-1], np.nan_to_num(found[-1])])

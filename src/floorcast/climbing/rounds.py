@@ -26,7 +26,10 @@ LARGEST_RISE, LARGEST_FALL = 1.45, 0.5
 LEAST_OBEYED, FEWEST_CELLS = 0.3, 3
 # A round has found nothing for a part if its moves gain less than this, in units of its steepness.
 NEGLIGIBLE = 0.004
-# Its steps then shrink by this factor, and stop below this size. They start again every few rounds.
+# With a gain of this much, they overrule the network, which cannot see how rivals react.
+CLEAR_GAIN = 0.02
+# Where they find nothing, steps shrink by this factor and stop below this size. They start again
+# every few rounds.
 TAPER, SMALLEST_STEP, ROUNDS_AT_REST = 0.7, 0.08, 12
 
 
@@ -57,9 +60,8 @@ class EndedRound:
                 precisions[part] += precision
                 pulls[part] += pull
                 tested[part] = True
+        overruled = climb.parts.overruled.copy()
         targets, gains = readings.floors.copy(), np.zeros(len(kinds))
-        # One that reads floors also changes its bids as its rivals adapt, so it must show more.
-        memories[1:] /= np.where(kinds[1:] & RESPONDS, 2, 1)
         kinds = np.where(memories > CLEAR_MEMORY, kinds | REMEMBERS, kinds)
         for part in np.flatnonzero(tested).tolist():
             slopes = Slopes(precisions, pulls, part, kinds, _patience(climb, part, kinds[part]))
@@ -70,9 +72,11 @@ class EndedRound:
             # A bidder that learns within hours shows no change over days, but a raise still pays.
             if not kinds[part] & (RESPONDS | REMEMBERS):
                 memories[part] = max(memories[part], slopes.score(centres, weights))
+            overruled[part] |= part > 0 and kinds[part] == RESPONDS and gains[part] > CLEAR_GAIN
         parts = climb.parts._replace(
             precisions=precisions,
             pulls=pulls,
+            overruled=overruled,
             memory_scores=np.fmax(climb.parts.memory_scores, np.where(tested, memories, np.nan)),
             step_sizes=self._step_sizes(tested, gains > NEGLIGIBLE),
         )
@@ -107,13 +111,16 @@ class EndedRound:
         return found._replace(worths=np.where(self.stepping[:, None], found.worths, np.nan))
 
     def _readings(self, early: Tally, late: Tally) -> tuple[Readings, Floats]:
-        """Also how far each part's response grew within the round, in standard errors."""
+        """Also how far each part's answer to its steps grew within the round, in standard errors.
+
+        That goes by how often it met its floor. What it won would change with its rivals' bids too.
+        """
         centres, steps = self._floors
         steps = steps * _obeyed(late.floors / self._levels - centres, steps)
         jumps = steps - np.nan_to_num(self.climb.readings.steps)
-        growth = late.worths - early.worths
+        growth = late.bid_rates - early.bid_rates + 0 * late.worths
         weights = np.nan_to_num(
-            1 / (early.variances + late.variances + CELL_DRIFT**2 / 4 + 0 * growth)
+            1 / (early.bid_variances + late.bid_variances + CELL_DRIFT**2 / 4 + 0 * growth)
         )
         jumps -= (weights * jumps).sum(axis=0) / (weights.sum(axis=0) + 1e-12)
         information = (weights * jumps**2).sum(axis=0) + 1e-12

@@ -43,6 +43,8 @@ class Parts(NamedTuple):
     names: NDArray[np.str_]
     # Whether the network chooses its floors. If not, they are the home floors.
     modelled: Flags
+    # Whether held steps have found clearly better floors than the network's.
+    overruled: Flags
     # The latest `Evidence` of random floors that could tell whether it answers a floor at once.
     responses: NDArray[np.int64]
     # The strongest evidence so far, in standard errors: that its bids avoid the prices just below

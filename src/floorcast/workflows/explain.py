@@ -155,6 +155,7 @@ def _habits(name: str, response: Evidence, climb: Climb | None) -> Habits:
     if not climb or name not in climb.parts.names:
         return Habits.of(response, np.nan, np.nan, np.nan)
     parts, own = climb.parts, climb.parts.names.tolist().index(name)
+    response = Evidence(parts.responses[own])
     return Habits.of(
         response, parts.notches[own], parts.memory_scores[own], parts.pacing_scores[own]
     )
