@@ -2,7 +2,7 @@
 
 Each market is named as `mix,cells,seed,floors`, where floors is `bidder` or `single`, with the
 learners' daily rate after that if it is not 0.4. The best floors are those of a search over a
-multiple of the static floors for each kind of bidder.
+multiple of the static floors for each kind of bidder, at the prices of the last week.
 """
 
 import argparse
@@ -109,7 +109,8 @@ def ten_weeks(market, by_bidder, folder, verbose):
     with store_of((log.drop("request_id") for log in logs), SETTINGS, Skipped()) as store:
         verdict = settled_verdicts(store)[FIRST].figures
     return {
-        "last": settled(rehearsal, market, model),
+        "best": best_gain(twin, by_bidder),
+        "last": settled(rehearsal, twin, model),
         "all_weeks": sum(earned) / sum(static) - 1,
         "last_four_weeks": sum(earned[-28:]) / sum(static[-28:]) - 1,
         "said": verdict.revenue.value,
@@ -136,8 +137,7 @@ def main():
             if options.one_log:
                 found = {"one_log": one_log(market, by_bidder, Path(folder))}
             else:
-                found = {"best": best_gain(market, by_bidder)}
-                found |= ten_weeks(market, by_bidder, Path(folder), options.verbose)
+                found = ten_weeks(market, by_bidder, Path(folder), options.verbose)
         print(name, json.dumps({key: round(each, 4) for key, each in found.items()}), flush=True)
 
 

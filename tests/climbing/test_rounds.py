@@ -125,3 +125,24 @@ def test_cells_are_the_coarsest_that_are_numerous_enough(
         current_floor=1.0 + floors_by_country * (number // 100 % 4),
     ).with_columns(floor=1.0, sold=True, price=2.0)
     assert choose_fields(trials_of(log).rows, Settings()) == expected
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"arm": pl.lit(None, pl.String)},
+        {"sold": False, "price": pl.lit(None, pl.Float64)},
+        {"timestamp": pl.lit(None, pl.Datetime("us", "UTC"))},
+        {"current_floor": 0.0, "floor": 0.0},
+        {"current_floor": pl.when(pl.col("placement_id") < "slot-3").then(0.8)},
+        {"placement_id": pl.lit(None, pl.String)},
+    ],
+    ids=["paused", "unsold", "undated", "no floors", "few current floors", "no placements"],
+)
+def test_an_odd_week_leaves_sound_floors(change):
+    (first,) = climbed(1.5, 1)
+    for before in (None, first):
+        climb = advanced(before, week(1, first, 1.5, rows=6000).with_columns(**change))
+        assert np.isfinite(climb.floors).all() and (climb.floors.homes >= 0).all()
+        assert np.isfinite([*climb.cells.expected_losses, climb.round.explore_share]).all()

@@ -92,7 +92,7 @@ class _Advance:
             if due:
                 climb = self._with_round_ended(climb, now)
             climb = self._with_choosers(climb, anew=due or not self.running)
-            sizes, cost = budget.affordable_steps(climb.parts.step_sizes, allowed)
+            sizes, cost = budget.affordable_steps(climb, allowed)
             allowed -= cost * self.running
             if due:
                 climb = self._with_round_begun(climb, sizes)

@@ -11,7 +11,8 @@ from floorcast.model_store.climb import Climb
 from floorcast.settings.policy import HELD_OUT
 
 # Steps of size s on every floor cost about this times s² of the revenue, in simulated markets.
-STEP_COST = 0.25
+# Where the bids have a deep notch, each raise first turns away its crowd, and costs the second too.
+STEP_COST, NOTCH_COST = 0.25, 0.35
 # Steps may take this share of the budget, and random floors take what they leave.
 STEPS_SHARE = 0.5
 # With fewer explored rows, their cost is taken to be this share of what they would have earned.
@@ -22,9 +23,10 @@ RESTING_SHARE = 0.02
 LOSS_FADING = 0.85
 
 
-def affordable_steps(sizes: Floats, budget: float) -> tuple[Floats, float]:
-    """The sizes, made smaller if the budget needs it, and what they then cost."""
-    cost = STEP_COST * float(np.square(sizes).max())
+def affordable_steps(climb: Climb, budget: float) -> tuple[Floats, float]:
+    """Each part's size, made smaller if the budget needs it, and what they then cost."""
+    sizes, depth = climb.parts.step_sizes, climb.parts.notch_depths[0]
+    cost = float((STEP_COST + NOTCH_COST * depth**4) * np.square(sizes).max())
     share = min(STEPS_SHARE * budget / cost, 1) if cost else 1
     return sizes * np.sqrt(share), cost * share
 

@@ -1,4 +1,4 @@
-"""Ends a round of held steps: learns from it, moves the home floors, and deals the next steps."""
+"""Ends a round of held steps: learns from it, and moves the home floors."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -118,10 +118,9 @@ class EndedRound:
         centres, steps = self._floors
         steps = steps * _obeyed(late.floors / self._levels - centres, steps)
         jumps = steps - np.nan_to_num(self.climb.readings.steps)
-        growth = late.bid_rates - early.bid_rates + 0 * late.worths
-        weights = np.nan_to_num(
-            1 / (early.bid_variances + late.bid_variances + CELL_DRIFT**2 / 4 + 0 * growth)
-        )
+        growth = late.bid_rates - early.bid_rates
+        noise = early.bid_variances + late.bid_variances + CELL_DRIFT**2 / 4
+        weights = np.where(self.stepping[:, None] & ~np.isnan(growth), 1 / noise, 0)
         jumps -= (weights * jumps).sum(axis=0) / (weights.sum(axis=0) + 1e-12)
         information = (weights * jumps**2).sum(axis=0) + 1e-12
         slopes = (weights * jumps * np.nan_to_num(growth)).sum(axis=0) / information

@@ -23,7 +23,7 @@ def with_steps(
         return climb._replace(floors=climb.floors._replace(steps=signs))
     currents, levels = np.nan_to_num(currents)[:, None], climb.cells.levels[:, None]
     cuts, _ = planned_floors(climb, currents[:, 0])
-    probing = (weights @ cuts < DEEP_CUT * (weights @ currents)) & _may_probe(climb)
+    probing = (weights @ cuts < DEEP_CUT * (weights @ currents)) & _may_probe(climb) & (sizes > 0)
     tops = np.clip(ORDINARY_FLOOR * levels, currents, HIGHEST_PROBE * currents)
     middles = (cuts + tops) / 2
     own = probing & (signs != 0) & (cuts < tops)
