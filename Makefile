@@ -39,7 +39,9 @@ demo: install
 # These train many models. Apart from the rest, they leave `make test` under ten minutes.
 SLOW_TESTS := tests/cli/test_workflow.py tests/training/test_bidders.py \
 	tests/training/models/baselines/test_models.py tests/workflows/retrain/test_run.py \
-	tests/workflows/retrain/test_climb.py
+	tests/workflows/retrain/test_climb.py tests/analysis/settled/test_verdict.py \
+	tests/analysis/brake/test_sites_and_cells.py tests/analysis/brake/test_growing_log.py \
+	tests/analysis/brake/test_rule.py tests/server/outcomes/test_priced.py
 
 test: lint
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile $(addprefix --ignore=,$(SLOW_TESTS))

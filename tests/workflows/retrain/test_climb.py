@@ -80,7 +80,10 @@ def test_what_was_learned_outlasts_its_rows_and_a_round_ends_without_a_new_netwo
         [rehearsal.run_day(model) for _ in range(7)], FIRST, models, Settings()
     ).published or load_latest(models, FIRST, Settings())
     assert model.version == "2" and model.climb.floors.steps.any()
-    assert multiples(model, market) == pytest.approx(before, abs=0.3)
+    after = multiples(model, market)
+    assert after[:, :8] == pytest.approx(before[:, :8], abs=0.05)
+    # The fixed bidders' cut is now being tested against an ordinary floor, and is not forgotten.
+    assert (after[:, 8:10] > 0.3).all() and after[:, 8:10].mean() < 0.95
 
     too_few = Settings(retrain={"min_rows": 10**6})
     result = retrain([rehearsal.run_day(model) for _ in range(7)], FIRST, models, too_few)
